@@ -1,0 +1,11 @@
+import type { Command } from "commander";
+
+export interface CommandEntry {
+  readonly summary: string;
+  /** Called only for the command that was asked for, so the others cost nothing. */
+  load(): Promise<{ define(command: Command): void }>;
+}
+
+export const commands: Record<string, CommandEntry> = {
+  // run: { summary: "Run the controllers", load: () => import("./run.ts") },
+};

@@ -1,0 +1,31 @@
+// What davit and the agent in a sandbox agree on. Agents outlive upgrades, so only add to it.
+
+export const AGENT_PORT = 49983;
+
+/** The envd release whose features the agent has. The SDK turns features on by this number. */
+export const ENVD_VERSION = "0.6.4";
+
+/** davit's Ed25519 public key: its 32 bytes, in base64url. */
+export const PUBLIC_KEY_VARIABLE = "DAVIT_AGENT_PUBLIC_KEY";
+export const POD_UID_VARIABLE = "DAVIT_POD_UID";
+
+/** Holds davit's signature over `proofText`, in base64url. */
+export const PROOF_HEADER = "x-davit-proof";
+
+/**
+ * `/init` hands the agent its sandbox, once; repeating the very same call succeeds again.
+ * `/reset`, whose body is `{"accessToken"}` of the present sandbox, ends all of that sandbox's
+ * processes and returns the agent to waiting for `/init`. It succeeds too if it already waits.
+ */
+export type ControlPath = "/init" | "/reset";
+
+export function proofText(path: ControlPath, podUid: string, body: string): string {
+  return `davit-agent-v1\n${path}\n${podUid}\n${body}`;
+}
+
+export interface InitRequest {
+  readonly accessToken: string;
+  readonly envVars?: Readonly<Record<string, string>>;
+  readonly defaultUser?: string;
+  readonly defaultWorkdir?: string;
+}
