@@ -29,3 +29,27 @@ export interface InitRequest {
   readonly defaultUser?: string;
   readonly defaultWorkdir?: string;
 }
+
+/** Where a Pod mounts, read-only, the folder that `davit agent install` filled. */
+export const AGENT_MOUNT_PATH = "/.davit";
+
+/** The container command that runs the installed agent in any image, and `command` under it. */
+export function injectedAgentCommand(command: readonly string[] = []): string[] {
+  const lib = `${AGENT_MOUNT_PATH}/lib`;
+  const agent = [`${lib}/ld.so`, "--library-path", lib, `${AGENT_MOUNT_PATH}/davit`, "agent"];
+  return command.length > 0 ? [...agent, "--", ...command] : agent;
+}
+
+/** The reply to `GET /metrics`, which needs `X-Access-Token`. `ts` is in Unix seconds. */
+export interface AgentMetrics {
+  readonly ts: number;
+  readonly cpu_count: number;
+  readonly cpu_used_pct: number;
+  readonly mem_total: number;
+  readonly mem_used: number;
+  readonly mem_cache: number;
+  readonly mem_total_mib: number;
+  readonly mem_used_mib: number;
+  readonly disk_total: number;
+  readonly disk_used: number;
+}
