@@ -1,5 +1,7 @@
 // Compiles src/ into the one file dist/davit.
-import { Glob } from "bun";
+import { $, Glob } from "bun";
+
+await $`scripts/build-native.sh`;
 
 // The bundler does not follow `new Worker`, so each worker is an entry point of its own.
 const workers = [...new Glob("src/**/*.worker.ts").scanSync()].sort();

@@ -1,0 +1,12 @@
+// The add-on's entry point. Each binding adds its exports here, and their types to
+// src/runtime/native.ts.
+#include <napi.h>
+
+void ExportGrpcSession(Napi::Env env, Napi::Object exports);
+
+static Napi::Object Init(Napi::Env env, Napi::Object exports) {
+  ExportGrpcSession(env, exports);
+  return exports;
+}
+
+NODE_API_MODULE(davit, Init)
