@@ -1,16 +1,57 @@
+# docs/development.md describes every target.
 export PATH := $(CURDIR)/.tools/bun/node_modules/.bin:$(CURDIR)/node_modules/.bin:$(PATH)
+MAKEFLAGS += --no-print-directory
 
-.PHONY: build check format test-unit
+# The other scripts are libraries, which are checked as part of those that source them.
+SHELL_PROGRAMS = $(shell find scripts .ci -type f -perm -u+x)
+WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
+
+.PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
+.PHONY: toolchain test-tools bench-tools
 
 build:
-	bun scripts/build.ts
+	@scripts/build.sh
+
+image:
+	@scripts/image.sh
 
 check:
+	@scripts/toolchain.sh bun shellcheck
 	biome ci --error-on-warnings .
 	tsc
+	shellcheck --check-sourced $(SHELL_PROGRAMS)
 
 format:
+	@scripts/toolchain.sh bun
 	biome check --write .
 
-test-unit:
-	bun test test/unit
+test: test-tools build
+	@scripts/test.sh all
+
+test-unit: test-tools build
+	@scripts/test.sh unit
+
+test-cluster: test-tools build
+	@scripts/test.sh cluster
+
+demo: build
+	@scripts/toolchain.sh cluster python
+	@$(WITH_CLUSTER) bun scripts/demo.ts
+
+bench: bench-tools build
+	@$(WITH_CLUSTER) bun bench/run.ts
+
+bench-gate: bench-tools build
+	@$(WITH_CLUSTER) bun bench/run.ts --gate
+
+soak: bench-tools build
+	@$(WITH_CLUSTER) bun bench/soak.ts
+
+toolchain:
+	@scripts/toolchain.sh
+
+test-tools:
+	@scripts/toolchain.sh bun conda redis python
+
+bench-tools:
+	@scripts/toolchain.sh bun cluster python go h2load

@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# Assembles test images from programs on this machine; nothing is pulled.
+#   images.sh NAME...   prints the path of each archive, which is cached in build/images/
+set -euo pipefail
+source "$(dirname "$0")/../common.sh"
+source "$root/scripts/oci.sh"
+umask 022
+
+cache=$root/build/images
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+# PID 1 has to handle TERM, or every stop lasts the whole grace period.
+idle='["sh","-c","trap exit TERM; sleep inf & wait"]'
+
+fill_base() {
+  local applet
+  mkdir -p "$1"/{bin,etc,tmp,data,root,usr/bin}
+  chmod 1777 "$1"/{tmp,data}
+  cp "$(command -v busybox)" "$1/bin/"
+  for applet in $(busybox --list | grep -vx busybox); do ln -s busybox "$1/bin/$applet"; done
+  ln -s /bin/env "$1/usr/bin/env"
+  echo 'root:x:0:0::/root:/bin/sh' >"$1/etc/passwd"
+  echo 'root:x:0:' >"$1/etc/group"
+}
+
+fill_pause() { :; }
+
+fill_busybox() { echo "$2" >"$1/version"; }
+
+# fill_server LAYER CONDA_PREFIX NAME
+fill_server() {
+  local mode
+  install -D -t "$1/usr/local/bin" "$2/bin/$3"-{server,cli}
+  for mode in sentinel check-rdb check-aof; do ln -s "$3-server" "$1/usr/local/bin/$3-$mode"; done
+  copy_libraries "$1" "$2/bin/$3"-{server,cli}
+}
+
+fill_valkey() { fill_server "$1" "$TOOLS" valkey; }
+
+fill_redis() { fill_server "$1" "$tools/redis" redis; }
+
+fill_bash() {
+  local libc
+  mkdir -p "$1"/{etc,home/user}
+  install -D "$BASH" "$1/bin/bash"
+  copy_libraries "$1" "$BASH"
+  # The rest of glibc, for programs that are mounted or copied in.
+  libc=$(ldd "$BASH" | grep -oP '/\S+/libc\.so\.6')
+  cp "${libc%/*}"/lib{m.so.6,dl.so.2,pthread.so.0,rt.so.1,util.so.1,resolv.so.2} "$1${libc%/*}/"
+  printf '%s\n' 'root:x:0:0::/root:/bin/bash' 'user:x:1000:1000::/home/user:/bin/bash' >"$1/etc/passwd"
+  printf '%s\n' 'root:x:0:' 'user:x:1000:' >"$1/etc/group"
+}
+
+# image NAME VERSION CMD_JSON [INPUT_FILE]: busybox, below a layer that fill_NAME writes.
+image() {
+  local archive=$cache/$1-$2.tar layer=$work/$1-$2 input stale=
+  for input in "$0" "$root/scripts/oci.sh" "${@:4}"; do [[ $archive -nt $input ]] || stale=1; done
+  if [[ $stale ]]; then
+    say "Packing localhost/$1:$2"
+    mkdir -p "$cache" "$layer"
+    [[ -d $work/base ]] || fill_base "$work/base"
+    "fill_$1" "$layer" "$2"
+    pack_image "$archive" "localhost/$1:$2" \
+      "{\"Cmd\":$3,\"Env\":[\"PATH=/usr/local/bin:/usr/bin:/bin\"]}" "$work/base" "$layer"
+  fi
+  echo "$archive"
+}
+
+[[ " $* " != *" all "* ]] || set -- pause busybox valkey redis bash davit
+# An image's full name selects it too.
+for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
+  case $name in
+    pause) image pause 1 '["sleep","inf"]' ;;
+    busybox) for version in 1 2; do image busybox "$version" "$idle"; done ;;
+    valkey) image valkey 9 '["valkey-server"]' "$TOOLS/.pins" ;;
+    redis)
+      "$root/scripts/toolchain.sh" redis
+      image redis 7.2 '["redis-server"]' "$tools/redis/.pins"
+      ;;
+    bash) image bash 1 "$idle" ;;
+    davit)
+      [[ ${CLUSTER_PREPARED-} && -f $root/dist/davit-image.tar ]] || "$root/scripts/image.sh" >&2
+      echo "$root/dist/davit-image.tar"
+      ;;
+    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, davit or all" ;;
+  esac
+done

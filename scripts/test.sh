@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# Runs the unit tests, the cluster suites or both, and ends with one line of totals.
+#   test.sh unit | cluster | all
+# SUITES="a b" picks folders of test/cluster/; JOBS (2) of them run at once, each in its own cluster.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+cd "$root"
+
+passed=${UNIT_PASSED:-0} failed=${UNIT_FAILED:-0}
+unset UNIT_PASSED UNIT_FAILED
+declare -A running=()
+
+# tally OUTPUT_FILE EXIT_STATUS: a run that ends badly counts as a failure even if no test failed.
+tally() {
+  local pass fail
+  read -r pass fail < <(sed 's/\x1b\[[0-9;]*m//g' "$1" |
+    awk '/^ *[0-9]+ pass$/ { pass = $1 } /^ *[0-9]+ fail$/ { fail = $1 } END { print pass + 0, fail + 0 }')
+  if (($2 != 0 && fail == 0)); then fail=1; fi
+  passed=$((passed + pass)) failed=$((failed + fail))
+}
+
+run_unit_tests() {
+  local status=0
+  say "Unit tests"
+  bun test ./test/unit/ 2>&1 | tee build/logs/unit.txt || status=$?
+  tally build/logs/unit.txt "$status"
+}
+
+# Heaviest first, so that no long suite starts last.
+list_suites() {
+  local names name weight
+  read -ra names <<<"${SUITES:-$(find test -path 'test/cluster/*' -prune -type d -printf '%f ')}"
+  for name in "${names[@]}"; do
+    [[ -d test/cluster/$name ]] || die "there is no suite test/cluster/$name"
+    weight=$(grep -soP '^WEIGHT="?\K\d+' "test/cluster/$name/cluster.env") || weight=0
+    echo "$weight $name"
+  done | sort -k1,1nr -k2 | cut -d' ' -f2
+}
+
+start_suite() {
+  say "Starting suite $1"
+  STATE=$root/build/cluster/test-$1-$$ scripts/with-cluster.sh --suite "test/cluster/$1" \
+    bun test --timeout 300000 "./test/cluster/$1/" </dev/null &>"build/logs/$1.txt" &
+  running[$!]="$1 $SECONDS"
+}
+
+# Not `wait -n`, which overlooks a job that ended before the call.
+finish_a_suite() {
+  local pid name started status=0 verdict=passed
+  while true; do
+    for pid in "${!running[@]}"; do kill -0 "$pid" 2>/dev/null || break 2; done
+    sleep 0.5
+  done
+  wait "$pid" || status=$? verdict=FAILED
+  read -r name started <<<"${running[$pid]}"
+  unset "running[$pid]"
+  say "Suite $name $verdict after $((SECONDS - started)) s"
+  cat "build/logs/$name.txt"
+  tally "build/logs/$name.txt" "$status"
+  ((status == 0)) || failures+=("$name")
+}
+
+stop_suites() {
+  trap '' INT TERM HUP
+  ((${#running[@]} > 0)) || return 0
+  kill "${!running[@]}" 2>/dev/null || true
+  wait
+}
+
+run_cluster_suites() {
+  local suites name failures=()
+  [[ ${JOBS:=2} =~ ^[1-9][0-9]*$ ]] || die "JOBS must be a positive number, not '$JOBS'"
+  # Each suite's shape is its own, whatever the caller has exported.
+  unset CLUSTERS NODES IMAGES
+  suites=$(list_suites)
+  if [[ -z ${CLUSTER_PREPARED-} ]]; then
+    for name in $suites; do scripts/cluster.sh prepare "test/cluster/$name"; done
+  fi
+  UNIT_PASSED=$passed UNIT_FAILED=$failed become_root cluster
+  export CLUSTER_PREPARED=1
+  trap stop_suites EXIT
+  trap 'exit 130' INT TERM HUP
+  for name in $suites; do
+    ((${#running[@]} < JOBS)) || finish_a_suite
+    start_suite "$name"
+  done
+  while ((${#running[@]} > 0)); do finish_a_suite; done
+  ((${#failures[@]} == 0)) || say "Failed suites: ${failures[*]} (output in build/logs/)"
+}
+
+mkdir -p build/logs
+case ${1-} in
+  unit) run_unit_tests ;;
+  cluster) run_cluster_suites ;;
+  all)
+    run_unit_tests
+    run_cluster_suites
+    ;;
+  *) die "usage: scripts/test.sh unit | cluster | all" ;;
+esac
+echo "$passed passed, $failed failed"
+((failed == 0 && passed > 0))
