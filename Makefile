@@ -54,4 +54,4 @@ test-tools:
 	@scripts/toolchain.sh bun conda redis python
 
 bench-tools:
-	@scripts/toolchain.sh bun cluster python go h2load
+	@scripts/toolchain.sh bun cluster python go h2load nginx

@@ -2,6 +2,7 @@
 # Sourced by every script: where things are, and how to talk to the user.
 
 root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+program=$(realpath "$0")
 tools=$(realpath -m "$root/.tools")
 export TOOLS=${TOOLS:-$tools/conda}
 
@@ -30,5 +31,5 @@ become_root() {
   say "The local cluster needs root for its namespaces and cgroups: using sudo for this step"
   # Made now, so that these belong to the user and not to root.
   mkdir -p "$root"/build/{cluster,logs}
-  exec sudo --preserve-env env "PATH=$PATH" CLUSTER_PREPARED=1 "$(realpath "$0")" "$@"
+  exec sudo --preserve-env --set-home env "PATH=$PATH" CLUSTER_PREPARED=1 "$program" "$@"
 }

@@ -1,39 +1,48 @@
 #!/usr/bin/env bash
 # Packs dist/davit as dist/davit-image.tar, tagged localhost/davit:dev. Needs no Docker.
+#   image.sh [--root FOLDER]   with --root, only lays the files out, for the Dockerfile
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 source "$root/scripts/oci.sh"
 cd "$root"
 umask 022
 
+# fill_system ROOT: everything but the binary, as a layer that seldom changes.
+fill_system() {
+  local libc library programs=(dist/davit)
+  mkdir -p "$1"/{etc/ssl/certs,tmp}
+  chmod 1777 "$1/tmp"
+
+  # The add-on is inside the binary, where ldd cannot see what it loads.
+  [[ ! -f build/davit.node ]] || programs+=(build/davit.node)
+  copy_libraries "$1" "${programs[@]}"
+  # glibc opens these by itself, to look up names.
+  libc=$(ldd dist/davit | grep -oP '/\S+/libc\.so\.6')
+  for library in "${libc%/*}"/lib{nss_dns.so.2,nss_files.so.2,resolv.so.2}; do
+    [[ ! -f $library ]] || install -D "$library" "$1$library"
+  done
+
+  printf '%s\n' 'passwd: files' 'group: files' 'hosts: files dns' >"$1/etc/nsswitch.conf"
+  printf '%s\n' 'root:x:0:0::/:/sbin/nologin' 'davit:x:65532:65532::/tmp:/sbin/nologin' >"$1/etc/passwd"
+  printf '%s\n' 'root:x:0:' 'davit:x:65532:' >"$1/etc/group"
+  # Mozilla's list as Bun carries it: the build machine's own may hold private authorities.
+  bun --print 'require("node:tls").rootCertificates.join("\n")' >"$1/etc/ssl/certs/ca-certificates.crt"
+}
+
 scripts/build.sh
+if [[ ${1-} == --root ]]; then
+  fill_system "${2:?--root takes a folder}"
+  install -D dist/davit "$2/usr/local/bin/davit"
+  exit
+fi
+
 archive=dist/davit-image.tar
 [[ $archive -nt dist/davit && $archive -nt scripts/image.sh && $archive -nt scripts/oci.sh ]] && exit
 say "Packing $archive"
-
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-system=$work/system
-mkdir -p "$system"/{etc/ssl/certs,tmp}
-chmod 1777 "$system/tmp"
-
-# The add-on is inside the binary, where ldd cannot see what it loads.
-programs=(dist/davit)
-[[ ! -f build/davit.node ]] || programs+=(build/davit.node)
-# glibc opens these by itself, to look up names.
-libc=$(ldd dist/davit | grep -oP '/\S+/libc\.so\.6')
-for library in "${libc%/*}"/lib{nss_dns.so.2,nss_files.so.2,resolv.so.2}; do
-  [[ ! -f $library ]] || install -D "$library" "$system$library"
-done
-copy_libraries "$system" "${programs[@]}"
-
-printf '%s\n' 'passwd: files' 'group: files' 'hosts: files dns' >"$system/etc/nsswitch.conf"
-printf '%s\n' 'root:x:0:0::/:/sbin/nologin' 'davit:x:65532:65532::/tmp:/sbin/nologin' >"$system/etc/passwd"
-printf '%s\n' 'root:x:0:' 'davit:x:65532:' >"$system/etc/group"
-# Mozilla's list as Bun carries it: the build machine's own may hold private authorities.
-bun --print 'require("node:tls").rootCertificates.join("\n")' >"$system/etc/ssl/certs/ca-certificates.crt"
+fill_system "$work/system"
 install -D dist/davit "$work/davit/usr/local/bin/davit"
-
 pack_image "$archive" localhost/davit:dev \
   '{"Entrypoint":["/usr/local/bin/davit"],"User":"65532:65532","Env":["PATH=/usr/local/bin"]}' \
-  "$system" "$work/davit"
+  "$work/system" "$work/davit"

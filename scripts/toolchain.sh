@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs pinned tools into .tools/. Does nothing for a component that is already there.
-#   toolchain.sh [bun | nghttp2 | conda | cluster | redis | python | go | h2load | shellcheck]...
+#   toolchain.sh [bun | nghttp2 | conda | cluster | redis | python | go | h2load | nginx | shellcheck]...
 # With no argument, all of them. `cluster` is `conda` plus a check for the system programs it needs.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
@@ -91,7 +91,7 @@ install_cluster() {
 }
 
 [[ $(uname) == Linux ]] || die "davit builds and runs on Linux only"
-(($# > 0)) || set -- bun cluster nghttp2 redis python go h2load shellcheck
+(($# > 0)) || set -- bun cluster nghttp2 redis python go h2load nginx shellcheck
 for component; do
   case $component in
     bun | nghttp2 | cluster) "install_$component" ;;
@@ -100,6 +100,7 @@ for component; do
     python) provide python from_pypi "${python_pins[@]}" ;;
     go) has go || provide go from_conda "$go_pin" ;;
     h2load) need h2load nghttp2-client ;;
+    nginx) need nginx nginx-light ;;
     shellcheck) need shellcheck shellcheck ;;
     *) die "unknown component '$component'" ;;
   esac

@@ -36,8 +36,11 @@ clean_up() {
 }
 
 trap clean_up EXIT
+# Bash runs these traps only once `up` has ended, so `down` never races with it.
+trap 'exit 130' INT TERM HUP
 "$cluster" up "${suite[@]}"
-# In the foreground, so that the command has the terminal. Ctrl-C is its to handle, and bash runs
-# this trap only once it has ended. TERM and HUP end this script, and the cluster, at once.
+# In the foreground, so that the command has the terminal. Ctrl-C is its to handle, while TERM and
+# HUP end this script, and with it the cluster, at once.
 trap : INT
+trap - TERM HUP
 "$cluster" exec "${command[@]}"

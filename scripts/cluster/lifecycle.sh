@@ -61,7 +61,8 @@ run_command() {
   join_unit commands < <(head -1 "$STATE/cgroups")
   unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
   export KUBECONFIG=$STATE/${clusters[0]}.kubeconfig KUBECACHEDIR=$STATE/cache
-  exec nsenter --target "$hub" --net "$@"
+  # A shell starts background jobs with these signals ignored, which every child would inherit.
+  exec nsenter --target "$hub" --net env --default-signal=INT,QUIT "$@"
 }
 
 down() {
