@@ -3,9 +3,11 @@
 #include <napi.h>
 
 void ExportGrpcSession(Napi::Env env, Napi::Object exports);
+void ExportLinux(Napi::Env env, Napi::Object exports);
 
 static Napi::Object Init(Napi::Env env, Napi::Object exports) {
   ExportGrpcSession(env, exports);
+  ExportLinux(env, exports);
   return exports;
 }
 

@@ -7,5 +7,6 @@ export interface CommandEntry {
 }
 
 export const commands: Record<string, CommandEntry> = {
+  agent: { summary: "Run the daemon inside a sandbox", load: () => import("./agent.ts") },
   // run: { summary: "Run the controllers", load: () => import("./run.ts") },
 };

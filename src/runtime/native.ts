@@ -28,6 +28,8 @@ export interface GrpcSession {
 
 interface Addon {
   readonly GrpcSession: new (options: GrpcSessionOptions) => GrpcSession;
+  /** Typed in src/sandbox/agent/linux.ts, its only user. */
+  readonly linux: unknown;
 }
 
 // The bundler embeds an add-on only if it is named in a literal `require`.

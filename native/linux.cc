@@ -1,0 +1,287 @@
+// The Linux calls that the sandbox agent needs and Bun lacks: starting a process with another
+// user's groups, reaping any child, and pipes and terminals that are read only when asked.
+#include <fcntl.h>
+#include <link.h>
+#include <napi.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/inotify.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace {
+
+using Info = const Napi::CallbackInfo&;
+
+[[noreturn]] void Fail(Napi::Env env, const char* call, int number) {
+  auto error = Napi::Error::New(env, std::string(call) + ": " + strerror(number));
+  error.Set("errno", Napi::Number::New(env, -number));
+  throw error;
+}
+
+int Check(Info info, const char* call, long result) {
+  if (result < 0) Fail(info.Env(), call, errno);
+  return static_cast<int>(result);
+}
+
+int Int(Napi::Value value) { return value.As<Napi::Number>().Int32Value(); }
+uint32_t Id(Napi::Value value) { return value.As<Napi::Number>().Uint32Value(); }
+std::string Text(Napi::Value value) { return value.As<Napi::String>().Utf8Value(); }
+
+template <typename Read>
+auto List(Napi::Value value, Read read) {
+  auto array = value.As<Napi::Array>();
+  std::vector<decltype(read(value))> items;
+  for (uint32_t i = 0; i < array.Length(); i++) items.push_back(read(array.Get(i)));
+  return items;
+}
+
+Napi::Value Pair(Napi::Env env, int first, int second) {
+  auto pair = Napi::Array::New(env, 2);
+  pair.Set(0u, first);
+  pair.Set(1u, second);
+  return pair;
+}
+
+std::vector<char*> Pointers(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  for (auto& text : strings) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+struct Launch {
+  std::string path, cwd;
+  std::vector<char*> argv, env;
+  std::vector<int> stdio;
+  bool terminal = false, switchUser = false;
+  uid_t uid = 0;
+  gid_t gid = 0;
+  std::vector<gid_t> groups;
+  const char* volatile failedCall = nullptr;
+  volatile int failedWith = 0;
+};
+
+// Runs in the parent's memory, so it must not allocate. Returns the call that failed.
+const char* BecomeProgram(const Launch& launch) {
+  struct sigaction standard = {};
+  standard.sa_handler = SIG_DFL;
+  for (int number = 1; number < NSIG; number++) sigaction(number, &standard, nullptr);
+  if (setsid() < 0) return "setsid";
+  for (int fd = 0; fd < 3; fd++) {
+    if (dup2(launch.stdio[fd], fd) < 0) return "dup2";
+  }
+  if (launch.terminal && ioctl(0, TIOCSCTTY, 0) < 0) return "ioctl";
+  if (launch.switchUser) {
+    // glibc's wrappers would change every thread of the parent too.
+    if (syscall(SYS_setgroups, launch.groups.size(), launch.groups.data()) < 0) return "setgroups";
+    if (syscall(SYS_setgid, launch.gid) < 0) return "setgid";
+    if (syscall(SYS_setuid, launch.uid) < 0) return "setuid";
+  }
+  if (chdir(launch.cwd.c_str()) < 0) return "chdir";
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  execve(launch.path.c_str(), launch.argv.data(), launch.env.data());
+  return "execve";
+}
+
+__attribute__((noinline)) pid_t Start(Launch& launch) {
+  pid_t pid = vfork();
+  if (pid == 0) {
+    launch.failedCall = BecomeProgram(launch);
+    launch.failedWith = errno;
+    _exit(127);
+  }
+  return pid;
+}
+
+Napi::Value Spawn(Info info) {
+  auto options = info[0].As<Napi::Object>();
+  auto argv = List(options.Get("argv"), Text);
+  auto env = List(options.Get("env"), Text);
+  Launch launch;
+  launch.path = Text(options.Get("path"));
+  launch.cwd = Text(options.Get("cwd"));
+  launch.argv = Pointers(argv);
+  launch.env = Pointers(env);
+  launch.stdio = List(options.Get("stdio"), Int);
+  if (launch.stdio.size() != 3) Fail(info.Env(), "spawn", EINVAL);
+  launch.terminal = options.Get("terminal").ToBoolean();
+  if (options.Get("user").IsObject()) {
+    auto user = options.Get("user").As<Napi::Object>();
+    launch.switchUser = true;
+    launch.uid = Id(user.Get("uid"));
+    launch.gid = Id(user.Get("gid"));
+    launch.groups = List(user.Get("groups"), Id);
+  }
+
+  // None of our handlers may run in the child while it shares our memory.
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pid_t pid = Start(launch);
+  int number = errno;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+
+  if (pid < 0) Fail(info.Env(), "vfork", number);
+  if (launch.failedCall) {
+    waitpid(pid, nullptr, 0);
+    Fail(info.Env(), launch.failedCall, launch.failedWith);
+  }
+  return Napi::Number::New(info.Env(), pid);
+}
+
+Napi::Value Reap(Info info) {
+  int status = 0;
+  pid_t pid = waitpid(-1, &status, WNOHANG);
+  return Pair(info.Env(), pid, status);
+}
+
+void AdoptOrphans(Info info) { Check(info, "prctl", prctl(PR_SET_CHILD_SUBREAPER, 1)); }
+
+Napi::Value OpenPipe(Info info) {
+  int ends[2];
+  Check(info, "pipe", pipe2(ends, O_CLOEXEC));
+  return Pair(info.Env(), ends[0], ends[1]);
+}
+
+Napi::Value OpenTerminal(Info info) {
+  constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  int master = Check(info, "open /dev/ptmx", posix_openpt(flags));
+  char name[64];
+  bool named = unlockpt(master) == 0 && ptsname_r(master, name, sizeof name) == 0;
+  int slave = named ? open(name, flags) : -1;
+  if (slave < 0) {
+    int number = errno;
+    close(master);
+    Fail(info.Env(), "open /dev/pts", number);
+  }
+  return Pair(info.Env(), master, slave);
+}
+
+void ResizeTerminal(Info info) {
+  winsize size = {};
+  size.ws_col = Int(info[1]);
+  size.ws_row = Int(info[2]);
+  Check(info, "ioctl", ioctl(Int(info[0]), TIOCSWINSZ, &size));
+}
+
+Napi::Value Duplicate(Info info) {
+  int fd = Check(info, "dup", fcntl(Int(info[0]), F_DUPFD_CLOEXEC, 3));
+  return Napi::Number::New(info.Env(), fd);
+}
+
+void SetNonBlocking(Info info) { Check(info, "fcntl", fcntl(Int(info[0]), F_SETFL, O_NONBLOCK)); }
+
+Napi::Value OpenPoller(Info info) {
+  int poller = Check(info, "epoll_create", epoll_create1(EPOLL_CLOEXEC));
+  auto notify = Napi::ThreadSafeFunction::New(info.Env(), info[0].As<Napi::Function>(), "poller", 0, 1);
+  notify.Unref(info.Env());
+  std::thread([poller, notify] {
+    for (;;) {
+      epoll_event event;
+      if (epoll_wait(poller, &event, 1, -1) != 1) continue;
+      int fd = event.data.fd;
+      auto call = [fd](Napi::Env env, Napi::Function ready) { ready({Napi::Number::New(env, fd)}); };
+      if (notify.BlockingCall(call) != napi_ok) return;
+    }
+  }).detach();
+  return Napi::Number::New(info.Env(), poller);
+}
+
+void PollOnce(Info info) {
+  int poller = Int(info[0]);
+  epoll_event event = {};
+  event.data.fd = Int(info[1]);
+  event.events = EPOLLONESHOT | (info[2].ToBoolean() ? EPOLLOUT : EPOLLIN);
+  if (epoll_ctl(poller, EPOLL_CTL_MOD, event.data.fd, &event) == 0) return;
+  Check(info, "epoll_ctl", epoll_ctl(poller, EPOLL_CTL_ADD, event.data.fd, &event));
+}
+
+void StopPolling(Info info) { epoll_ctl(Int(info[0]), EPOLL_CTL_DEL, Int(info[1]), nullptr); }
+
+Napi::Value OpenInotify(Info info) {
+  return Napi::Number::New(info.Env(), Check(info, "inotify_init", inotify_init1(IN_CLOEXEC)));
+}
+
+Napi::Value AddWatch(Info info) {
+  auto path = Text(info[1]);
+  int watch = inotify_add_watch(Int(info[0]), path.c_str(), Id(info[2]));
+  return Napi::Number::New(info.Env(), Check(info, "inotify_add_watch", watch));
+}
+
+void RemoveWatch(Info info) { inotify_rm_watch(Int(info[0]), Int(info[1])); }
+
+// Those that cannot be read are left out: a file system need not have attributes at all.
+Napi::Value ReadAttributes(Info info) {
+  constexpr size_t kKernelLimit = 65536;
+  auto path = Text(info[0]);
+  auto attributes = Napi::Object::New(info.Env());
+  if (listxattr(path.c_str(), nullptr, 0) <= 0) return attributes;
+  std::vector<char> names(kKernelLimit), value(kKernelLimit);
+  ssize_t end = listxattr(path.c_str(), names.data(), names.size());
+  for (ssize_t at = 0; at < end; at += strlen(&names[at]) + 1) {
+    ssize_t size = getxattr(path.c_str(), &names[at], value.data(), value.size());
+    if (size >= 0) attributes.Set(&names[at], Napi::String::New(info.Env(), value.data(), size));
+  }
+  return attributes;
+}
+
+void SetAttribute(Info info) {
+  auto name = Text(info[1]), value = Text(info[2]);
+  Check(info, "setxattr", fsetxattr(Int(info[0]), name.c_str(), value.data(), value.size(), 0));
+}
+
+void RemoveAttribute(Info info) {
+  auto name = Text(info[1]);
+  Check(info, "removexattr", fremovexattr(Int(info[0]), name.c_str()));
+}
+
+Napi::Value LoadedLibraries(Info info) {
+  std::vector<std::string> paths;
+  auto collect = [](dl_phdr_info* library, size_t, void* into) {
+    static_cast<std::vector<std::string>*>(into)->push_back(library->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(collect, &paths);
+  auto result = Napi::Array::New(info.Env());
+  for (const auto& path : paths) result.Set(result.Length(), path);
+  return result;
+}
+
+}  // namespace
+
+void ExportLinux(Napi::Env env, Napi::Object exports) {
+  auto linuxCalls = Napi::Object::New(env);
+  auto add = [&](const char* name, auto call) { linuxCalls.Set(name, Napi::Function::New(env, call)); };
+  add("spawn", Spawn);
+  add("reap", Reap);
+  add("adoptOrphans", AdoptOrphans);
+  add("openPipe", OpenPipe);
+  add("openTerminal", OpenTerminal);
+  add("resizeTerminal", ResizeTerminal);
+  add("duplicate", Duplicate);
+  add("setNonBlocking", SetNonBlocking);
+  add("openPoller", OpenPoller);
+  add("pollOnce", PollOnce);
+  add("stopPolling", StopPolling);
+  add("openInotify", OpenInotify);
+  add("addWatch", AddWatch);
+  add("removeWatch", RemoveWatch);
+  add("readAttributes", ReadAttributes);
+  add("setAttribute", SetAttribute);
+  add("removeAttribute", RemoveAttribute);
+  add("loadedLibraries", LoadedLibraries);
+  exports.Set("linux", linuxCalls);
+}
