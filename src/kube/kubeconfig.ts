@@ -1,0 +1,99 @@
+// Reads kubeconfig text as kubectl does. The client library ignores `tokenFile`, refuses files
+// that repeat a name, and falls back to a local port when it finds nothing.
+import { dirname, resolve } from "node:path";
+import { parse } from "yaml";
+import { z } from "zod";
+
+const text = z.string().optional();
+
+const cluster = z.looseObject({
+  server: z.string(),
+  "certificate-authority": text,
+  "certificate-authority-data": text,
+  "insecure-skip-tls-verify": z.boolean().optional(),
+  "tls-server-name": text,
+  "proxy-url": text,
+});
+
+const user = z.looseObject({
+  token: text,
+  tokenFile: text,
+  "client-certificate": text,
+  "client-certificate-data": text,
+  "client-key": text,
+  "client-key-data": text,
+  exec: z.looseObject({ command: z.string() }).nullish(),
+  "auth-provider": z.looseObject({}).nullish(),
+});
+
+const context = z.object({ cluster: z.string(), user: text, namespace: text });
+
+const kubeconfig = z.object({
+  "current-context": z.string().nullish(),
+  clusters: z.array(z.object({ name: z.string(), cluster })).nullish(),
+  users: z.array(z.object({ name: z.string(), user: user.nullish() })).nullish(),
+  contexts: z.array(z.object({ name: z.string(), context })).nullish(),
+});
+
+export type Kubeconfig = z.infer<typeof kubeconfig>;
+
+/** What one context of a kubeconfig names. */
+export interface Login {
+  readonly cluster: z.infer<typeof cluster>;
+  readonly user: z.infer<typeof user>;
+  readonly namespace: string;
+}
+
+/** With `file`, relative paths are taken from its folder. Errors never quote the text. */
+export function parseKubeconfig(source: string, file?: string): Kubeconfig {
+  let raw: unknown;
+  try {
+    raw = parse(source, { logLevel: "error", merge: true });
+  } catch {
+    throw new Error("it is not valid YAML");
+  }
+  const parsed = kubeconfig.safeParse(raw ?? {});
+  if (!parsed.success) {
+    throw new Error(`it is not a kubeconfig (at "${parsed.error.issues[0]?.path.join(".")}")`);
+  }
+  if (file) anchorPaths(parsed.data, dirname(file));
+  return parsed.data;
+}
+
+function anchorPaths(config: Kubeconfig, folder: string): void {
+  for (const { cluster } of config.clusters ?? []) {
+    cluster["certificate-authority"] &&= resolve(folder, cluster["certificate-authority"]);
+  }
+  for (const { user } of config.users ?? []) {
+    if (!user) continue;
+    for (const key of ["tokenFile", "client-certificate", "client-key"] as const) {
+      user[key] &&= resolve(folder, user[key]);
+    }
+    if (user.exec?.command.includes("/")) user.exec.command = resolve(folder, user.exec.command);
+  }
+}
+
+/** Of several files, the first that has a name wins. */
+export function selectLogin(configs: readonly Kubeconfig[], contextName?: string): Login {
+  const name = contextName ?? configs.map((c) => c["current-context"]).find(Boolean);
+  if (!name) throw new Error("it has no current-context");
+  const { context } = named(
+    configs.flatMap((c) => c.contexts ?? []),
+    "context",
+    name,
+  );
+  const { cluster } = named(
+    configs.flatMap((c) => c.clusters ?? []),
+    "cluster",
+    context.cluster,
+  );
+  const users = configs.flatMap((c) => c.users ?? []);
+  const user = context.user ? named(users, "user", context.user).user : undefined;
+  return { cluster, user: user ?? {}, namespace: context.namespace || "default" };
+}
+
+function named<T extends { name: string }>(entries: T[], what: string, name: string): T {
+  const found = entries.find((entry) => entry.name === name);
+  if (!found) throw new Error(`it has no ${what} named "${name}"`);
+  return found;
+}
