@@ -1,5 +1,5 @@
 import { Command, CommanderError } from "commander";
-import { messageOf } from "../runtime/errors.ts";
+import { FileError, messageOf } from "../runtime/errors.ts";
 import { version } from "../version.ts";
 import { commands } from "./commands.ts";
 
@@ -26,7 +26,8 @@ export async function runCommand(args: readonly string[]): Promise<number> {
     await program.parseAsync(args, { from: "user" });
     code = Number(process.exitCode ?? 0);
   } catch (error) {
-    if (!(error instanceof CommanderError)) console.error(`davit: ${messageOf(error)}`);
+    if (error instanceof FileError) console.error(error.message);
+    else if (!(error instanceof CommanderError)) console.error(`davit: ${messageOf(error)}`);
     code = error instanceof CommanderError ? error.exitCode : 1;
   }
   // Exiting drops what a slow pipe has not yet taken.

@@ -1,0 +1,43 @@
+// kubectl's habits, for the commands that talk to a cluster.
+import { type Command, Option } from "commander";
+import { KubeClient } from "../kube/client.ts";
+import { findLogin, type LoginOptions } from "../kube/credentials.ts";
+import { Transport } from "../kube/transport.ts";
+import type { OutputFormat } from "./output.ts";
+
+export interface ClusterOptions extends LoginOptions {
+  readonly namespace?: string;
+  readonly allNamespaces?: boolean;
+  readonly output?: OutputFormat;
+}
+
+export interface Cluster {
+  readonly kube: KubeClient;
+  /** From `-n`, or else the kubeconfig's context. */
+  readonly namespace: string;
+  /** The namespace to list in: undefined with `-A`. */
+  readonly listIn: string | undefined;
+}
+
+export function withClusterOptions(
+  command: Command,
+  also: { allNamespaces?: boolean; output?: boolean } = {},
+): Command {
+  command
+    .option("-n, --namespace <name>", "default: the context's namespace")
+    .option("--kubeconfig <file>", "default: KUBECONFIG, then ~/.kube/config")
+    .option("--context <name>", "the kubeconfig context to use");
+  if (also.allNamespaces) command.option("-A, --all-namespaces", "look in every namespace");
+  if (also.output)
+    command.addOption(
+      new Option("-o, --output <format>", "print for a program").choices(["json", "yaml"]),
+    );
+  return command;
+}
+
+export function openCluster(options: ClusterOptions): Cluster {
+  const login = findLogin(options);
+  const namespace = options.namespace ?? login.namespace;
+  const kube = new KubeClient(new Transport(login));
+  return { kube, namespace, listIn: options.allNamespaces ? undefined : namespace };
+}

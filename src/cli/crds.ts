@@ -1,0 +1,8 @@
+import type { Command } from "commander";
+import { parts } from "../parts.ts";
+import { crdOf } from "../runtime/crd.ts";
+import { print, toYaml } from "./output.ts";
+
+export function define(command: Command): void {
+  command.action(() => print(toYaml(...parts.flatMap((part) => part.kinds).map(crdOf))));
+}

@@ -1,0 +1,25 @@
+// What `davit run` does once its process is set up.
+import { loadConfig } from "../config/load.ts";
+import { findLogin, type LoginOptions } from "../kube/credentials.ts";
+import { parts } from "../parts.ts";
+import { connect } from "../runtime/connect.ts";
+import { createLogger } from "../runtime/log.ts";
+import { Manager } from "../runtime/manager.ts";
+import { version } from "../version.ts";
+
+export async function serve(
+  options: LoginOptions & { config?: string; routerOnly?: boolean },
+  stop: AbortSignal,
+): Promise<void> {
+  const config = await loadConfig(parts, options.config);
+  const kube = connect(findLogin(options));
+  const log = createLogger(config.log);
+  // One stray rejection must not take the sandboxes' routes down with it.
+  process.on("unhandledRejection", (err) =>
+    log.error({ err, stack: (err as Error)?.stack }, "A fault was not handled"),
+  );
+  const readOnly = options.routerOnly ?? false;
+  const running = parts.filter(({ name }) => config.controllers.includes(name));
+  log.info({ version, parts: running.map(({ name }) => name) }, "Starting");
+  await new Manager({ config, parts: running, kube, log, readOnly }).run(stop);
+}

@@ -1,0 +1,3 @@
+import type { Part } from "./runtime/part.ts";
+
+export const parts: readonly Part[] = [];

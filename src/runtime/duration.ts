@@ -1,0 +1,34 @@
+import { z } from "zod";
+
+const DURATION = /^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$/;
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+/** Text such as `90s` or `1h30m`. It stays text; `durationMs` reads it. */
+export const duration = z
+  .string()
+  .max(32)
+  .regex(DURATION, "must be a duration such as 30s, 10m or 1h30m");
+
+export function durationMs(text: string): number {
+  let total = 0;
+  for (const [, amount, unit = ""] of text.matchAll(/([0-9.]+)(ms|s|m|h)/g)) {
+    total += Number(amount) * (UNIT_MS[unit] ?? 0);
+  }
+  return total;
+}
+
+/** For a config key, which unlike a CRD field can have its range checked. */
+export function durationAtLeast(least: string): z.ZodString {
+  return duration.refine(
+    (text) => !DURATION.test(text) || durationMs(text) >= durationMs(least),
+    `must be at least ${least}`,
+  );
+}
+
+/** An age as kubectl shows it: `45s`, `12m`, `3h`, `9d`. */
+export function formatAge(ms: number): string {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  if (seconds < 120) return `${seconds}s`;
+  if (seconds < 7200) return `${Math.floor(seconds / 60)}m`;
+  return seconds < 172_800 ? `${Math.floor(seconds / 3600)}h` : `${Math.floor(seconds / 86_400)}d`;
+}

@@ -1,0 +1,131 @@
+// What is wrong with a user's data, field by field.
+import { z } from "zod";
+
+export interface Problem {
+  readonly path: readonly PropertyKey[];
+  readonly message: string;
+}
+
+export type Validation<T> = { ok: true; value: T } | { ok: false; problems: Problem[] };
+
+export function validate<T>(schema: z.ZodType<T>, input: unknown): Validation<T> {
+  const result = schema.safeParse(input, { error: wordIssue });
+  if (result.success) return { ok: true, value: result.data };
+  return { ok: false, problems: result.error.issues.flatMap(problemsOf) };
+}
+
+/** `spec.ports[0].name`, with a key that is not a plain word in quotes. */
+export function formatPath(path: readonly PropertyKey[]): string {
+  const steps = path.map((key) => {
+    if (typeof key === "number") return `[${key}]`;
+    return /^[\w-]+$/.test(String(key)) ? `.${String(key)}` : `[${JSON.stringify(key)}]`;
+  });
+  return steps.join("").replace(/^\./, "");
+}
+
+export function formatProblems(problems: readonly Problem[]): string {
+  return problems
+    .map(({ path, message }) => (path.length > 0 ? `${formatPath(path)}: ${message}` : message))
+    .join("; ");
+}
+
+/** The candidate that the fewest edits lead to. */
+export function nearest(word: string, candidates: readonly string[]): string | undefined {
+  const typed = word.slice(0, 64).toLowerCase();
+  const scored = candidates.map((candidate) => ({
+    candidate,
+    edits: editDistance(typed, candidate.toLowerCase()),
+  }));
+  return scored.sort((a, b) => a.edits - b.edits)[0]?.candidate;
+}
+
+const TYPE_NAMES: Record<string, string> = {
+  string: "text",
+  int: "a whole number",
+  number: "a number",
+  boolean: "true or false",
+  array: "a list",
+  object: "a map",
+  record: "a map",
+};
+
+// Values are never quoted: one may be a password in the wrong place.
+function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
+  switch (issue.code) {
+    case "invalid_type":
+      return wordWrongType(issue.expected, issue.input);
+    case "invalid_value":
+      return issue.input === undefined ? "is required" : `must be ${oneOf(issue.values)}`;
+    case "invalid_union":
+      return Array.isArray(issue.options)
+        ? `must be ${oneOf(issue.options)}`
+        : "has none of the allowed forms";
+    case "too_small":
+      return wordBound(
+        issue.origin,
+        `${issue.inclusive === false ? "more than" : "at least"} ${issue.minimum}`,
+      );
+    case "too_big":
+      return wordBound(
+        issue.origin,
+        `${issue.inclusive === false ? "less than" : "at most"} ${issue.maximum}`,
+      );
+    case "unrecognized_keys": {
+      // One line per key, which `problemsOf` takes apart again.
+      const valid = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
+      const hint = (key: string) =>
+        valid.length > 0 ? `; the nearest valid key is "${nearest(key, valid)}"` : "";
+      return issue.keys.map((key) => `unknown key${hint(key)}`).join("\n");
+    }
+    default:
+      return undefined;
+  }
+}
+
+function wordWrongType(expected: string, input: unknown): string {
+  if (input === undefined) return "is required";
+  const quotable =
+    expected === "string" && (typeof input === "number" || typeof input === "boolean");
+  return `must be ${TYPE_NAMES[expected] ?? expected}${quotable ? "; put it in quotes" : ""}`;
+}
+
+function wordBound(origin: string, bound: string): string {
+  if (origin === "string") return `must have ${bound} characters`;
+  return origin === "array" ? `must have ${bound} items` : `must be ${bound}`;
+}
+
+function oneOf(values: readonly unknown[]): string {
+  return values.length === 1 ? String(values[0]) : `one of ${values.join(", ")}`;
+}
+
+function problemsOf(issue: z.core.$ZodIssue): Problem[] {
+  const under = (inner: z.core.$ZodIssue): Problem[] =>
+    problemsOf({ ...inner, path: [...issue.path, ...inner.path] });
+  if (issue.code === "unrecognized_keys") {
+    const messages = issue.message.split("\n");
+    return issue.keys.map((key, i) => ({
+      path: [...issue.path, key],
+      message: messages[i] ?? "unknown key",
+    }));
+  }
+  if (issue.code === "invalid_key") return issue.issues.flatMap(under);
+  if (issue.code === "invalid_union") {
+    // The form that the value has the shape of explains best what is wrong inside it.
+    const closest = issue.errors.find((issues) => issues.every((inner) => inner.path.length > 0));
+    if (closest) return closest.flatMap(under);
+  }
+  return [{ path: issue.path, message: issue.message }];
+}
+
+function editDistance(a: string, b: string): number {
+  let above = Array.from({ length: b.length + 1 }, (_, j) => j);
+  for (let i = 1; i <= a.length; i++) {
+    const row = [i];
+    for (let j = 1; j <= b.length; j++) {
+      const replace = (above[j - 1] ?? 0) + (a[i - 1] === b[j - 1] ? 0 : 1);
+      row[j] = Math.min(replace, (above[j] ?? 0) + 1, (row[j - 1] ?? 0) + 1);
+    }
+    above = row;
+  }
+  return above[b.length] ?? 0;
+}
