@@ -24,6 +24,9 @@ export async function runAgent({ port, host, command }: AgentOptions): Promise<v
       port,
       fetch,
       idleTimeout: 0,
+      development: false,
+      // Or a process in the sandbox could share the port, and be sent the next /init.
+      reusePort: false,
       maxRequestBodySize: Number.MAX_SAFE_INTEGER,
     });
 

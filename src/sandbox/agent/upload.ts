@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import { constants } from "node:fs";
 import { open } from "node:fs/promises";
 import { basename, dirname } from "node:path";
@@ -57,6 +58,13 @@ function parts(body: Readable, type: string): AsyncIterable<Part> {
     current?.destroy(failure);
     found.destroy(failure);
   };
+  // The parser waits for a large file to be read, but would run ahead through many small ones.
+  async function* paced() {
+    for await (const chunk of body) {
+      yield chunk;
+      if (found.writableNeedDrain) await once(found, "drain");
+    }
+  }
   try {
     const parser = new Busboy({
       headers: { "content-type": type },
@@ -71,7 +79,7 @@ function parts(body: Readable, type: string): AsyncIterable<Part> {
       else content.resume();
     });
     parser.on("finish", () => found.end()).on("error", fail);
-    body.on("error", fail).pipe(parser);
+    Readable.from(paced(), { objectMode: false }).on("error", fail).pipe(parser);
   } catch (error) {
     fail(error);
   }
