@@ -75,7 +75,8 @@ class Binding : public Napi::ObjectWrap<Binding> {
     const size_t size = Uint32(info[0]);
     if (size > commands_.bytes.size) throw Napi::RangeError::New(info.Env(), "too many commands");
     session.Apply({commands_.bytes.data, size});
-    const auto written = static_cast<int32_t>(session.Send(output_.bytes));
+    const Bytes room{output_.bytes.data, info[1].As<Napi::Boolean>() ? output_.bytes.size : 0};
+    const auto written = static_cast<int32_t>(session.Send(room));
     return Napi::Number::New(info.Env(), session.Ended() ? ~written : written);
   }
 

@@ -17,9 +17,10 @@ export interface GrpcSession {
   receive(bytes: Buffer): number;
   /**
    * Applies the first bytes of `commands`, and returns how much of `output` it filled: as `~size`
-   * if the connection is over. A full `output` means that there may be more.
+   * if the connection is over. A full `output` means that there may be more. Unless
+   * `writable`, it fills nothing.
    */
-  send(commandBytes: number): number;
+  send(commandBytes: number, writable: boolean): number;
   announceShutdown(): void;
   shutdown(): void;
   /** Frees the session. Any other call throws from then on. */

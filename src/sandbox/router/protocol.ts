@@ -50,6 +50,22 @@ export interface RouterSettings {
   /** Sandboxes are `<port>-<id>.<domain>`. It may end in `:port`. */
   readonly domain: string;
   readonly maxStalenessMs: number;
+  /** How long `drain` lets requests finish. The default is 10 s. */
+  readonly drainMs?: number;
+}
+
+export type Listener = "extProc" | "gateway" | "controlPlane";
+
+export interface RouterCounters {
+  /** Totals since the start. `outcome` is `routed`, or the HTTP status of the refusal. */
+  readonly requests: readonly {
+    readonly listener: "extProc" | "gateway";
+    readonly outcome: string;
+    readonly count: number;
+  }[];
+  /** Pods that carry a sandbox id. */
+  readonly routes: number;
+  readonly restarts: number;
 }
 
 export interface Route {
@@ -68,6 +84,8 @@ export interface Routers {
 
 /** This process's router threads. It keeps what it was told, to refill a thread that died. */
 export interface LocalRouters extends Routers {
+  /** The ports in use, which differ from the settings where those say 0. */
+  readonly ports: Readonly<Record<Listener, number>>;
   setPod(pod: SandboxPod): void;
   removePod(namespace: string, name: string): void;
   setKeys(keys: ApiKeys): void;
@@ -77,6 +95,10 @@ export interface LocalRouters extends Routers {
   flush(): Promise<void>;
   /** Why this router should get no traffic, if there is a reason. */
   notReady(): string | undefined;
-  /** Stops accepting, lets requests under way finish for a bounded time, then ends the threads. */
+  counters(): RouterCounters;
+  /**
+   * Stops accepting, lets requests under way finish for a bounded time, then ends the threads.
+   * `lastActive` still answers afterwards.
+   */
   drain(): Promise<void>;
 }

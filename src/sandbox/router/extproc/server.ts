@@ -1,0 +1,47 @@
+import { type Draining, listenOptions, waitUntil } from "../listening.ts";
+import type { Endpoint } from "../protocol.ts";
+import type { Router } from "../router.ts";
+import { GrpcConnection } from "./grpc-connection.ts";
+import { PATHS, Services } from "./services.ts";
+
+export const MAX_CONNECTIONS = 1024;
+/** For streams that were on their way when the shutdown was announced. */
+const SHUTDOWN_GRACE_MS = 200;
+
+export function serveExtProc(endpoint: Endpoint, shared: boolean, router: Router): Draining {
+  const open = new Map<GrpcConnection, Services>();
+  const listener = Bun.listen<GrpcConnection | undefined>({
+    ...listenOptions(endpoint, shared, "h2"),
+    socket: {
+      open(socket) {
+        if (open.size >= MAX_CONNECTIONS) return socket.terminate();
+        socket.setNoDelay(true);
+        socket.setKeepAlive(true, 60_000);
+        socket.data = new GrpcConnection(socket, PATHS, (connection) => {
+          const services = new Services(connection, router);
+          open.set(connection, services);
+          return services;
+        });
+      },
+      data: (socket, bytes) => socket.data?.receive(bytes),
+      drain: (socket) => socket.data?.onWritable(),
+      error: (socket) => socket.terminate(),
+      close({ data: connection }) {
+        if (!connection) return;
+        connection.onClosed();
+        open.delete(connection);
+      },
+    },
+  });
+
+  return {
+    async drain(deadline) {
+      listener.stop();
+      for (const connection of open.keys()) connection.announceShutdown();
+      await waitUntil(() => open.size === 0, Math.min(deadline, Date.now() + SHUTDOWN_GRACE_MS));
+      await waitUntil(() => !open.values().some((services) => services.isWaiting), deadline);
+      for (const connection of open.keys()) connection.shutdown();
+      await waitUntil(() => open.size === 0, Math.min(deadline, Date.now() + SHUTDOWN_GRACE_MS));
+    },
+  };
+}
