@@ -1,0 +1,49 @@
+// bun bench/run.ts [--gate] [--chart] [suite…]
+// Runs the suites in bench/suites/, prints one table and writes build/bench.json. A full run of
+// every suite, or --chart, also draws docs/benchmarks.svg.
+import { availableParallelism, cpus, release } from "node:os";
+import { basename, join } from "node:path";
+import { parseArgs } from "node:util";
+import { Glob } from "bun";
+import { chart } from "./chart.ts";
+import { failsGate, type Measure, type Row } from "./suite.ts";
+import { table } from "./table.ts";
+
+process.chdir(join(import.meta.dir, ".."));
+const { values: flags, positionals: asked } = parseArgs({
+  options: { gate: { type: "boolean", default: false }, chart: { type: "boolean" } },
+  allowPositionals: true,
+});
+
+const known = [...new Glob("bench/suites/*.ts").scanSync()].map((it) => basename(it, ".ts")).sort();
+const unknown = asked.find((name) => !known.includes(name));
+if (unknown) {
+  console.error(`There is no suite "${unknown}". The suites are: ${known.join(", ")}`);
+  process.exit(1);
+}
+
+const rows: Row[] = [];
+const broken: string[] = [];
+for (const name of asked.length > 0 ? asked : known) {
+  const started = performance.now();
+  console.error(`==> ${name}`);
+  try {
+    const suite: { measure: Measure } = await import(`./suites/${name}.ts`);
+    rows.push(...(await suite.measure({ gate: flags.gate })));
+  } catch (error) {
+    console.error(error);
+    broken.push(name);
+  }
+  console.error(`    ${Math.round((performance.now() - started) / 1000)} s`);
+}
+
+const machine = { cpu: cpus()[0]?.model, cores: availableParallelism(), kernel: release() };
+const report = { date: new Date(), bun: Bun.version, machine, gate: flags.gate, rows };
+await Bun.write("build/bench.json", `${JSON.stringify(report, null, 2)}\n`);
+if (flags.chart ?? (!flags.gate && asked.length === 0 && broken.length === 0)) {
+  await Bun.write("docs/benchmarks.svg", chart(rows));
+}
+
+console.log(table(rows));
+for (const name of broken) console.error(`The suite "${name}" did not finish.`);
+process.exit(broken.length > 0 || (flags.gate && rows.some(failsGate)) ? 1 : 0);
