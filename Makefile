@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.tools/bun/node_modules/.bin:$(CURDIR)/node_modules/.bi
 MAKEFLAGS += --no-print-directory
 
 # The other scripts are libraries, which are checked as part of those that source them.
-SHELL_PROGRAMS = $(shell find scripts .ci -type f -perm -u+x)
+SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
@@ -55,3 +55,4 @@ test-tools:
 
 bench-tools:
 	@scripts/toolchain.sh bun cluster python go h2load nginx
+	@bench/peers/build.sh

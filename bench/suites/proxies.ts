@@ -1,0 +1,168 @@
+// Whole HTTP requests to nginx: the gateway beside Traefik and Envoy, and what ExtProc adds.
+import { envoyConfig } from "../../src/sandbox/router/envoy-config.ts";
+import { h2load, type Load, latencies } from "../router/h2load.ts";
+import {
+  cpuPerRequest,
+  freePort,
+  ON_LOAD_CORE,
+  ON_SERVER_CORE,
+  type Server,
+  Servers,
+} from "../router/servers.ts";
+import { makeWorkload, routingHeaders } from "../router/workload.ts";
+import { compare, interleave, type Measure, type Row } from "../suite.ts";
+
+const BODY = "hello from a sandbox";
+const host = "127.0.0.1";
+
+type LoadFor = (server: Server, requests: number, options: string) => Load;
+
+export const measure: Measure = async ({ gate }) => {
+  await using servers = new Servers();
+  const workload = makeWorkload(10_000);
+  const originPort = freePort();
+  const origin = `${workload.first.ip}:${originPort}`;
+  const headers = routingHeaders(workload.first.id, originPort);
+  await servers.http([...ON_LOAD_CORE, ...nginx(servers, origin)], `http://${origin}/`, {});
+
+  const proxy = (command: (port: number) => string[]) => {
+    const port = freePort();
+    return servers.http([...ON_SERVER_CORE, ...command(port)], `http://${host}:${port}/`, headers);
+  };
+  const envoyWith = (extProc: Server, change = (config: object) => JSON.stringify(config)) =>
+    proxy((port) => {
+      const config = envoyConfig({ listen: { host, port }, extProc: { host, port: extProc.port } });
+      const options = "--disable-hot-restart --concurrency 1 --config-path".split(" ");
+      return [".tools/python/bin/envoy", ...options, servers.file("json", change(config))];
+    });
+  const load: LoadFor = ({ port }, requests, options) => ({
+    url: `http://${host}:${port}/`,
+    options: ["--h1", ...options.split(" ")],
+    replyBytes: BODY.length,
+    headers,
+    requests,
+  });
+
+  const gatewayPort = freePort();
+  const davit = await servers.extProc("davit", workload, String(gatewayPort));
+  const envoy = await envoyWith(davit);
+  const proxies = {
+    gateway: { port: gatewayPort, pids: davit.pids },
+    traefik: await proxy((port) => traefik(servers, port, origin)),
+    envoy: { port: envoy.port, pids: [...envoy.pids, ...davit.pids] },
+  };
+  const rows = [];
+  for (const connections of [32, 200]) {
+    rows.push(...(await throughput(proxies, load, connections, gate ? 3 : 9)));
+  }
+  if (gate) return rows;
+
+  const envoys = {
+    davit: envoy,
+    go: await envoyWith(await servers.extProc("grpc-go", workload)),
+    static: await envoyWith(davit, (config) =>
+      withStaticRoute(config, workload.first.ip, originPort),
+    ),
+  };
+  return [...rows, await addedLatency(envoys, load, () => servers.file("log", ""))];
+};
+
+async function throughput(
+  proxies: Record<"gateway" | "traefik" | "envoy", Server>,
+  load: LoadFor,
+  connections: number,
+  rounds: number,
+): Promise<Row[]> {
+  const run = (server: Server, requests: number) => async () =>
+    1e6 / (await cpuPerRequest(server, () => h2load(load(server, requests, `-c ${connections}`))));
+  const runs = {
+    gateway: run(proxies.gateway, 24_000),
+    traefik: run(proxies.traefik, 8000),
+    envoy: run(proxies.envoy, 4000),
+  };
+  await interleave(1, runs);
+  const rates = await interleave(rounds, runs);
+  const common = {
+    name: `Gateway requests per CPU-second, ${connections} connections`,
+    unit: "requests",
+    of: { label: "davit", values: rates.gateway },
+  };
+  return [
+    compare({
+      ...common,
+      to: { label: "Traefik", values: rates.traefik },
+      target: { atLeast: 3 },
+      gate: { atLeast: 1.3 },
+    }),
+    compare({
+      ...common,
+      to: { label: "Envoy + ExtProc", values: rates.envoy },
+      target: { atLeast: 1 },
+      gate: { atLeast: 1 },
+    }),
+  ];
+}
+
+async function addedLatency(
+  envoys: Record<"davit" | "go" | "static", Server>,
+  load: LoadFor,
+  newLog: () => string,
+): Promise<Row> {
+  const run = (server: Server) => async () =>
+    (await latencies(load(server, 1000, "-c 1 --rps 1000"), newLog())).p50;
+  for (const server of Object.values(envoys)) await h2load(load(server, 10_000, "-c 1"));
+  const p50 = await interleave(11, {
+    davit: run(envoys.davit),
+    go: run(envoys.go),
+    static: run(envoys.static),
+  });
+  const added = (values: number[]) => values.map((it, round) => it - (p50.static[round] ?? 0));
+  return compare({
+    name: "p50 added to Envoy's static route, 1,000 requests/s",
+    unit: "µs",
+    of: { label: "davit", values: added(p50.davit) },
+    to: { label: "grpc-go", values: added(p50.go) },
+    target: { atMost: 0.5 },
+  });
+}
+
+/** The same config with no ExtProc filter, and a fixed address behind the sandboxes' cluster. */
+function withStaticRoute(config: object, address: string, port_value: number): string {
+  return JSON.stringify(config, (key, value) => {
+    if (key === "http_filters") return value.slice(-1);
+    if (value?.type !== "ORIGINAL_DST") return value;
+    const endpoint = { address: { socket_address: { address, port_value } } };
+    const endpoints = [{ lb_endpoints: [{ endpoint }] }];
+    const { lb_policy, original_dst_lb_config, ...rest } = value;
+    return { ...rest, type: "STATIC", load_assignment: { cluster_name: rest.name, endpoints } };
+  });
+}
+
+function nginx(servers: Servers, address: string): string[] {
+  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    .map((kind) => `${kind}_temp_path ${servers.directory}/${kind};`)
+    .join(" ");
+  const config = `daemon off; master_process off; pid ${servers.directory}/nginx.pid;
+    events { worker_connections 4096; }
+    http {
+      access_log off; keepalive_requests 100000000; ${temporary}
+      server { listen ${address} backlog=1024; return 200 "${BODY}"; }
+    }`;
+  const program = Bun.which("nginx") ?? "/usr/sbin/nginx";
+  return [program, "-e", "stderr", "-c", servers.file("conf", config)];
+}
+
+function traefik(servers: Servers, port: number, origin: string): string[] {
+  const http = {
+    routers: { all: { rule: "PathPrefix(`/`)", service: "origin" } },
+    services: { origin: { loadBalancer: { servers: [{ url: `http://${origin}` }] } } },
+  };
+  return [
+    ".tools/conda/bin/traefik",
+    `--entryPoints.http.address=${host}:${port}`,
+    `--providers.file.filename=${servers.file("yaml", JSON.stringify({ http }))}`,
+    "--serversTransport.maxIdleConnsPerHost=512",
+    "--global.checkNewVersion=false",
+    "--global.sendAnonymousUsage=false",
+  ];
+}
