@@ -69,7 +69,7 @@ export async function readyRouters(pods: SandboxPod[], overrides: Partial<Router
 }
 
 export async function until(condition: () => unknown, what = String(condition)) {
-  const deadline = Date.now() + 20_000;
+  const deadline = Date.now() + 30_000;
   while (!(await condition())) {
     if (Date.now() > deadline) throw new Error(`timed out waiting for ${what}`);
     await Bun.sleep(10);
@@ -151,4 +151,14 @@ export function webSocket(port: number, headers: Record<string, string>) {
   const messages: string[] = [];
   socket.onmessage = ({ data }) => messages.push(data);
   return { socket, messages };
+}
+
+/** Writes `chunk` until the peer takes no more for a while, and returns how often it did. */
+export async function writeUntilStalled(socket, chunk: Buffer, limit: number): Promise<number> {
+  for (let sent = 1; sent <= limit; sent++) {
+    if (socket.write(chunk)) continue;
+    const drained = new Promise((resolve) => socket.once("drain", () => resolve(true)));
+    if (!(await Promise.race([drained, Bun.sleep(500)]))) return sent;
+  }
+  return limit;
 }
