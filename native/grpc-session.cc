@@ -147,7 +147,8 @@ GrpcSession::GrpcSession(std::vector<std::string> paths, GrpcLimits limits)
   // Envoy resets every stream, also after success.
   nghttp2_option_set_stream_reset_rate_limit(options, 1'000'000'000, 1'000'000'000);
 #endif
-  if (nghttp2_session_server_new2(&session_, callbacks, this, options)) std::abort();
+  nghttp2_mem allocator = blocks_.Allocator();
+  if (nghttp2_session_server_new3(&session_, callbacks, this, options, &allocator)) std::abort();
   nghttp2_session_callbacks_del(callbacks);
   nghttp2_option_del(options);
 

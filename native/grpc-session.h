@@ -12,6 +12,8 @@
 #include <string_view>
 #include <vector>
 
+#include "block-cache.h"
+
 struct Bytes {
   uint8_t* data;
   size_t size;
@@ -90,6 +92,7 @@ class GrpcSession {
 
   const std::vector<std::string> paths_;
   const GrpcLimits limits_;
+  BlockCache blocks_;
   nghttp2_session* session_ = nullptr;
   Stream* open_ = nullptr;
   std::vector<Stream*> spare_;

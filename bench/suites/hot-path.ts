@@ -55,7 +55,7 @@ export const measure: Measure = async ({ gate }) => {
       gate: { atLeast },
     });
   return [
-    row("Decode a request", times.decode, "proto-loader", times.libraryDecode, 1),
+    row("Decode a request", times.decode, "proto-loader", times.libraryDecode, 2),
     row("Decide, key check on", times.decide, "one SHA-256 of the key", times.hash, 0.7),
     row("Encode a reply", times.encode, "proto-loader", times.libraryEncode, 1.5),
   ];

@@ -97,10 +97,11 @@ export class RouteTable {
     else this.#size++;
     const lastActive = Math.max(pod.lastActive, old?.lastActive ?? 0);
     const evicted = this.#ended.get(pod.id)?.evicted ?? false;
-    const fresh = toSandbox(pod, lastActive, evicted);
+    const pods = this.#pods.get(pod.namespace) ?? new Map<string, Sandbox>();
+    const namespace = pods.values().next().value?.namespace ?? pod.namespace;
+    const fresh = toSandbox({ ...pod, namespace, lastActive }, evicted);
     const sandbox = old?.ip === pod.ip ? Object.assign(old, fresh) : fresh;
 
-    const pods = this.#pods.get(pod.namespace) ?? new Map<string, Sandbox>();
     this.#pods.set(pod.namespace, pods.set(pod.name, sandbox));
     this.#index(sandbox);
     if (old && (old !== sandbox || pod.phase !== "running" || this.find(pod.id) !== old)) {
@@ -165,13 +166,16 @@ export class RouteTable {
   }
 }
 
-/** Spelled out, so that every entry has one shape, with what a request reads close together. */
-function toSandbox(pod: SandboxPod, lastActive: number, evicted: boolean): Sandbox {
+/**
+ * In a large table every object that a request touches is a cache miss. So entries have one shape,
+ * with the fields in use close together, and share their phase and namespace strings.
+ */
+function toSandbox(pod: SandboxPod, evicted: boolean): Sandbox {
   return {
     evicted,
-    phase: pod.phase,
+    phase: pod.phase === "running" ? "running" : pod.phase,
     ip: pod.ip,
-    lastActive,
+    lastActive: pod.lastActive,
     namespace: pod.namespace,
     token: pod.token,
     trafficToken: pod.trafficToken,

@@ -14,9 +14,14 @@ const KEY = tagOf(1);
 const VALUE = tagOf(2);
 const RAW_VALUE = tagOf(3);
 
-const NAME_BYTES = HEADER_NAMES.map((name) => Buffer.from(name));
-const NAMES_BY_LENGTH = Array.from({ length: 32 }, (_, length) =>
-  HEADER_NAMES.flatMap((name, header) => (name.length === length ? [header] : [])),
+const MAX_NAME_LENGTH = 32;
+/** The names side by side, each in a slot of the same size. */
+const NAMES = new DataView(
+  new TextEncoder().encode(HEADER_NAMES.map((it) => it.padEnd(MAX_NAME_LENGTH)).join("")).buffer,
+);
+/** For each length, the names that have it, as bits. */
+const NAMES_OF_LENGTH = Int32Array.from({ length: MAX_NAME_LENGTH }, (_, length) =>
+  HEADER_NAMES.reduce((bits, name, header) => bits | (Number(name.length === length) << header), 0),
 );
 
 /** Filled anew by each `read`. */
@@ -48,10 +53,35 @@ export class ProcessingRequest {
 
   #readHttpHeaders(reader: Reader, end: number): void {
     for (let map = reader.enter(HEADER_MAP, end); map >= 0; map = reader.enter(HEADER_MAP, end)) {
-      for (let one = reader.enter(HEADER, map); one >= 0; one = reader.enter(HEADER, map)) {
-        this.#readHeader(reader, one);
+      while (reader.at < map) {
+        this.#readShortHeaders(reader, map);
+        const one = reader.enter(HEADER, map);
+        if (one >= 0) this.#readHeader(reader, one);
       }
     }
+  }
+
+  /**
+   * The fast path, for as long as headers are laid out the way Envoy writes one under 128 bytes:
+   * tag, size, KEY, size, the name, RAW_VALUE, size, the value.
+   */
+  #readShortHeaders(reader: Reader, end: number): void {
+    const { bytes, words } = reader;
+    let at = reader.at;
+    while (at + 6 <= end) {
+      const lead = words.getInt32(at, true);
+      // Both tags are right, and both sizes fit one byte.
+      if ((lead & 0x80ff80ff) !== (HEADER | (KEY << 16))) break;
+      const headerEnd = at + 2 + ((lead >> 8) & 0x7f);
+      const nameEnd = at + 4 + (lead >> 24);
+      const valueSize = headerEnd - nameEnd - 2;
+      if (headerEnd > end || valueSize < 0) break;
+      if (words.getUint16(nameEnd, true) !== (RAW_VALUE | (valueSize << 8))) break;
+      const header = headerNamed(words, at + 4, lead >> 24);
+      if (header >= 0) this.head.set(header, latin1(bytes, nameEnd + 2, headerEnd));
+      at = headerEnd;
+    }
+    reader.at = at;
   }
 
   #readHeader(reader: Reader, end: number): void {
@@ -66,26 +96,35 @@ export class ProcessingRequest {
       }
       const fieldEnd = reader.endOfField(end);
       if (tag === KEY) {
-        header = headerNamed(reader.bytes, reader.at, fieldEnd - reader.at);
+        header = headerNamed(reader.words, reader.at, fieldEnd - reader.at);
       } else if (fieldEnd > reader.at) {
         valueStart = reader.at;
         valueEnd = fieldEnd;
       }
       reader.at = fieldEnd;
     }
-    if (header >= 0) this.head.set(header, reader.bytes.toString("latin1", valueStart, valueEnd));
+    if (header >= 0) this.head.set(header, latin1(reader.bytes, valueStart, valueEnd));
   }
 }
 
-function headerNamed(bytes: Buffer, start: number, length: number): number {
-  if (length >= NAMES_BY_LENGTH.length) return -1;
-  const candidates = NAMES_BY_LENGTH[length] as number[];
-  for (let candidate = 0; candidate < candidates.length; candidate++) {
-    const header = candidates[candidate] as number;
-    const name = NAME_BYTES[header] as Buffer;
-    let same = 0;
-    while (same < length && bytes[start + same] === name[same]) same++;
-    if (same === length) return header;
+/** Compares four bytes at a time, from the end. Every name has at least that many. */
+function headerNamed(words: DataView, start: number, length: number): number {
+  let candidates = length < MAX_NAME_LENGTH ? (NAMES_OF_LENGTH[length] as number) : 0;
+  while (candidates !== 0) {
+    const header = 31 - Math.clz32(candidates);
+    const name = header * MAX_NAME_LENGTH;
+    let at = length - 4;
+    while (at > 0 && words.getInt32(start + at, true) === NAMES.getInt32(name + at, true)) at -= 4;
+    if (at <= 0 && words.getInt32(start, true) === NAMES.getInt32(name, true)) return header;
+    candidates ^= 1 << header;
   }
   return -1;
+}
+
+/** What `toString("latin1")` calls, once it has parsed the name of the encoding. */
+function latin1(bytes: Buffer, start: number, end: number): string {
+  return (bytes as Buffer & { latin1Slice(start: number, end: number): string }).latin1Slice(
+    start,
+    end,
+  );
 }

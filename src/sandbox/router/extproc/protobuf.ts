@@ -14,7 +14,11 @@ export function tagOf(field: number, wireType = LENGTH_DELIMITED): number {
 /** Every read is checked against the `end` of the message that it is part of. */
 export class Reader {
   at = 0;
-  constructor(readonly bytes: Buffer) {}
+  readonly words: DataView;
+
+  constructor(readonly bytes: Buffer) {
+    this.words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  }
 
   varint(end: number): number {
     const first = this.at < end ? (this.bytes[this.at] as number) : 0x80;

@@ -57,6 +57,20 @@ describe.each(["gateway", "envoy"])("through %s", (proxy) => {
     expect(request.headers["x-access-token"]).toBeUndefined();
   });
 
+  test("on the agent's port, a key is exchanged for the sandbox's token", async () => {
+    // The port is fixed, so each run takes a loopback address of its own.
+    const ip = `127.77.${(process.pid >> 7) % 256}.${1 + (process.pid % 128)}`;
+    const agent = rig.echoServer(ip, 49983);
+    routers.setPod(pod("agent", { ip }));
+    await routers.flush();
+    const { headers } = await seen("/envs", { ...to("agent", 49983), "x-access-token": "stale" });
+    expect([headers["x-access-token"], headers["agentbox-api-key"]]).toEqual([
+      "token-agent",
+      undefined,
+    ]);
+    agent.stop();
+  });
+
   test("a client cannot choose the destination", async () => {
     const headers = { "x-envoy-original-dst-host": `127.0.0.1:${rig.freePort()}` };
     expect((await get("/", { ...to("one", app.port), ...headers })).status).toBe(200);

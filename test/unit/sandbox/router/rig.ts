@@ -120,11 +120,11 @@ export function certificate() {
 }
 
 /** Stands for a program in a sandbox. It describes each request, and echoes WebSocket messages. */
-export function echoServer(hostname = "127.0.0.1") {
+export function echoServer(hostname = "127.0.0.1", port = 0) {
   const held: (() => void)[] = [];
   const server = Bun.serve({
     hostname,
-    port: 0,
+    port,
     idleTimeout: 0,
     async fetch(request, self) {
       const headers = Object.fromEntries(request.headers);
