@@ -41,3 +41,7 @@ export function openCluster(options: ClusterOptions): Cluster {
   const kube = new KubeClient(new Transport(login));
   return { kube, namespace, listIn: options.allNamespaces ? undefined : namespace };
 }
+
+export function withDavitNamespace(command: Command): Command {
+  return command.option("--davit-namespace <name>", "davit's own namespace", "davit-system");
+}

@@ -5,6 +5,7 @@ import { parts } from "../parts.ts";
 import { connect } from "../runtime/connect.ts";
 import { createLogger } from "../runtime/log.ts";
 import { Manager } from "../runtime/manager.ts";
+import { routerPart } from "../sandbox/part.ts";
 import { version } from "../version.ts";
 
 export async function serve(
@@ -19,7 +20,9 @@ export async function serve(
     log.error({ err, stack: (err as Error)?.stack }, "A fault was not handled"),
   );
   const readOnly = options.routerOnly ?? false;
-  const running = parts.filter(({ name }) => config.controllers.includes(name));
+  const running = readOnly
+    ? [routerPart]
+    : parts.filter(({ name }) => config.controllers.includes(name));
   log.info({ version, parts: running.map(({ name }) => name) }, "Starting");
   await new Manager({ config, parts: running, kube, log, readOnly }).run(stop);
 }

@@ -21,6 +21,9 @@ export interface ExecSession {
   write(data: Uint8Array): void;
   closeStdin(): void;
   resize(columns: number, rows: number): void;
+  /** Stops reading output, so that a slow reader slows the command. */
+  pause(): void;
+  resume(): void;
   close(): void;
 }
 
@@ -77,6 +80,8 @@ export async function exec(kube: KubeClient, pod: Ref, options: ExecOptions): Pr
     write: (data) => send(CHANNEL.stdin, data),
     closeStdin: () => send(CHANNEL.close, Uint8Array.of(CHANNEL.stdin)),
     resize: (Width, Height) => send(CHANNEL.resize, Buffer.from(JSON.stringify({ Width, Height }))),
+    pause: () => socket.pause(),
+    resume: () => socket.resume(),
     close,
   };
 }

@@ -1,7 +1,14 @@
 // Keeps a store equal to the API server's objects: list, watch, and start over when it must.
 import { backoffMs, sleep } from "./backoff.ts";
 import type { KubeClient, ListOptions } from "./client.ts";
-import { fullNameOf, isNewer, type KubeObject, keyOf, type Resource } from "./resource.ts";
+import {
+  fullNameOf,
+  isNewer,
+  type KubeObject,
+  keyOf,
+  type Ref,
+  type Resource,
+} from "./resource.ts";
 import { Store } from "./store.ts";
 import { ApiError, hasStatus } from "./transport.ts";
 import { type WatchEvent, watch } from "./watch.ts";
@@ -63,6 +70,13 @@ export class Informer<T extends KubeObject> extends Store<T> {
       return;
     this.#ahead.add(keyOf(written.metadata));
     this.put(this.#kept(written));
+  }
+
+  /** Asks the API server about an object that the store lacks. For informers with no selector. */
+  async getOrFetch(kube: KubeClient, ref: Ref): Promise<T | undefined> {
+    const object = this.get(ref) ?? (await kube.get(this.resource, ref));
+    if (object) this.absorb(object);
+    return object;
   }
 
   /** Never gives up, until the client's signal aborts. */

@@ -75,7 +75,13 @@ function parseEvent<T extends KubeObject>(resource: Resource<T>, line: string): 
 /** Chunks may end inside a line, or inside a character. */
 export class LineSplitter {
   readonly #decoder = new TextDecoder();
+  readonly #maxLength: number;
   #rest = "";
+
+  /** What a line has beyond `maxLength` characters is dropped. */
+  constructor(maxLength = Number.POSITIVE_INFINITY) {
+    this.#maxLength = maxLength;
+  }
 
   get unfinished(): boolean {
     return this.#rest !== "";
@@ -83,7 +89,8 @@ export class LineSplitter {
 
   push(chunk: Uint8Array): string[] {
     const lines = this.#decoder.decode(chunk, { stream: true }).split("\n");
-    lines[0] = this.#rest + lines[0];
+    lines[0] =
+      this.#rest + (lines[0] ?? "").slice(0, Math.max(0, this.#maxLength - this.#rest.length));
     this.#rest = lines.pop() ?? "";
     return lines.filter((line) => line !== "");
   }

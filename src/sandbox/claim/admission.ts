@@ -1,0 +1,90 @@
+// Whether a pool takes a claim, before any Pod is touched.
+import { dnsName } from "../../runtime/names.ts";
+import type { Caller } from "../keys/key-store.ts";
+import type { Blueprint, SandboxPool } from "../kinds.ts";
+import { isReserved } from "../marks.ts";
+import type { ClaimTerms } from "../pod-changes.ts";
+import { Refusal } from "../refusal.ts";
+
+const NAME = /^[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$/;
+const IMAGE = /^[A-Za-z0-9][-\w.:/@+]{0,511}$/;
+
+/** Throws the reason if not. */
+export function admit(
+  pool: SandboxPool,
+  blueprint: Blueprint,
+  terms: ClaimTerms,
+  caller: Caller,
+): void {
+  const { spec, metadata } = pool;
+  const closed = whyClosed(pool);
+  if (closed) throw new Refusal(409, "POOL_CLOSED", `The pool ${metadata.name} is ${closed}.`);
+  const permit = (
+    what: string,
+    value: string,
+    field: "allowedImages" | "allowedLabels" | "allowedAnnotations",
+  ): void => {
+    if (caller.role === "admin" || spec[field].some((pattern) => matches(pattern, value))) return;
+    throw new Refusal(
+      403,
+      "NOT_ALLOWED",
+      `The pool does not allow the ${what} "${value}": see its spec.${field}.`,
+    );
+  };
+
+  const { containers } = blueprint.template.spec;
+  const images = {
+    ...(terms.image && { [containers[0]?.name ?? ""]: terms.image }),
+    ...terms.containerImages,
+  };
+  for (const [name, image] of Object.entries(images)) {
+    const container = containers.find((candidate) => candidate.name === name);
+    if (!container) throw invalid(`The pool has no container "${name}".`);
+    if (!IMAGE.test(image)) throw invalid(`"${image}" is not the name of an image.`);
+    if (image !== container.image) permit("image", image, "allowedImages");
+  }
+  for (const [key, value] of Object.entries(terms.labels ?? {})) {
+    checkKey("label", key, blueprint.template.metadata?.labels);
+    if (value !== "" && !NAME.test(value))
+      throw invalid(`The label "${key}" has a value that Kubernetes does not accept.`);
+    permit("label", key, "allowedLabels");
+  }
+  for (const key of Object.keys(terms.annotations ?? {})) {
+    checkKey("annotation", key, blueprint.template.metadata?.annotations);
+    permit("annotation", key, "allowedAnnotations");
+  }
+}
+
+/** `*` stands for any text. The greedy scan takes linear time, whatever the pattern. */
+export function matches(pattern: string, text: string): boolean {
+  const [first = "", ...rest] = pattern.split("*");
+  const last = rest.pop();
+  if (last === undefined) return text === first;
+  if (!text.startsWith(first)) return false;
+  let position = first.length;
+  for (const piece of rest) {
+    const found = text.indexOf(piece, position);
+    if (found < 0) return false;
+    position = found + piece.length;
+  }
+  return text.length - last.length >= position && text.endsWith(last);
+}
+
+function whyClosed({ metadata, spec }: SandboxPool): string | undefined {
+  if (metadata.deletionTimestamp) return "being deleted";
+  if (spec.paused) return "paused";
+  return spec.suspend ? "suspended" : undefined;
+}
+
+function checkKey(what: string, key: string, ofTemplate: Record<string, string> = {}): void {
+  const [name = "", prefix = "none", extra] = key.split("/").reverse();
+  if (extra !== undefined || !NAME.test(name) || !dnsName.safeParse(prefix).success)
+    throw invalid(`"${key}" is not a valid ${what} key.`);
+  if (isReserved(key)) throw invalid(`The ${what} "${key}" is set by davit.`);
+  if (Object.hasOwn(ofTemplate, key))
+    throw invalid(`The ${what} "${key}" is set by the pool's template.`);
+}
+
+function invalid(message: string): Refusal {
+  return new Refusal(400, "INVALID_REQUEST", message);
+}

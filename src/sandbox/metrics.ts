@@ -1,0 +1,60 @@
+import { Counter, Gauge, Histogram } from "prom-client";
+import { SECONDS_BUCKETS } from "../runtime/metrics.ts";
+import type { LocalRouters } from "./router/protocol.ts";
+
+export const claimSeconds = new Histogram({
+  name: "davit_sandbox_claim_duration_seconds",
+  help: "From a claim's arrival until its sandbox is routable",
+  buckets: SECONDS_BUCKETS,
+});
+
+export const claims = new Counter({
+  name: "davit_sandbox_claims_total",
+  help: "Claims, by result: ok, or the error code that refused them",
+  labelNames: ["result"] as const,
+});
+
+export const releases = new Counter({
+  name: "davit_sandbox_releases_total",
+  help: "Sandboxes that ended, by reason",
+  labelNames: ["reason"] as const,
+});
+
+export const skippedIdleRounds = new Counter({
+  name: "davit_sandbox_idle_rounds_skipped_total",
+  help: "Idle-timeout rounds that were skipped because a router could not be asked",
+});
+
+export const poolPods = new Gauge({
+  name: "davit_sandbox_pool_pods",
+  help: "A pool's Pods by phase, as the leader counts them",
+  labelNames: ["namespace", "pool", "phase"] as const,
+});
+
+export function exportRouterMetrics(router: LocalRouters): void {
+  new Counter({
+    name: "davit_router_requests_total",
+    help: "Requests for sandboxes, by outcome: routed, or the status that refused them",
+    labelNames: ["listener", "outcome"] as const,
+    collect() {
+      this.reset();
+      for (const { listener, outcome, count } of router.counters().requests)
+        this.inc({ listener, outcome }, count);
+    },
+  });
+  new Counter({
+    name: "davit_router_restarts_total",
+    help: "Router threads that ended and were started again",
+    collect() {
+      this.reset();
+      this.inc(router.counters().restarts);
+    },
+  });
+  new Gauge({
+    name: "davit_router_routes",
+    help: "Pods that carry a sandbox id",
+    collect() {
+      this.set(router.counters().routes);
+    },
+  });
+}

@@ -1,0 +1,70 @@
+// What may reach a pool's sandboxes, and what they may reach.
+import type { NetworkPolicy } from "../../kube/builtin.ts";
+import type { Draft } from "../../kube/resource.ts";
+import { ownerReference, ownerSelector } from "../../runtime/ownership.ts";
+import type { SandboxPool } from "../kinds.ts";
+import { LABEL } from "../marks.ts";
+import type { SandboxSettings } from "../settings.ts";
+
+/** Private, shared, link-local and loopback ranges, where clusters and metadata services live. */
+const PUBLIC_INTERNET = [
+  {
+    ipBlock: {
+      cidr: "0.0.0.0/0",
+      except: [
+        "10.0.0.0/8",
+        "172.16.0.0/12",
+        "192.168.0.0/16",
+        "100.64.0.0/10",
+        "169.254.0.0/16",
+        "127.0.0.0/8",
+      ],
+    },
+  },
+  { ipBlock: { cidr: "::/0", except: ["fc00::/7", "fe80::/10", "::1/128"] } },
+];
+
+export function networkPoliciesOf(
+  pool: SandboxPool,
+  peers: SandboxSettings["networkPolicy"],
+  davitNamespace: string,
+): Draft<NetworkPolicy>[] {
+  const { name, namespace } = pool.metadata;
+  const { internet, allowEgress } = pool.spec.network;
+  const metadata = (suffix: string) => ({
+    name: `${name}-${suffix}`,
+    namespace,
+    ownerReferences: [ownerReference(pool)],
+  });
+  const from = peers.from ?? [podsIn(davitNamespace, { "app.kubernetes.io/part-of": "davit" })];
+  const dns = {
+    to: peers.dns ?? [podsIn("kube-system", { "k8s-app": "kube-dns" })],
+    ports: ["UDP", "TCP"].map((protocol) => ({ protocol, port: 53 })),
+  };
+  return [
+    {
+      metadata: metadata("sandbox"),
+      spec: {
+        podSelector: { matchLabels: ownerSelector(pool) },
+        policyTypes: ["Ingress", "Egress"],
+        ingress: [{ from }],
+        egress: [dns, ...allowEgress],
+      },
+    },
+    {
+      metadata: metadata("internet"),
+      spec: {
+        podSelector: { matchLabels: { ...ownerSelector(pool), [LABEL.internet]: "true" } },
+        policyTypes: ["Egress"],
+        egress: internet ? [{ to: PUBLIC_INTERNET }] : [],
+      },
+    },
+  ];
+}
+
+function podsIn(namespace: string, matchLabels: Record<string, string>) {
+  return {
+    namespaceSelector: { matchLabels: { "kubernetes.io/metadata.name": namespace } },
+    podSelector: { matchLabels },
+  };
+}

@@ -1,0 +1,106 @@
+// The Pods of a pool.
+import type { Container, Pod, PodSpec } from "../../kube/builtin.ts";
+import type { Draft } from "../../kube/resource.ts";
+import { hashOf } from "../../runtime/names.ts";
+import { ownerMarks, ownerReference } from "../../runtime/ownership.ts";
+import {
+  AGENT_MOUNT_PATH,
+  injectedAgentCommand,
+  POD_UID_VARIABLE,
+  PUBLIC_KEY_VARIABLE,
+} from "../agent/contract.ts";
+import type { Blueprint, SandboxPool } from "../kinds.ts";
+import { ANNOTATION, LABEL } from "../marks.ts";
+
+const AGENT_NAME = "davit-agent";
+/** A first process that ignores TERM makes every release and swap last this long. */
+const GRACE_SECONDS = 5;
+
+export interface AgentSource {
+  readonly image: string;
+  readonly publicKey: string;
+  readonly keyVersion: string;
+}
+
+export interface PodTemplate {
+  readonly revision: string;
+  named(name: string): Draft<Pod>;
+}
+
+export function podTemplateOf(
+  pool: SandboxPool,
+  blueprint: Blueprint,
+  source: AgentSource,
+): PodTemplate {
+  const { template, agent = "Inject", idleImage } = blueprint;
+  let spec: PodSpec = {
+    automountServiceAccountToken: false,
+    enableServiceLinks: false,
+    terminationGracePeriodSeconds: GRACE_SECONDS,
+    ...template.spec,
+  };
+  const annotations: Record<string, string> = { ...template.metadata?.annotations };
+  if (agent !== "None") {
+    spec = withMain(spec, (main) => withAgentIdentity(main, source));
+    annotations[ANNOTATION.agentKey] = source.keyVersion;
+  }
+  if (agent === "Inject") spec = withInjectedAgent(spec, source);
+  if (idleImage) {
+    const [main] = spec.containers;
+    annotations[ANNOTATION.images] = JSON.stringify({ [main?.name ?? ""]: main?.image });
+    spec = withMain(spec, (container) => ({ ...container, image: idleImage }));
+  }
+  const revision = hashOf({ spec, annotations, labels: template.metadata?.labels });
+  const marks = ownerMarks(pool);
+  const metadata = {
+    namespace: pool.metadata.namespace,
+    labels: { ...template.metadata?.labels, ...marks.labels, [LABEL.phase]: "idle" },
+    annotations: { ...annotations, ...marks.annotations, [ANNOTATION.revision]: revision },
+    ownerReferences: [ownerReference(pool)],
+  };
+  return { revision, named: (name) => ({ metadata: { ...metadata, name }, spec }) };
+}
+
+function withMain(spec: PodSpec, change: (main: Container) => Container): PodSpec {
+  return {
+    ...spec,
+    containers: spec.containers.map((container, i) => (i === 0 ? change(container) : container)),
+  };
+}
+
+function withAgentIdentity(main: Container, { publicKey }: AgentSource): Container {
+  const identity = [
+    { name: PUBLIC_KEY_VARIABLE, value: publicKey },
+    { name: POD_UID_VARIABLE, valueFrom: { fieldRef: { fieldPath: "metadata.uid" } } },
+  ];
+  return { ...main, env: [...(main.env ?? []), ...identity] };
+}
+
+function withInjectedAgent(spec: PodSpec, { image }: AgentSource): PodSpec {
+  const mount = { name: AGENT_NAME, mountPath: AGENT_MOUNT_PATH };
+  const installer: Container = {
+    name: AGENT_NAME,
+    image,
+    args: ["agent", "install", AGENT_MOUNT_PATH],
+    volumeMounts: [mount],
+    // A namespace with a quota refuses a container that states no resources.
+    resources: spec.containers[0]?.resources,
+    securityContext: {
+      runAsNonRoot: true,
+      runAsUser: 65_532,
+      allowPrivilegeEscalation: false,
+      readOnlyRootFilesystem: true,
+      capabilities: { drop: ["ALL"] },
+      seccompProfile: { type: "RuntimeDefault" },
+    },
+  };
+  return {
+    ...withMain(spec, (main) => ({
+      ...main,
+      command: injectedAgentCommand(main.command),
+      volumeMounts: [...(main.volumeMounts ?? []), { ...mount, readOnly: true }],
+    })),
+    initContainers: [installer, ...(spec.initContainers ?? [])],
+    volumes: [...(spec.volumes ?? []), { name: AGENT_NAME, emptyDir: {} }],
+  };
+}

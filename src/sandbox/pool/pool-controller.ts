@@ -1,0 +1,187 @@
+// Keeps each pool's Pods warm.
+import { NetworkPolicies, type Pod, Pods } from "../../kube/builtin.ts";
+import { keyOf, refOf } from "../../kube/resource.ts";
+import { hasStatus } from "../../kube/transport.ts";
+import { applyOwned } from "../../runtime/apply.ts";
+import { reconciling } from "../../runtime/conditions.ts";
+import type { Pass } from "../../runtime/controller.ts";
+import { durationMs } from "../../runtime/duration.ts";
+import { Stall } from "../../runtime/errors.ts";
+import { MANAGED } from "../../runtime/ownership.ts";
+import type { Leader } from "../../runtime/part.ts";
+import { formatProblems } from "../../runtime/problems.ts";
+import { type Outcome, reconcileKind } from "../../runtime/reconciler.ts";
+import { randomHex, SIGNING_SECRET } from "../keys/key-secrets.ts";
+import { blueprintOf, blueprintProblems, type SandboxPool, SandboxPools } from "../kinds.ts";
+import { poolPods } from "../metrics.ts";
+import { poolKeys } from "../registry.ts";
+import { sandboxOf } from "../sandbox.ts";
+import type { Services } from "../services.ts";
+import { demandOn } from "./demand.ts";
+import { networkPoliciesOf } from "./network-policies.ts";
+import { countPods, isIdle, planPool } from "./plan.ts";
+import { type PodTemplate, podTemplateOf } from "./pod-template.ts";
+import { RecentClaims } from "./recent-claims.ts";
+
+const RECHECK_MS = 2000;
+const WRITES_AT_ONCE = 16;
+/** A pool that is claimed from without pause reports its counts this often. */
+const SETTLE_MS = 100;
+
+const PHASE_COUNTS = {
+  idle: "idleReplicas",
+  unavailable: "unavailableIdleReplicas",
+  starting: "startingReplicas",
+  running: "runningReplicas",
+  stopping: "stoppingReplicas",
+  failed: "failedReplicas",
+} as const;
+
+export function runPools(leader: Leader, services: Services): void {
+  const { registry, pools, templates, keys } = services;
+  const policies = leader.watch(NetworkPolicies, { labelSelector: MANAGED });
+  const recent = new RecentClaims(registry.pods, leader.signal);
+  leader.signal.addEventListener("abort", () => poolPods.reset());
+
+  async function reconcile(pool: SandboxPool, pass: Pass): Promise<Outcome<SandboxPool>> {
+    const { spec, metadata } = pool;
+    const key = keyOf(metadata);
+    const template = templateOf(pool, services);
+    // First, so that no Pod ever runs without them.
+    for (const policy of networkPoliciesOf(
+      pool,
+      services.settings.networkPolicy,
+      leader.config.namespace,
+    )) {
+      await applyOwned(pass.kube, NetworkPolicies, policy, { owner: pool, cache: policies });
+    }
+    const now = Date.now();
+    const pods = registry.podsOf(key);
+    const demand = demandOn(pool, now);
+    const waiting = recent.unserved(key, demand.tickets);
+    const recentClaims = recent.count(key, now - durationMs(spec.autoscaling?.window ?? "0s"));
+    const startupTimeoutMs = durationMs(spec.startupTimeout);
+    const plan = planPool({
+      spec,
+      pods,
+      revision: template.revision,
+      waiting,
+      recentClaims,
+      startupTimeoutMs,
+      now,
+    });
+
+    await inBatches(plan.remove, (pod) => removeIdle(pass, pod));
+    const names = Array.from({ length: plan.create }, () => `${metadata.name}-${randomHex(4)}`);
+    await inBatches(names, async (name) =>
+      registry.pods.absorb(await pass.kube.create(Pods, template.named(name))),
+    );
+    if (demand.lapsed.length > 0) {
+      const annotations = Object.fromEntries(demand.lapsed.map((name) => [name, null]));
+      await pass.kube.patch(SandboxPools, metadata, {
+        metadata: { resourceVersion: metadata.resourceVersion, annotations },
+      });
+    }
+    return {
+      health: plan.health,
+      status: {
+        ...report(pool, registry.podsOf(key)),
+        pendingRequests: waiting,
+        warmTarget: plan.warmTarget,
+      },
+      requeueAfterMs: plan.recheck || demand.tickets.length > 0 ? RECHECK_MS : undefined,
+    };
+  }
+
+  async function finalize(pool: SandboxPool, pass: Pass): Promise<Outcome<SandboxPool> | "done"> {
+    const key = keyOf(pool.metadata);
+    // Once the pool is gone its Pods are collected, so a claim that the cache lacks must be seen.
+    const pods = await registry.fetchPods(pool);
+    const idle = pods.filter(isIdle);
+    const removed = await inBatches(idle, (pod) => removeIdle(pass, pod));
+    const claimed = pods.filter((pod) => sandboxOf(pod) && !pod.metadata.deletionTimestamp).length;
+    if (claimed === 0 && removed.every(Boolean)) return "done";
+    const message = `Deletion waits for claimed sandboxes to end: ${claimed} left. Release them, or delete their Pods.`;
+    return {
+      health: reconciling("WaitingForSandboxes", message),
+      status: report(pool, registry.podsOf(key)),
+      requeueAfterMs: 10_000,
+    };
+  }
+
+  const controller = reconcileKind(leader, SandboxPools, {
+    needs: [registry.pods, templates, policies, keys.secrets],
+    reconcile,
+    finalize,
+    forget(key) {
+      const { namespace, name: pool } = refOf(key);
+      for (const phase of Object.keys(PHASE_COUNTS)) poolPods.remove({ namespace, pool, phase });
+      recent.forget(key);
+    },
+  });
+  // A claim's own request is answered first: the refill would compete with it for the API server.
+  registry.pods.subscribe((next, previous) => {
+    for (const key of poolKeys((next ?? previous) as Pod)) controller.enqueue(key, SETTLE_MS);
+  }, leader.signal);
+  controller.follow(policies, poolKeys);
+  const poolsWhere = (test: (pool: SandboxPool) => boolean) =>
+    pools
+      .list()
+      .filter(test)
+      .map((pool) => keyOf(pool.metadata));
+  controller.follow(templates, ({ metadata }) =>
+    poolsWhere(({ spec }) => spec.templateName === metadata.name),
+  );
+  controller.follow(keys.secrets, ({ metadata }) =>
+    poolsWhere(() => metadata.name === SIGNING_SECRET),
+  );
+}
+
+function templateOf(pool: SandboxPool, { templates, keys, settings }: Services): PodTemplate {
+  const { templateName } = pool.spec;
+  const blueprint = blueprintOf(pool, templateName ? templates.get(templateName) : undefined);
+  if (!blueprint)
+    throw new Stall(
+      "TemplateNotFound",
+      `There is no SandboxTemplate ${templateName}. Create it, or name another.`,
+    );
+  const problems = blueprintProblems(blueprint);
+  if (problems.length > 0) throw new Stall("InvalidTemplate", formatProblems(problems));
+  if (!keys.signer) throw new Error(keys.problem);
+  return podTemplateOf(pool, blueprint, {
+    image: settings.agentImage,
+    publicKey: keys.signer.agentPublicKey,
+    keyVersion: keys.signer.current,
+  });
+}
+
+/** False if the Pod changed first: it may just have been claimed. */
+async function removeIdle({ kube }: Pass, pod: Pod): Promise<boolean> {
+  try {
+    await kube.delete(Pods, pod, { ifUnchanged: true });
+    return true;
+  } catch (error) {
+    if (hasStatus(error, 409)) return false;
+    throw error;
+  }
+}
+
+/** The batches grow, so that a write that is bound to fail is tried once and not a hundred times. */
+async function inBatches<T, R>(items: readonly T[], write: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  for (let size = 1; results.length < items.length; size = Math.min(size * 4, WRITES_AT_ONCE)) {
+    const writes = items.slice(results.length, results.length + size).map(write);
+    // All of them end before the pass does, or the next one would count too few Pods.
+    await Promise.allSettled(writes);
+    results.push(...(await Promise.all(writes)));
+  }
+  return results;
+}
+
+function report({ metadata }: SandboxPool, pods: readonly Pod[]): ReturnType<typeof countPods> {
+  const counts = countPods(pods);
+  for (const [phase, field] of Object.entries(PHASE_COUNTS)) {
+    poolPods.set({ namespace: metadata.namespace, pool: metadata.name, phase }, counts[field]);
+  }
+  return counts;
+}

@@ -1,0 +1,103 @@
+// The `sandbox` section of the config file.
+import { z } from "zod";
+import { address } from "../runtime/address.ts";
+import { durationAtLeast } from "../runtime/duration.ts";
+import { networkPeer } from "./network-schema.ts";
+
+const file = z.string().min(1);
+
+const certificate = (what: string) =>
+  z
+    .strictObject({
+      certFile: file.describe("The certificate chain, in PEM."),
+      keyFile: file.describe("Its private key, in PEM."),
+    })
+    .optional()
+    .describe(`Serve ${what} over TLS.`);
+
+export const sandboxSettings = z.strictObject({
+  adminKeyFile: file
+    .optional()
+    .describe(
+      "Holds the admin key, and is read again every two seconds. Without it, a key is generated into the Secret davit-admin-key.",
+    ),
+  controlPlaneKeyFile: file
+    .optional()
+    .describe(
+      "Holds a key that opens ControlPlaneService alone. Without it, one is generated into the Secret davit-control-plane-key.",
+    ),
+  agentImage: z
+    .string()
+    .min(1)
+    .default("localhost/davit:dev")
+    .describe("Where sandboxes get the agent from. An install sets it to its own image."),
+  domain: z
+    .string()
+    .regex(
+      /^[a-z0-9]([-a-z0-9.]*[a-z0-9])?(:[0-9]{1,5})?$/,
+      "must be a lower-case host name, perhaps with :port",
+    )
+    .optional()
+    .describe("Sandboxes are at `<port>-<id>.<domain>`. Defaults to `localhost:<gateway port>`."),
+  maxRouteStaleness: durationAtLeast("5s")
+    .default("2m")
+    .describe(
+      "How long a replica keeps serving while it cannot confirm its view with the API server.",
+    ),
+  routerThreads: z
+    .int()
+    .min(1)
+    .max(64)
+    .default(1)
+    .describe("Threads that serve ExtProc and the gateway."),
+  routers: z
+    .array(address)
+    .max(64)
+    .default([])
+    .describe(
+      "The controlPlane addresses of other processes that route. A name stands for all its addresses.",
+    ),
+  routersTls: z
+    .strictObject({
+      caFile: file.optional().describe("The authority to trust. Without it, the system's."),
+    })
+    .optional()
+    .describe("Reach `routers` over TLS."),
+  shutdownDelay: durationAtLeast("0s")
+    .default("0s")
+    .describe(
+      "After SIGTERM, fail /readyz and keep serving this long, so that load balancers can look away first.",
+    ),
+  tls: z
+    .strictObject({
+      api: certificate("the HTTP APIs"),
+      gateway: certificate("the gateway"),
+      extProc: certificate("ExtProc"),
+      controlPlane: certificate("ControlPlaneService"),
+    })
+    .default({})
+    .describe("Certificates for the listeners. They are read at start."),
+  networkPolicy: z
+    .strictObject({
+      from: z
+        .array(networkPeer)
+        .min(1)
+        .max(64)
+        .optional()
+        .describe(
+          "Who may reach sandboxes. Defaults to the Pods labelled `app.kubernetes.io/part-of: davit` in davit's namespace. Add your own Envoy, or an ipBlock if davit runs outside the cluster.",
+        ),
+      dns: z
+        .array(networkPeer)
+        .min(1)
+        .max(16)
+        .optional()
+        .describe(
+          "Where sandboxes may send DNS queries. Defaults to `k8s-app: kube-dns` in kube-system.",
+        ),
+    })
+    .default({})
+    .describe("The peers in every pool's NetworkPolicies."),
+});
+
+export type SandboxSettings = z.output<typeof sandboxSettings>;

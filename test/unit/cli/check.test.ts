@@ -1,0 +1,64 @@
+import { expect, test } from "bun:test";
+import { parseAllDocuments } from "yaml";
+import { parts } from "../../../src/parts.ts";
+import { davit, ROOT } from "../../support/command.ts";
+
+const check = (stdin) => davit(["check", "-"], { stdin });
+
+test("every example passes", async () => {
+  const files = [...new Bun.Glob("examples/**/*.yaml").scanSync(ROOT)];
+  expect(files.length).toBeGreaterThan(1);
+  expect(await davit(["check", ...files], { cwd: ROOT })).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("a wrong key, type and value are each reported with their line", async () => {
+  const { code, stderr } = await check(
+    "log:\n  levl: info\nleaderElection: 1\nsandbox:\n  routerThreads: 0\nlisten: { api: nowhere }\n",
+  );
+  expect(code).toBe(1);
+  expect(stderr.trim().split("\n").sort()).toEqual([
+    '-:2: log.levl: unknown key; the nearest valid key is "level"',
+    "-:3: leaderElection: must be true or false",
+    "-:5: sandbox.routerThreads: must be at least 1",
+    "-:6: listen.api: must be host:port, such as 127.0.0.1:8080 or [::1]:8080",
+  ]);
+});
+
+test("run refuses a bad config file before it looks for a cluster", async () => {
+  const { code, stderr } = await davit(["run", "--config", "-"], {
+    stdin: "controllers: [sandboxes]\n",
+  });
+  expect([code, stderr]).toEqual([
+    1,
+    expect.stringMatching(/^-:1: controllers\[0\]: must be .*sandbox/),
+  ]);
+});
+
+test("a manifest is checked against its kind, with the rules that the API server has", async () => {
+  const pool = (spec) =>
+    `apiVersion: davit.dev/v1alpha1\nkind: SandboxPool\nmetadata: { name: a }\nspec: ${spec}\n`;
+  expect((await check(pool("{ warm: 1 }"))).stderr).toBe(
+    "-:4: spec: set either template or templateName\n",
+  );
+  expect((await check(pool("{ templateName: a, wram: 1 }"))).stderr).toContain(
+    'nearest valid key is "warm"',
+  );
+  expect((await check(pool("{}").replace("Pool", "Pol"))).stderr).toBe(
+    '-:2: kind: unknown kind; the nearest is "SandboxPool"\n',
+  );
+});
+
+test("every field of every spec has a description", async () => {
+  const undescribed = (schema, path) =>
+    Object.entries(schema.properties ?? {}).flatMap(([name, field]) => [
+      ...(field.description ? [] : [`${path}.${name}`]),
+      ...undescribed(field.items ?? field.additionalProperties ?? field, `${path}.${name}`),
+    ]);
+  const crds = parseAllDocuments((await davit(["crds"])).stdout).map((document) => document.toJS());
+  expect(crds).toHaveLength(parts.flatMap((part) => part.kinds).length);
+  expect(
+    crds.flatMap(({ spec }) =>
+      undescribed(spec.versions[0].schema.openAPIV3Schema.properties.spec, spec.names.kind),
+    ),
+  ).toEqual([]);
+});
