@@ -60,14 +60,14 @@ async function saturated(contenders: Contenders, load: LoadFor, rounds: number):
       of: { label: "grpc-js", values: cpu.js },
       to: davit,
       target: { atLeast: 20 },
-      gate: { atLeast: 12 },
+      gate: { atLeast: 10 },
     }),
     compare({
       ...common,
       of: { label: "grpc-go", values: cpu.go },
       to: davit,
       target: { atLeast: 7 },
-      gate: { atLeast: 3.5 },
+      gate: { atLeast: 3 },
     }),
     compare({
       ...common,

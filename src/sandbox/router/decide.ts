@@ -19,7 +19,7 @@ const YOUNG_MS = 30_000;
 
 // An allow-list, matched before any decoding: no spelling of a control path can pass.
 const AGENT_PATHS =
-  /^\/(?:health|files|files\/compose|envs|metrics|(?:process\.Process|filesystem\.Filesystem)\/[A-Za-z]+)(?:\?|$)/;
+  /^\/(?:health|files|envs|metrics|(?:process\.Process|filesystem\.Filesystem)\/[A-Za-z]+)(?:\?|$)/;
 // The agent checks the signature itself.
 const OPEN_AGENT_PATHS = /^\/(?:health(?:\?|$)|files\?(?:[^#]*&)?signature=[^&#])/;
 
