@@ -19,14 +19,17 @@ export interface Cluster {
   readonly listIn: string | undefined;
 }
 
+export function withLoginOptions(command: Command): Command {
+  return command
+    .option("--kubeconfig <file>", "default: KUBECONFIG, then ~/.kube/config")
+    .option("--context <name>", "the kubeconfig context to use");
+}
+
 export function withClusterOptions(
   command: Command,
   also: { allNamespaces?: boolean; output?: boolean } = {},
 ): Command {
-  command
-    .option("-n, --namespace <name>", "default: the context's namespace")
-    .option("--kubeconfig <file>", "default: KUBECONFIG, then ~/.kube/config")
-    .option("--context <name>", "the kubeconfig context to use");
+  withLoginOptions(command.option("-n, --namespace <name>", "default: the context's namespace"));
   if (also.allNamespaces) command.option("-A, --all-namespaces", "look in every namespace");
   if (also.output)
     command.addOption(

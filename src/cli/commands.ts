@@ -14,6 +14,15 @@ export const commands: Record<string, CommandEntry> = {
     load: () => import("./check.ts"),
   },
   crds: { summary: "Print the CustomResourceDefinitions", load: () => import("./crds.ts") },
+  manifests: { summary: "Print all that an install needs", load: () => import("./manifests.ts") },
+  "release-finalizers": {
+    summary: "Take davit's finalizers off, after an uninstall",
+    load: () => import("./release-finalizers.ts"),
+  },
+  completion: {
+    summary: "Print a completion script for a shell",
+    load: () => import("./completion.ts"),
+  },
   "envoy-config": {
     summary: "Print an Envoy config that routes through davit",
     load: () => import("./envoy-config.ts"),

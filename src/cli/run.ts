@@ -5,6 +5,7 @@ const FETCH_LIMIT = "BUN_CONFIG_MAX_HTTP_REQUESTS";
 
 interface RunOptions {
   config?: string;
+  set?: string[];
   kubeconfig?: string;
   context?: string;
   routerOnly?: boolean;
@@ -16,6 +17,11 @@ export function define(command: Command): void {
     .option(
       "--kubeconfig <file>",
       "default: KUBECONFIG, ~/.kube/config, then the Pod's service account",
+    )
+    .option(
+      "--set <key=value>",
+      "outranks the file, such as log.level=debug; may be repeated",
+      (one: string, all: string[] = []) => [...all, one],
     )
     .option("--context <name>", "the kubeconfig context to use")
     .option("--router-only", "route sandbox traffic and nothing else; needs only read rights")

@@ -9,10 +9,10 @@ import { routerPart } from "../sandbox/part.ts";
 import { version } from "../version.ts";
 
 export async function serve(
-  options: LoginOptions & { config?: string; routerOnly?: boolean },
+  options: LoginOptions & { config?: string; set?: string[]; routerOnly?: boolean },
   stop: AbortSignal,
 ): Promise<void> {
-  const config = await loadConfig(parts, options.config);
+  const config = await loadConfig(parts, options.config, options.set);
   const kube = connect(findLogin(options));
   const log = createLogger(config.log);
   // One stray rejection must not take the sandboxes' routes down with it.

@@ -136,6 +136,17 @@ export class Election {
   }
 }
 
+/** For people, who cannot wait to see whether it changes: this one does compare clocks. */
+export async function leaseHolder(
+  kube: KubeClient,
+  namespace: string,
+): Promise<string | undefined> {
+  const { holderIdentity, renewTime = "" } =
+    (await kube.get(Leases, { namespace, name: LEASE_NAME }))?.spec ?? {};
+  const isFresh = Date.now() - Date.parse(renewTime) < LEASE_SECONDS * 1000;
+  return isFresh ? holderIdentity?.split("_")[0] || undefined : undefined;
+}
+
 /** A Lease's times must have exactly six fractional digits. */
 function microTime(): string {
   return new Date().toISOString().replace("Z", "000Z");

@@ -1,7 +1,8 @@
 import { join } from "node:path";
 
 export const ROOT = join(import.meta.dir, "../..");
-export const DAVIT = join(ROOT, "dist/davit");
+/** Another one is for trying what a package installed. */
+export const DAVIT = process.env.DAVIT_BINARY ?? join(ROOT, "dist/davit");
 
 export interface RunOptions {
   stdin?: string | Uint8Array;

@@ -1,6 +1,7 @@
 // The Pods of a pool.
 import type { Container, Pod, PodSpec } from "../../kube/builtin.ts";
 import type { Draft } from "../../kube/resource.ts";
+import { ARCHITECTURE } from "../../runtime/architecture.ts";
 import { hashOf } from "../../runtime/names.ts";
 import { ownerMarks, ownerReference } from "../../runtime/ownership.ts";
 import {
@@ -100,6 +101,7 @@ function withInjectedAgent(spec: PodSpec, { image }: AgentSource): PodSpec {
       command: injectedAgentCommand(main.command),
       volumeMounts: [...(main.volumeMounts ?? []), { ...mount, readOnly: true }],
     })),
+    nodeSelector: { "kubernetes.io/arch": ARCHITECTURE, ...spec.nodeSelector },
     initContainers: [installer, ...(spec.initContainers ?? [])],
     volumes: [...(spec.volumes ?? []), { name: AGENT_NAME, emptyDir: {} }],
   };
