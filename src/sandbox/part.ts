@@ -1,6 +1,7 @@
 import { NetworkPolicies, Pods, Secrets } from "../kube/builtin.ts";
 import { allow, MANAGE, type Part, READ } from "../runtime/part.ts";
 import { SandboxPools, SandboxTemplates } from "./kinds.ts";
+import { LABEL } from "./marks.ts";
 import { type SandboxSettings, sandboxSettings } from "./settings.ts";
 
 export const sandboxPart: Part<SandboxSettings> = {
@@ -14,6 +15,14 @@ export const sandboxPart: Part<SandboxSettings> = {
     allow(MANAGE, NetworkPolicies),
   ],
   ownNamespaceRules: () => [allow([...READ, "create"], Secrets)],
+  async survey(kube, _config, namespace) {
+    const claimed = await kube.list(Pods, {
+      namespace,
+      labelSelector: `${LABEL.phase}=running`,
+      metadataOnly: true,
+    });
+    return { summary: `sandboxes running: ${claimed.length}`, problems: [] };
+  },
   start: async (context, settings) => (await import("./start.ts")).start(context, settings),
 };
 

@@ -71,22 +71,23 @@ export class PodWriter {
       return written && releaseChange(written, Date.now());
     });
     if (written) releases.inc({ reason: written.reason });
-    await this.evict(sandbox.id);
+    await this.#evict(sandbox);
   }
 
   /** Ends a sandbox only if it is still as it was when that was decided. */
   async releaseIfUnchanged(sandbox: Sandbox, ending: Ending): Promise<void> {
     await this.write(sandbox.pod, releaseChange(ending, Date.now()));
     releases.inc({ reason: ending.reason });
-    await this.evict(sandbox.id);
+    await this.#evict(sandbox);
   }
 
   async push({ id, namespace, pod }: Sandbox): Promise<void> {
     await this.#tell((routers) => routers.push({ id, namespace, podName: pod.metadata.name }));
   }
 
-  async evict(id: string): Promise<void> {
-    await this.#tell((routers) => routers.evict(id));
+  async #evict({ id, pod }: Sandbox): Promise<void> {
+    // The end of a Pod that only copied an id is not the end of that id.
+    if (this.registry.signed(pod)) await this.#tell((routers) => routers.evict(id));
   }
 
   async #tell(call: (routers: Routers) => Promise<void>): Promise<void> {

@@ -1,6 +1,7 @@
 // This replica's view of the sandboxes: the Pod informer, less every claim that is not signed.
 import { type Pod, Pods } from "../kube/builtin.ts";
 import type { Informer } from "../kube/informer.ts";
+import { type NamespacedObject, refOf } from "../kube/resource.ts";
 import { isOwnedBy, ownerKeys } from "../runtime/ownership.ts";
 import type { Context } from "../runtime/part.ts";
 import type { KeyStore } from "./keys/key-store.ts";
@@ -17,7 +18,12 @@ const YOUNG_MS = 120_000;
 
 export type SignedSandbox = Sandbox & Tokens;
 
-export const poolKeys = ownerKeys("SandboxPool");
+const ownerPools = ownerKeys("SandboxPool");
+
+/** Anyone can write another namespace's pool on a Pod, and must not get that pool's claims. */
+export function poolKeys(object: NamespacedObject): string[] {
+  return ownerPools(object).filter((key) => refOf(key).namespace === object.metadata.namespace);
+}
 
 export class Registry {
   readonly pods: Informer<Pod>;
