@@ -7,7 +7,7 @@ SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
-.PHONY: toolchain test-tools bench-tools
+.PHONY: generate package test-packages toolchain test-tools bench-tools
 
 build:
 	@scripts/build.sh
@@ -24,6 +24,16 @@ check:
 format:
 	@scripts/toolchain.sh bun
 	biome check --write .
+
+generate:
+	@scripts/toolchain.sh bun
+	bun scripts/generate.ts
+
+package:
+	@scripts/package.sh
+
+test-packages: test-tools build
+	@scripts/test-packages.sh
 
 test: test-tools build
 	@scripts/test.sh all

@@ -13,7 +13,7 @@ fi
 inputs() {
   bun --version
   echo "${NGHTTP2_PREFIX-}"
-  find . -type f \( -path './src/*' -o -path './native/*' -o -path './proto/*' -o -path './deploy/*' \
+  find . -type f \( -path './src/*' -o -path './native/*' -o -path './proto/*' \
     -o -path './scripts/build*' -o -path ./package.json -o -path ./bun.lock -o -path ./bunfig.toml \
     -o -path ./tsconfig.json \) -print0 \
     -o \( -path ./build -o -path ./node_modules -o -path './.*' \) -prune | sort -z | xargs -0 sha256sum

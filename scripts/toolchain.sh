@@ -61,7 +61,7 @@ install_bun() {
   locked=$(cat "$root"/{package.json,bun.lock} | sha256sum)
   is_current "$root/node_modules/.pins" "$locked" && return
   say "Installing the packages in bun.lock"
-  bun install --cwd "$root" --frozen-lockfile --no-summary >&2
+  bun install --cwd "$root" --frozen-lockfile --ignore-scripts --no-summary >&2
   echo "$locked" >"$root/node_modules/.pins"
 }
 

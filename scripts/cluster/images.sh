@@ -39,6 +39,13 @@ fill_valkey() { fill_server "$1" "$TOOLS" valkey; }
 
 fill_redis() { fill_server "$1" "$tools/redis" redis; }
 
+fill_envoy() {
+  local binary
+  binary=$(find "$tools/python/lib" -type f -name envoy -size +1M)
+  install -D "$binary" "$1/usr/local/bin/envoy"
+  copy_libraries "$1" "$binary"
+}
+
 fill_bash() {
   local libc
   mkdir -p "$1"/{etc,home/user}
@@ -77,11 +84,12 @@ for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
       "$root/scripts/toolchain.sh" redis
       image redis 7.2 '["redis-server"]' "$tools/redis/.pins"
       ;;
+    envoy) image envoy 1 '["envoy"]' "$tools/python/.pins" ;;
     bash) image bash 1 "$idle" ;;
     davit)
       [[ ${CLUSTER_PREPARED-} && -f $root/dist/davit-image.tar ]] || "$root/scripts/image.sh" >&2
       echo "$root/dist/davit-image.tar"
       ;;
-    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, davit or all" ;;
+    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, davit, envoy or all" ;;
   esac
 done

@@ -31,11 +31,13 @@ export function withClusterOptions(
 ): Command {
   withLoginOptions(command.option("-n, --namespace <name>", "default: the context's namespace"));
   if (also.allNamespaces) command.option("-A, --all-namespaces", "look in every namespace");
-  if (also.output)
-    command.addOption(
-      new Option("-o, --output <format>", "print for a program").choices(["json", "yaml"]),
-    );
-  return command;
+  return also.output ? withOutputOption(command) : command;
+}
+
+export function withOutputOption(command: Command): Command {
+  return command.addOption(
+    new Option("-o, --output <format>", "print for a program").choices(["json", "yaml"]),
+  );
 }
 
 export function openCluster(options: ClusterOptions): Cluster {

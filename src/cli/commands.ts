@@ -9,6 +9,14 @@ export interface CommandEntry {
 export const commands: Record<string, CommandEntry> = {
   agent: { summary: "Run the daemon inside a sandbox", load: () => import("./agent.ts") },
   run: { summary: "Run the controllers", load: () => import("./run.ts") },
+  status: {
+    summary: "Show all parts on one screen, problems first",
+    load: () => import("./status.ts"),
+  },
+  doctor: {
+    summary: "Check that the cluster has what davit needs",
+    load: () => import("./doctor.ts"),
+  },
   check: {
     summary: "Validate config files and manifests offline",
     load: () => import("./check.ts"),

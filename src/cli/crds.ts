@@ -4,5 +4,7 @@ import { crdOf } from "../runtime/crd.ts";
 import { print, toYaml } from "./output.ts";
 
 export function define(command: Command): void {
-  command.action(() => print(toYaml(...parts.flatMap((part) => part.kinds).map(crdOf))));
+  command.action(() =>
+    print(toYaml(...parts.flatMap((part) => part.kinds).map((kind) => crdOf(kind)))),
+  );
 }

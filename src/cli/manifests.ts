@@ -90,7 +90,7 @@ async function printManifests(options: Options): Promise<void> {
   if (options.uninstall) return print(toYaml(...Object.values(groups).flat()));
   await print(
     toYaml(
-      ...parts.flatMap((part) => part.kinds).map(crdOf),
+      ...parts.flatMap((part) => part.kinds).map((kind) => crdOf(kind)),
       { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } },
       ...groups.always,
       ...(hasSandboxes ? groups.sandbox : []),

@@ -3,6 +3,11 @@ import { z } from "zod";
 import { fullNameOf } from "../kube/resource.ts";
 import { type Kind, SHORT_NAME, shortNameRule } from "./kind.ts";
 
+import { hashOf } from "./names.ts";
+
+/** Lets `davit doctor` see that a CRD is another release's. */
+export const SCHEMA_DIGEST = "davit.dev/schema-digest";
+
 /** OpenAPI as Kubernetes takes it: a type on every node, and no references. */
 export interface Schema {
   [keyword: string]: unknown;
@@ -40,13 +45,17 @@ const commonStatus = z.object({
     .describe("Ready, Reconciling and Stalled, each with its reason."),
 });
 
-export function crdOf(kind: Kind): object {
+export function crdOf(kind: Kind, annotations?: Record<string, string>): object {
   const { shortNames, columns = [], scale } = kind.definition;
   const readyField = (field: string) => `.status.conditions[?(@.type=="Ready")].${field}`;
   return {
     apiVersion: "apiextensions.k8s.io/v1",
     kind: "CustomResourceDefinition",
-    metadata: { name: fullNameOf(kind), labels: { "app.kubernetes.io/part-of": "davit" } },
+    metadata: {
+      name: fullNameOf(kind),
+      labels: { "app.kubernetes.io/part-of": "davit" },
+      annotations: { ...annotations, [SCHEMA_DIGEST]: hashOf(schemaOf(kind)) },
+    },
     spec: {
       group: kind.group,
       scope: kind.namespaced ? "Namespaced" : "Cluster",

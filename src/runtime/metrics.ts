@@ -119,6 +119,12 @@ export const apiRequests = new Counter({
   labelNames: ["code", "method", "host"] as const,
 });
 
+export const objectStates = new Gauge({
+  name: "davit_objects",
+  help: "Objects of davit's kinds by state, as the leader counts them",
+  labelNames: ["kind", "state"] as const,
+});
+
 export const leaderStatus = new Gauge({
   name: "leader_election_master_status",
   help: "1 while this replica holds the Lease",

@@ -42,6 +42,20 @@ export interface RunningPart {
   stop?(): Promise<void>;
 }
 
+export interface Survey {
+  /** Such as `3 sources, 40 mirrors`. */
+  readonly summary: string;
+  readonly problems: readonly { kind: string; object: string; reason: string; message: string }[];
+}
+
+export interface Finding {
+  readonly subject: string;
+  /** A warning matters only to those who use the feature. */
+  readonly verdict: "ok" | "warning" | "failed";
+  /** Unless all is well, it ends with the cure. */
+  readonly message: string;
+}
+
 /** Keep the file that defines one light: its controllers are imported in `start` or later. */
 export interface Part<Settings = unknown> {
   /** Its name in `controllers`, and the key of its section in the config file. */
@@ -58,6 +72,10 @@ export interface Part<Settings = unknown> {
    * business. Undefined if it is not.
    */
   checkDocument?(document: unknown): Promise<Problem[] | undefined>;
+  /** For `davit status`: what it looks after besides its kinds. `namespace` is undefined for all. */
+  survey?(kube: KubeClient, config: Config, namespace: string | undefined): Promise<Survey>;
+  /** For `davit doctor`: whether the cluster has what it needs. */
+  examine?(kube: KubeClient, settings: Settings): Promise<Finding[]>;
   /** Must not wait for the API server. */
   start(context: Context, settings: Settings): RunningPart | Promise<RunningPart>;
 }

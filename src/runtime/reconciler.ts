@@ -17,7 +17,7 @@ import { Controller, type ControllerOptions, type Pass, type Requeue } from "./c
 import { messageOf, Stall } from "./errors.ts";
 import { addFinalizer, hasFinalizer, removeFinalizer } from "./finalizers.ts";
 import { type AnyCustom, type CommonStatus, type Kind, validateSpec } from "./kind.ts";
-import { reconcileMetrics } from "./metrics.ts";
+import { objectStates, reconcileMetrics } from "./metrics.ts";
 import type { Leader } from "./part.ts";
 import { formatProblems } from "./problems.ts";
 
@@ -64,7 +64,29 @@ export function reconcileKind<T extends AnyCustom>(
     if (changed && !Bun.deepEquals(inputsOf(next), inputsOf(previous)))
       controller.enqueue(keyOf(changed.metadata));
   }, controller.signal);
+  countStates(kind, objects, controller.signal);
   return controller;
+}
+
+function countStates<T extends AnyCustom>(
+  kind: Kind<T>,
+  objects: Informer<T>,
+  signal: AbortSignal,
+): void {
+  const states = ["ready", "reconciling", "stalled", "resting"];
+  const labelsOf = ({ status }: AnyCustom) => ({
+    kind: kind.kind,
+    state: healthOf(status?.conditions)?.state ?? "reconciling",
+  });
+  if (signal.aborted) return;
+  for (const state of states) objectStates.set({ kind: kind.kind, state }, 0);
+  objects.subscribe((next, previous) => {
+    if (previous) objectStates.dec(labelsOf(previous));
+    if (next) objectStates.inc(labelsOf(next));
+  }, signal);
+  signal.addEventListener("abort", () => {
+    for (const state of states) objectStates.remove({ kind: kind.kind, state });
+  });
 }
 
 function inputsOf(object: AnyCustom | undefined): unknown {

@@ -1,0 +1,2 @@
+{{- /* Written by `make generate` from src/install/. Do not edit. */ -}}
+{{ .Files.Get "files/crds.yaml" }}

@@ -1,0 +1,80 @@
+// Whether davit, from where it runs, can connect to the Pods that it manages.
+import { connect } from "node:net";
+import { type Pod, Pods } from "../kube/builtin.ts";
+import { exec } from "../kube/exec.ts";
+import { keyOf } from "../kube/resource.ts";
+import { type Address, formatAddress } from "../runtime/address.ts";
+import { MANAGED, ownerLabel } from "../runtime/ownership.ts";
+import type { Finding } from "../runtime/part.ts";
+import { AGENT_PORT } from "../sandbox/agent/contract.ts";
+import type { Checkup } from "./checkup.ts";
+
+const CONNECT_MS = 3000;
+const RUNNING = "status.phase=Running";
+/** The kinds whose Pods davit itself connects to. */
+const KINDS = ["SandboxPool", "ValkeyCluster", "ValkeyFailover"];
+
+/** A refusal counts: it came from the Pod. */
+export function canReach({ host, port }: Address): Promise<boolean> {
+  const socket = connect({ host, port, timeout: CONNECT_MS });
+  return new Promise<boolean>((resolve) => {
+    socket.on("connect", () => resolve(true)).on("timeout", () => resolve(false));
+    socket.on("error", ({ code }: NodeJS.ErrnoException) => resolve(code === "ECONNREFUSED"));
+  }).finally(() => socket.destroy());
+}
+
+export async function checkPodNetwork(checkup: Checkup): Promise<Finding[]> {
+  const { kube, config } = checkup;
+  const firstPod = async (labelSelector: string, namespace?: string): Promise<Pod | undefined> => {
+    for await (const { items } of kube.pages(Pods, {
+      namespace,
+      labelSelector,
+      fieldSelector: RUNNING,
+      pageSize: 20,
+    })) {
+      const pod = items.find(
+        ({ metadata, status }) => status?.podIP && !metadata.deletionTimestamp,
+      );
+      if (pod) return pod;
+    }
+    return undefined;
+  };
+  const targets = (
+    await Promise.all(KINDS.map((kind) => firstPod(`${MANAGED},${ownerLabel(kind)}`)))
+  ).filter((pod) => pod !== undefined);
+  if (targets.length === 0) {
+    return [
+      {
+        subject: "Pod network",
+        verdict: "warning",
+        message: "Not checked: no sandbox or Valkey Pod runs yet. Create one, then ask again.",
+      },
+    ];
+  }
+  const davitPod = await firstPod("davit.dev/component=davit", config.namespace);
+  return Promise.all(targets.map((target) => probe(checkup, davitPod, target)));
+}
+
+async function probe({ kube }: Checkup, davitPod: Pod | undefined, target: Pod): Promise<Finding> {
+  const address = {
+    host: target.status?.podIP ?? "",
+    port: target.spec.containers[0]?.ports?.[0]?.containerPort ?? AGENT_PORT,
+  };
+  const command = ["davit", "doctor", "--reach", formatAddress(address)];
+  const isReached = davitPod
+    ? (await (
+        await exec(kube, davitPod.metadata, { command, onOutput: () => undefined })
+      ).exited) === 0
+    : await canReach(address);
+  const from = davitPod ? `The Pod ${davitPod.metadata.name}` : "This machine";
+  const to = `the Pod ${keyOf(target.metadata)} at ${formatAddress(address)}`;
+  if (isReached)
+    return { subject: "Pod network", verdict: "ok", message: `${from} reaches ${to}.` };
+  const cure =
+    "Run davit in the cluster or on a node, and let NetworkPolicies admit it (for sandboxes: sandbox.networkPolicy.from).";
+  return {
+    subject: "Pod network",
+    verdict: "failed",
+    message: `${from} cannot reach ${to}. ${cure}`,
+  };
+}
