@@ -106,7 +106,7 @@ export class Transport {
       const response = await this.#session.fetch(this.urlOf(request.path, request.query), {
         method,
         headers,
-        body: body === undefined ? undefined : JSON.stringify(body),
+        body: body === undefined ? undefined : encode(body),
         signal: signals.length > 1 ? AbortSignal.any(signals) : signals[0],
         redirect: "manual",
         timeout: false,
@@ -122,6 +122,14 @@ export class Transport {
       throw new Error(`cannot reach the API server at ${this.server}: ${why}`, { cause });
     }
   }
+}
+
+/** The server reads an apply as YAML, which refuses these characters or takes them for line ends. */
+function encode(body: unknown): string {
+  return JSON.stringify(body).replace(
+    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 }
 
 async function refusalOf(response: Response): Promise<ApiError> {
