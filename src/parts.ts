@@ -1,4 +1,5 @@
 import type { Part } from "./runtime/part.ts";
 import { sandboxPart } from "./sandbox/part.ts";
+import { stackPart } from "./stack/part.ts";
 
-export const parts: readonly Part[] = [sandboxPart];
+export const parts: readonly Part[] = [sandboxPart, stackPart];

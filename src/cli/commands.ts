@@ -39,4 +39,5 @@ export const commands: Record<string, CommandEntry> = {
     summary: "Claim, list, enter and release sandboxes; manage keys",
     load: () => import("./sandbox.ts"),
   },
+  stack: { summary: "Plan, start, stop and destroy stacks", load: () => import("./stack.ts") },
 };

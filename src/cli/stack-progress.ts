@@ -1,0 +1,103 @@
+// Follows a stack to its goal, with a line for each step that a workload takes.
+import { sleep } from "../kube/backoff.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { Informer } from "../kube/informer.ts";
+import { keyOf } from "../kube/resource.ts";
+import type { Health } from "../runtime/conditions.ts";
+import { UserError } from "../runtime/errors.ts";
+import { type Stack, Stacks } from "../stack/kind.ts";
+import { print } from "./output.ts";
+import { currentHealth, noteOf } from "./stack-views.ts";
+
+type Goal = "up" | "down" | "destroyed";
+
+const DEFAULT_TIMEOUT_MS = 300_000;
+const TICK_MS = 50;
+/** A Pod may crash once, and a Secret may be on its way. */
+const PATIENCE_MS = 10_000;
+const HOPELESS = ["InvalidSpec", "Conflict", "Refused", "Paused"];
+const NEEDS_A_PERSON = ["SecretNotFound", "SecretKeyNotFound"];
+
+export async function follow(
+  kube: KubeClient,
+  written: Stack,
+  goal: Goal,
+  { wait, timeout = DEFAULT_TIMEOUT_MS }: { wait: boolean; timeout?: number },
+): Promise<void> {
+  const { namespace, name } = written.metadata;
+  const title = `Stack ${keyOf(written.metadata)}`;
+  if (!wait) return print(`${title} is on its way.`);
+  const silent = { info() {}, warn() {}, error() {} };
+  const watched = new Informer(
+    Stacks,
+    { namespace, fieldSelector: `metadata.name=${name}` },
+    silent,
+  );
+  const stop = new AbortController();
+  void watched.run(kube.within({ signal: stop.signal }));
+  try {
+    await reach(goal, written, watched, timeout);
+  } finally {
+    stop.abort();
+  }
+  await print(`${title} is ${goal}.`);
+}
+
+async function reach(
+  goal: Goal,
+  written: Stack,
+  watched: Informer<Stack>,
+  timeoutMs: number,
+): Promise<void> {
+  const startedAt = Date.now();
+  const lines = new ProgressLines(written, startedAt);
+  let hopefulAt = startedAt;
+  for (; ; await sleep(TICK_MS)) {
+    const stack = watched.synced ? watched.get(written.metadata) : written;
+    const isGone = stack?.metadata.uid !== written.metadata.uid;
+    if (isGone && goal === "destroyed") return;
+    if (isGone) throw new UserError(`the stack ${written.metadata.name} was deleted`);
+    const health = currentHealth(stack);
+    if (goal !== "destroyed" && health.reason !== "Pending") await lines.show(stack);
+    if (isAt(goal, health)) return;
+    const patience = patienceWith(goal, health);
+    if (patience === undefined) hopefulAt = Date.now();
+    else if (Date.now() - hopefulAt >= patience)
+      throw new UserError(`${health.reason}: ${health.message}`);
+    if (Date.now() - startedAt > timeoutMs)
+      throw new UserError(`timed out: ${watched.problem ?? health.message}`);
+  }
+}
+
+function isAt(goal: Goal, { state, reason }: Health): boolean {
+  return goal === "up" ? state === "ready" : goal === "down" && reason === "Suspended";
+}
+
+/** Undefined while the stack may get there by itself. */
+function patienceWith(goal: Goal, { state, reason }: Health): number | undefined {
+  if (goal === "destroyed") return undefined;
+  if (HOPELESS.includes(reason)) return 0;
+  return state === "stalled" || NEEDS_A_PERSON.includes(reason) ? PATIENCE_MS : undefined;
+}
+
+class ProgressLines {
+  readonly #shown = new Map<string, string>();
+  readonly #width: number;
+
+  constructor(
+    stack: Stack,
+    readonly startedAt: number,
+  ) {
+    this.#width = Math.max(0, ...Object.keys(stack.spec.workloads).map((id) => id.length));
+  }
+
+  async show({ status }: Stack): Promise<void> {
+    for (const workload of status?.workloads ?? []) {
+      const line = `${workload.id.padEnd(this.#width)}  ${workload.state.padEnd(8)}  ${noteOf(workload)}`;
+      if (this.#shown.get(workload.id) === line) continue;
+      this.#shown.set(workload.id, line);
+      const seconds = ((Date.now() - this.startedAt) / 1000).toFixed(1);
+      await print(`${seconds.padStart(6)}s  ${line}`.trimEnd());
+    }
+  }
+}

@@ -1,0 +1,69 @@
+// Runs each Stack's workloads in its own namespace.
+import { Ingresses, Secrets } from "../kube/builtin.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { discover } from "../kube/discovery.ts";
+import { fullNameOf, keyOf, type Resource } from "../kube/resource.ts";
+import type { Pass } from "../runtime/controller.ts";
+import { MANAGED, ownerKeys, ownerReference } from "../runtime/ownership.ts";
+import type { Leader } from "../runtime/part.ts";
+import { type Outcome, reconcileKind } from "../runtime/reconciler.ts";
+import { bringDown, bringUp, type Target, tearDown } from "../workloads/converge.ts";
+import { HttpRoutes } from "../workloads/gateway-api.ts";
+import { secretNamesOf } from "../workloads/references.ts";
+import { registry } from "../workloads/schema.ts";
+import { SecretReader } from "../workloads/secret-reader.ts";
+import { Site } from "../workloads/site.ts";
+import { readyCount } from "../workloads/summary.ts";
+import { type Stack, Stacks } from "./kind.ts";
+
+export function startStacks(leader: Leader): void {
+  const secrets = new SecretReader(leader.watch(Secrets, { metadataOnly: true }));
+  const watch = (resource: Resource) =>
+    leader.watch(
+      resource,
+      resource === Secrets ? { metadataOnly: true } : { labelSelector: MANAGED },
+    );
+  const site = new Site(watch, leader.signal);
+  site.add(Ingresses);
+  let hasLookedForRoutes = false;
+
+  /** The Gateway API is optional, and may be installed at any time. */
+  async function targetOf(stack: Stack, kube: KubeClient): Promise<Target> {
+    if (!site.has(HttpRoutes) && (!hasLookedForRoutes || stack.spec.networking?.gateway)) {
+      const served = (await discover(kube)).resources.map(fullNameOf);
+      hasLookedForRoutes = true;
+      if (served.includes(fullNameOf(HttpRoutes)) && !site.has(HttpRoutes))
+        controller.follow(site.add(HttpRoutes), ownerKeys(Stacks.kind));
+    }
+    const { namespace } = stack.metadata;
+    return { site, kube, owner: stack, namespace, ownerReferences: [ownerReference(stack)] };
+  }
+
+  async function reconcile(stack: Stack, { kube }: Pass): Promise<Outcome<Stack>> {
+    const { spec, metadata } = stack;
+    const target = await targetOf(stack, kube);
+    const read = () => secrets.readAll(kube, metadata.namespace, secretNamesOf(spec.workloads));
+    const { workloads, ...outcome } = spec.suspend
+      ? await bringDown(target, spec.workloads)
+      : await bringUp(target, spec, await read());
+    return { ...outcome, status: { workloads, readyWorkloads: readyCount(workloads) } };
+  }
+
+  const controller = reconcileKind(leader, Stacks, {
+    needs: site.informers,
+    workers: 8,
+    reconcile,
+    finalize: async (stack, { kube }) =>
+      tearDown(await targetOf(stack, kube), stack.spec.workloads),
+  });
+  for (const informer of site.informers) controller.follow(informer, ownerKeys(Stacks.kind));
+  const readersOf = leader.watch(Stacks).index(secretKeysOf, leader.signal);
+  controller.follow(secrets.index, ({ metadata }) =>
+    readersOf(keyOf(metadata)).map((stack) => keyOf(stack.metadata)),
+  );
+}
+
+function secretKeysOf({ metadata: { namespace }, spec }: Stack): string[] {
+  const names = secretNamesOf(registry.safeParse(spec.workloads).data ?? {});
+  return names.map((name) => keyOf({ namespace, name }));
+}

@@ -1,0 +1,32 @@
+import { z } from "zod";
+import { paused } from "../runtime/fields.ts";
+import { defineKind, type ObjectOf } from "../runtime/kind.ts";
+import { withRegistryChecks } from "../workloads/check.ts";
+import { clusterFit, networking, registry, workloadStatuses } from "../workloads/schema.ts";
+
+export const stackSpec = withRegistryChecks(
+  z.strictObject({
+    workloads: registry.describe("What to run, by id."),
+    ...clusterFit,
+    networking: networking.optional().describe("How public workloads are reached."),
+    suspend: z
+      .boolean()
+      .default(false)
+      .describe("If true, every workload is stopped, dependents first. All data is kept."),
+    paused,
+  }),
+);
+
+export const Stacks = defineKind({
+  kind: "Stack",
+  plural: "stacks",
+  description: "A graph of workloads with their values, files and volumes, started in order.",
+  spec: stackSpec,
+  status: z.object({
+    readyWorkloads: z.string().describe("How many workloads are ready, out of all."),
+    workloads: workloadStatuses,
+  }),
+  columns: [{ name: "Workloads", type: "string", jsonPath: ".status.readyWorkloads" }],
+});
+
+export type Stack = ObjectOf<typeof Stacks>;

@@ -1,0 +1,134 @@
+// Brings a registry up, stops it, or removes it: one pass each.
+import {
+  type PersistentVolumeClaim,
+  PersistentVolumeClaims,
+  type Secret,
+} from "../kube/builtin.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { hasStatus } from "../kube/transport.ts";
+import { type Health, reconciling, resting } from "../runtime/conditions.ts";
+import { Stall } from "../runtime/errors.ts";
+import type { Placement } from "./observed.ts";
+import {
+  type DownPlan,
+  LOST_POD_MS,
+  planDown,
+  planUp,
+  type Step,
+  statusesWhileDown,
+} from "./plan.ts";
+import { failed } from "./progress.ts";
+import { render } from "./render.ts";
+import type { Blueprint, Registry, WorkloadStatus } from "./schema.ts";
+import type { Site } from "./site.ts";
+import { summarize } from "./summary.ts";
+import { disposableWith } from "./volumes.ts";
+
+const WRITERS = 8;
+/** What refused a write, such as a stranger's object or a quota, is not watched. */
+const REFUSAL_RETRY_MS = 10_000;
+
+export interface Target extends Placement {
+  readonly site: Site;
+  readonly kube: KubeClient;
+}
+
+export interface Report {
+  readonly health: Health;
+  readonly workloads: WorkloadStatus[];
+  readonly requeueAfterMs?: number | undefined;
+}
+
+export async function bringUp(
+  target: Target,
+  blueprint: Blueprint,
+  secrets: ReadonlyMap<string, Secret>,
+): Promise<Report> {
+  const { site, kube } = target;
+  const seen = await site.observe(kube, target, secrets);
+  const { steps, prune } = planUp(render(blueprint, target, seen), seen);
+  const workloads = await inParallel(steps, (step) => take(target, step));
+  await inParallel(prune, (object) => site.delete(kube, object));
+  const wasRefused = workloads.some((status, i) => status !== steps[i]?.status);
+  return {
+    health: summarize(workloads),
+    workloads,
+    requeueAfterMs: wasRefused ? REFUSAL_RETRY_MS : undefined,
+  };
+}
+
+/** A refusal fails this workload alone. */
+async function take({ site, kube, owner }: Target, step: Step): Promise<WorkloadStatus> {
+  let { status } = step;
+  if (step.stop) await site.stop(kube, step.stop);
+  for (const item of step.apply) {
+    try {
+      await site.apply(kube, item, owner);
+    } catch (error) {
+      if (error instanceof Stall) return { ...status, ...failed(error.reason, error.message) };
+      if (!hasStatus(error, 400, 403, 413, 422)) throw error;
+      const message = `The API server refused its ${item.resource.kind}: ${error.message}`;
+      status = { ...status, ...failed("Refused", message) };
+      // A volume that cannot grow still serves, so the rest of the workload is kept in shape.
+      if (!/resiz|expan/.test(error.message)) return status;
+    }
+  }
+  return status;
+}
+
+export async function bringDown(target: Target, workloads: Registry): Promise<Report> {
+  const plan = await stopNext(target);
+  const statuses = statusesWhileDown(workloads, plan, target.site.glance(target));
+  if (plan.running.size > 0) return { ...stopping(plan), workloads: statuses };
+  const health = resting("Suspended", "Every workload is stopped, and all data is kept.");
+  return { health, workloads: statuses };
+}
+
+/** Stops dependents first, then deletes everything but the volumes that are to be kept. */
+export async function tearDown(
+  target: Target,
+  lastWorkloads: unknown,
+): Promise<Omit<Report, "workloads"> | "done"> {
+  const { site, kube, owner } = target;
+  const plan = await stopNext(target);
+  if (plan.running.size > 0) return stopping(plan);
+  const isDisposable = disposableWith(owner, lastWorkloads);
+  const doomed = site
+    .glance(target)
+    .objects.filter(
+      (it) => it.kind !== PersistentVolumeClaims.kind || isDisposable(it as PersistentVolumeClaim),
+    );
+  await inParallel(doomed, (object) => site.delete(kube, object));
+  return "done";
+}
+
+async function stopNext(target: Target): Promise<DownPlan> {
+  const plan = planDown(target.site.glance(target), Date.now());
+  await inParallel(plan.stop, (deployment) => target.site.stop(target.kube, deployment));
+  return plan;
+}
+
+function stopping({ running }: DownPlan): Omit<Report, "workloads"> {
+  const names = [...running].sort().slice(0, 8).join(", ");
+  const health = reconciling("Stopping", `Stopping ${names}, dependents first.`);
+  return { health, requeueAfterMs: LOST_POD_MS };
+}
+
+/** Throws the first failure only once all are done, so that no write outlives its pass. */
+async function inParallel<T, R>(items: readonly T[], run: (item: T) => Promise<R>): Promise<R[]> {
+  const results: R[] = [];
+  const failures: unknown[] = [];
+  const queue = items.entries();
+  const work = async (): Promise<void> => {
+    for (const [i, item] of queue) {
+      try {
+        results[i] = await run(item);
+      } catch (error) {
+        failures.push(error);
+      }
+    }
+  };
+  await Promise.all(Array.from({ length: Math.min(WRITERS, items.length) }, work));
+  if (failures.length > 0) throw failures[0];
+  return results;
+}

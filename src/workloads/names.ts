@@ -1,0 +1,35 @@
+// What a workload's objects are called and marked with.
+import { dnsName, fitName } from "../runtime/names.ts";
+
+/** On every object of a workload. Holds its name. */
+export const WORKLOAD_LABEL = "davit.dev/workload";
+/** On a Deployment and its Pods: a digest of the Pod template. */
+export const REVISION_ANNOTATION = "davit.dev/revision";
+/** On a Deployment, so that it can be stopped in order when its spec is gone. */
+export const DEPENDS_ON_ANNOTATION = "davit.dev/depends-on";
+export const RETENTION_ANNOTATION = "davit.dev/retention";
+
+/** An id as a DNS label: `Orders_DB` gives `orders-db`. */
+export function nameOf(id: string): string {
+  const label = id
+    .toLowerCase()
+    .replace(/[^a-z0-9-]+/g, "-")
+    .replace(/^-+|-+$/g, "");
+  return fitName(label || "resource");
+}
+
+// "davit" is in these two because users often have an app-config or app-secrets of their own.
+export const filesName = (id: string): string => fitName(`${nameOf(id)}-davit-files`);
+export const valuesName = (id: string): string => fitName(`${nameOf(id)}-davit-values`);
+export const publicName = (id: string): string => fitName(`${nameOf(id)}-public`);
+export const claimName = (id: string, volume: string): string =>
+  fitName(`${nameOf(id)}-${nameOf(volume)}`);
+
+export function secretNameOf(reference: string): string {
+  return dnsName.safeParse(reference).success ? reference : nameOf(reference);
+}
+
+/** A map's entries in an order that does not depend on how it was written. */
+export function sortedEntries<T>(map: Readonly<Record<string, T>> | undefined): [string, T][] {
+  return Object.entries(map ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
+}

@@ -1,0 +1,38 @@
+// A login with a part's own rights and no others, to prove that its rules are enough.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import type { Part } from "../../src/runtime/part.ts";
+import { apply, kubectl, STATE } from "./cluster.ts";
+
+/** Returns the path of a kubeconfig for the main cluster. */
+export async function kubeconfigFor(part: Part, settings: unknown = {}): Promise<string> {
+  const name = `davit-${part.name}-${crypto.randomUUID().slice(0, 6)}`;
+  const apiGroup = "rbac.authorization.k8s.io";
+  const own = part.kinds.flatMap(({ plural }) => [plural, `${plural}/status`]);
+  const rules = [
+    ...part.rules(part.settings?.parse(settings)),
+    { apiGroups: ["davit.dev"], resources: own, verbs: ["get", "list", "watch", "patch"] },
+    { apiGroups: [""], resources: ["events"], verbs: ["create"] },
+  ];
+  await apply(
+    "default",
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: { name } },
+    { apiVersion: `${apiGroup}/v1`, kind: "ClusterRole", metadata: { name }, rules },
+    {
+      apiVersion: `${apiGroup}/v1`,
+      kind: "ClusterRoleBinding",
+      metadata: { name },
+      roleRef: { apiGroup, kind: "ClusterRole", name },
+      subjects: [{ kind: "ServiceAccount", namespace: "default", name }],
+    },
+  );
+  const config = JSON.parse(
+    await kubectl(["config", "view", "--flatten", "--minify", "-o", "json"]),
+  );
+  config.users[0].user = {
+    token: (await kubectl(["create", "token", "-n", "default", name])).trim(),
+  };
+  const file = join(STATE, `${name}.kubeconfig`);
+  writeFileSync(file, JSON.stringify(config));
+  return file;
+}
