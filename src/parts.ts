@@ -1,5 +1,6 @@
 import type { Part } from "./runtime/part.ts";
 import { sandboxPart } from "./sandbox/part.ts";
 import { stackPart } from "./stack/part.ts";
+import { valkeyPart } from "./valkey/part.ts";
 
-export const parts: readonly Part[] = [sandboxPart, stackPart];
+export const parts: readonly Part[] = [sandboxPart, valkeyPart, stackPart];

@@ -40,4 +40,8 @@ export const commands: Record<string, CommandEntry> = {
     load: () => import("./sandbox.ts"),
   },
   stack: { summary: "Plan, start, stop and destroy stacks", load: () => import("./stack.ts") },
+  valkey: {
+    summary: "Show, hand over and restart Valkey instances; find key slots",
+    load: () => import("./valkey.ts"),
+  },
 };

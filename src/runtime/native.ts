@@ -31,6 +31,8 @@ interface Addon {
   readonly GrpcSession: new (options: GrpcSessionOptions) => GrpcSession;
   /** Typed in src/sandbox/agent/linux.ts, its only user. */
   readonly linux: unknown;
+  /** Key `i` ends at `ends[i]`, and the next starts one byte later. */
+  keySlots(bytes: Uint8Array, ends: Uint32Array, slots: Uint16Array): void;
 }
 
 // The bundler embeds an add-on only if it is named in a literal `require`.

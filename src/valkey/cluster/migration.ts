@@ -1,0 +1,101 @@
+// Moves slots from one primary to another.
+import type { Address } from "../../runtime/address.ts";
+import { type Command, type Connection, Refusal } from "../protocol/connection.ts";
+import { parseRecords } from "../protocol/replies.ts";
+import { listSlots, type SlotRange } from "../slots/slot-set.ts";
+
+const SLOTS_PER_BATCH = 256;
+const KEYS_PER_MIGRATE = 100;
+const MIGRATE_MS = 60_000;
+const WATCH_MS = 3000;
+
+export interface Migration {
+  readonly source: Connection;
+  readonly target: Connection;
+  readonly sourceId: string;
+  readonly targetId: string;
+  /** How the source reaches the target. */
+  readonly login: Address & { readonly username: string; readonly password: string };
+  /** Those of the source that hold keys. */
+  readonly databases: readonly number[];
+  /** Throws if the work has to stop. It is called before each change. */
+  guard(): void;
+}
+
+/** The servers do the work, and undo it if it fails. Returns false if it has failed. */
+export async function migrateAtomically(
+  migration: Migration,
+  ranges: readonly SlotRange[],
+): Promise<boolean> {
+  const { source, targetId, guard } = migration;
+  guard();
+  await source.call(["CLUSTER", "MIGRATESLOTS", "SLOTSRANGE", ...ranges.flat(), "NODE", targetId]);
+  for (const until = performance.now() + WATCH_MS; performance.now() < until; await Bun.sleep(20)) {
+    const [job] = parseRecords(await source.call(["CLUSTER", "GETSLOTMIGRATIONS"]));
+    if (job?.state === "success") break;
+    if (job?.state === "failed" || job?.state === "cancelled") return false;
+  }
+  return true;
+}
+
+/** For servers before 9. It can be cut off anywhere and run again. */
+export async function migrateByKey(
+  migration: Migration,
+  ranges: readonly SlotRange[],
+): Promise<void> {
+  const { source, target, sourceId, targetId, guard } = migration;
+  const all = listSlots(ranges);
+  for (let start = 0; start < all.length; start += SLOTS_PER_BATCH) {
+    const slots = all.slice(start, start + SLOTS_PER_BATCH);
+    const mark = (node: Connection, state: string, id: string): Promise<unknown[]> => {
+      guard();
+      const commands = slots.map((slot): Command => ["CLUSTER", "SETSLOT", slot, state, id]);
+      return node.send(commands, { timeoutMs: MIGRATE_MS });
+    };
+    throwRefusal(await mark(target, "IMPORTING", sourceId));
+    throwRefusal(await mark(source, "MIGRATING", targetId));
+    for (const database of new Set([0, ...migration.databases]))
+      await drain(migration, slots, database);
+    // Only now: on hearing of the new owner, the source deletes whatever it still holds.
+    throwRefusal(await mark(target, "NODE", targetId));
+    // The source may have heard already, and on losing its last slot have become a replica.
+    await mark(source, "NODE", targetId);
+  }
+}
+
+async function drain(
+  { source, login, guard }: Migration,
+  all: readonly number[],
+  database: number,
+) {
+  const { host, port, username, password } = login;
+  const send = async (commands: Command[]): Promise<unknown[]> => {
+    const options = { binary: true, timeoutMs: MIGRATE_MS };
+    if (database === 0) return source.all(commands, options);
+    return (await source.all([["SELECT", database], ...commands, ["SELECT", 0]], options)).slice(
+      1,
+      -1,
+    );
+  };
+  for (let slots = all; slots.length > 0; ) {
+    const lists = slots.map(
+      (slot): Command => ["CLUSTER", "GETKEYSINSLOT", slot, KEYS_PER_MIGRATE],
+    );
+    const keys = (await send(lists)) as Buffer[][];
+    slots = slots.filter((_, i) => keys[i]?.length !== 0);
+    guard();
+    // REPLACE, because a key that an earlier attempt left on both sides is newest on the source.
+    const options = [database, MIGRATE_MS, "REPLACE", "AUTH2", username, password];
+    await send(
+      keys
+        .filter((names) => names.length > 0)
+        .map((names): Command => ["MIGRATE", host, port, "", ...options, "KEYS", ...names]),
+    );
+  }
+  const [role] = (await source.call(["ROLE"])) as unknown[];
+  if (role !== "master") throw new Refusal("the source is no longer a primary");
+}
+
+function throwRefusal(replies: readonly unknown[]): void {
+  for (const reply of replies) if (reply instanceof Refusal) throw reply;
+}

@@ -1,0 +1,137 @@
+// One pass over a ValkeyCluster: observe, plan on another thread, take one step.
+import type { Pass } from "../../runtime/controller.ts";
+import type { Outcome } from "../../runtime/reconciler.ts";
+import { analyse } from "../analysis.ts";
+import { type NodeStatus, REQUESTS } from "../fields.ts";
+import { Instance } from "../instance/instance.ts";
+import type { Member } from "../instance/member.ts";
+import { labelRoles, nodeStatus, releaseLostPods } from "../instance/pods.ts";
+import { wantedSize } from "../instance/rollout.ts";
+import { applyClientService } from "../instance/services.ts";
+import { beginUpkeep } from "../instance/upkeep.ts";
+import { presentSizes, type Sizes } from "../instance/workloads.ts";
+import type { SlotRange } from "../slots/slot-set.ts";
+import type { World } from "../world.ts";
+import type { ValkeyCluster } from "./kind.ts";
+import type { ClusterPlan } from "./plan.ts";
+import type { ClusterInput } from "./step.ts";
+import { ClusterSteps } from "./steps.ts";
+
+const REST_MS = 5000;
+const AFTER_STEP_MS = 100;
+
+export async function reconcileCluster(
+  world: World,
+  object: ValkeyCluster,
+  pass: Pass,
+): Promise<Outcome<ValkeyCluster>> {
+  const instance = new Instance(world, object, pass);
+  const { spec } = instance;
+  const upkeep = await beginUpkeep(instance);
+  const sizes = sizesOf(instance);
+  const input = inputOf(instance);
+  const observations = await upkeep.observe(sizes);
+  const { members, plan } = await analyse("analyseCluster", { observations, input });
+
+  // These decide what a later pass may do, so they are stored before this one acts.
+  const status = statusOf(object, members, plan);
+  await instance.record(status);
+  for (const [shard, own] of Map.groupBy(members, (member) => member.shard)) {
+    const size = sizes.get(shard);
+    if (size) sizes.set(shard, Math.max(size, wantedSize(own, input.replicas, input.durable)));
+  }
+  await upkeep.converge(members, sizes);
+  await instance.attempt(() => applyClientService(instance, instance.name));
+
+  const primaryOf = (shard: number) => plan.shards.find(({ index }) => index === shard)?.primary;
+  const step = spec.suspend ? undefined : plan.step;
+  if (!spec.suspend) {
+    const steps = new ClusterSteps(upkeep, members);
+    await labelRoles(instance, members, primaryOf);
+    await steps.meet(plan.meetings);
+    await answerRequests(instance, plan);
+    if (step) await upkeep.take(plan.health, () => steps.take(step));
+    await releaseLostPods(
+      instance,
+      members.filter(({ shard }) => plan.covered || primaryOf(shard)),
+    );
+  }
+  const { health, version, requeueAfterMs } = upkeep.outcome(members, plan.health, REST_MS);
+  return {
+    health,
+    status: { version },
+    requeueAfterMs: step && !upkeep.isHeld ? AFTER_STEP_MS : requeueAfterMs,
+  };
+}
+
+function sizesOf(instance: Instance<ValkeyCluster>): Sizes {
+  const { spec, status } = instance.object;
+  const sizes = presentSizes(instance);
+  // A shard that is leaving stays for as long as it has slots.
+  const withSlots = (status?.shards ?? []).filter(({ slots }) => slots).map(({ index }) => index);
+  for (const shard of [...Array(spec.shards).keys(), ...withSlots])
+    sizes.set(shard, Math.max(sizes.get(shard) ?? 0, spec.replicasPerShard + 1));
+  return sizes;
+}
+
+function inputOf(instance: Instance<ValkeyCluster>): ClusterInput {
+  const { spec, status } = instance.object;
+  const rangesOf = (shard: number): SlotRange[] =>
+    (spec.slots ?? []).filter((it) => it.shard === shard).map(({ first, last }) => [first, last]);
+  return {
+    shards: spec.shards,
+    replicas: spec.replicasPerShard,
+    slots: spec.slots && Array.from({ length: spec.shards }, (_, shard) => rangesOf(shard)),
+    durable: spec.storage !== undefined,
+    formed: status?.formed ?? false,
+    lastIds: Object.fromEntries((status?.nodes ?? []).map(({ pod, id }) => [pod, id])),
+    movingTo: status?.resharding?.to,
+    acceptDataLoss: instance.request(REQUESTS.acceptDataLoss) === "true",
+    handoverTo: instance.request(REQUESTS.handover),
+  };
+}
+
+function statusOf({ status = {} }: ValkeyCluster, members: readonly Member[], plan: ClusterPlan) {
+  const nodes = members.map((member): NodeStatus => {
+    const { pod, shard, server } = member;
+    const id = server?.cluster?.myself.id ?? status.nodes?.find((it) => it.pod === pod)?.id;
+    const isIdle = server?.role === "primary" && server.cluster?.myself.slots.length === 0;
+    return { ...nodeStatus(member), shard, id, ...(isIdle && { role: "none" }) };
+  });
+  // While some slots cannot be seen, a shard with no primary is shown with those that it last had.
+  const shards = plan.shards.map((shard) => {
+    const last = status.shards?.find(({ index }) => index === shard.index)?.slots ?? "";
+    return plan.covered || shard.primary ? shard : { ...shard, slots: last };
+  });
+  const { step, covered, slotsToMove: remaining } = plan;
+  const to =
+    step?.kind === "move"
+      ? members.find(({ pod }) => pod === step.to)?.shard
+      : status.resharding?.to;
+  const total = Math.max(remaining, status.resharding?.total ?? 0);
+  const isOver = to === undefined || plan.health.state === "ready";
+  const progress = isOver ? undefined : { total, remaining, to };
+  return {
+    nodes,
+    shards,
+    formed: status.formed || covered,
+    resharding: covered ? progress : status.resharding,
+  };
+}
+
+async function answerRequests(instance: Instance<ValkeyCluster>, plan: ClusterPlan): Promise<void> {
+  // Consent is for one loss, and must not lie in wait for the next.
+  if (plan.covered) await instance.clearRequest(REQUESTS.acceptDataLoss);
+  const to = instance.request(REQUESTS.handover);
+  const isDone = plan.shards.some(({ primary }) => primary === to);
+  const isBusy =
+    plan.step?.kind === "handover" || ["Settling", "Resharding"].includes(plan.health.reason);
+  if (to === undefined || (isBusy && !isDone)) return;
+  if (!isDone)
+    instance.world.leader.events.warning(
+      instance.object,
+      "HandoverRefused",
+      `${to} is not a replica in sync.`,
+    );
+  await instance.clearRequest(REQUESTS.handover);
+}

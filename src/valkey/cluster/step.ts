@@ -1,0 +1,50 @@
+// What a plan takes and gives. Nodes are named by their Pods.
+import type { Health } from "../../runtime/conditions.ts";
+import type { RolloutStep } from "../instance/rollout.ts";
+import type { SlotRange } from "../slots/slot-set.ts";
+
+export interface ClusterInput {
+  readonly shards: number;
+  readonly replicas: number;
+  /** Hand-picked ranges, by shard. */
+  readonly slots?: readonly (readonly SlotRange[])[] | undefined;
+  readonly durable: boolean;
+  /** Every slot has had an owner, so one without is a loss and no longer a beginning. */
+  readonly formed: boolean;
+  /** The id under which each Pod last answered. */
+  readonly lastIds: Readonly<Record<string, string | undefined>>;
+  /** The shard that last received slots. */
+  readonly movingTo?: number | undefined;
+  readonly acceptDataLoss: boolean;
+  readonly handoverTo?: string | undefined;
+}
+
+export interface MoveStep {
+  readonly kind: "move";
+  readonly from: string;
+  readonly to: string;
+  readonly ranges: readonly SlotRange[];
+  readonly atomic: boolean;
+}
+
+export type ClusterStep =
+  | RolloutStep
+  | MoveStep
+  | { readonly kind: "assign"; readonly pod: string; readonly ranges: readonly SlotRange[] }
+  | { readonly kind: "replicate"; readonly pod: string; readonly primary: string }
+  | { readonly kind: "promote"; readonly pod: string; readonly mode: "FORCE" | "TAKEOVER" }
+  | { readonly kind: "reset"; readonly pod: string }
+  | { readonly kind: "forget"; readonly id: string; readonly pods: readonly string[] }
+  /** Clears marks that no longer stand between two nodes. */
+  | { readonly kind: "close"; readonly pod: string; readonly slots: readonly number[] };
+
+/** With no step, `health` says what is being waited for. */
+export interface Decision {
+  readonly health: Health;
+  readonly step?: ClusterStep;
+}
+
+export interface Meeting {
+  readonly from: string;
+  readonly to: string;
+}

@@ -1,0 +1,104 @@
+// Carries out a cluster's plan.
+import { OPERATOR } from "../instance/credentials.ts";
+import { BUS_PORT } from "../instance/layout.ts";
+import type { Member } from "../instance/member.ts";
+import type { Upkeep } from "../instance/upkeep.ts";
+import type { Command } from "../protocol/connection.ts";
+import { migrateAtomically, migrateByKey } from "./migration.ts";
+import type { ClusterStep, Meeting, MoveStep } from "./step.ts";
+
+const ROLE_CHANGE_MS = 6000;
+const AFTER_FAILED_MOVE_MS = 3000;
+
+export class ClusterSteps {
+  readonly #members: Map<string, Member>;
+
+  constructor(
+    readonly upkeep: Upkeep,
+    members: readonly Member[],
+  ) {
+    this.#members = new Map(members.map((member) => [member.pod, member]));
+  }
+
+  /** A MEET that is lost is planned again. */
+  async meet(meetings: readonly Meeting[]): Promise<void> {
+    const byPod = Map.groupBy(meetings, ({ from }) => from);
+    await Promise.allSettled(
+      [...byPod].map(async ([pod, its]) => {
+        const commands = its.map(({ to }): Command => {
+          const { host, port } = this.#node(to).address;
+          return ["CLUSTER", "MEET", host, port, BUS_PORT];
+        });
+        await this.upkeep.servers.change(pod, ...commands);
+      }),
+    );
+  }
+
+  async take(step: ClusterStep): Promise<unknown> {
+    const { servers } = this.upkeep;
+    switch (step.kind) {
+      case "assign":
+        return servers.change(step.pod, ["CLUSTER", "ADDSLOTSRANGE", ...step.ranges.flat()]);
+      case "replicate":
+        return servers.change(step.pod, ["CLUSTER", "REPLICATE", this.#node(step.primary).id]);
+      case "promote":
+        return this.#promote(step.pod, ["CLUSTER", "FAILOVER", step.mode]);
+      case "handover":
+        return this.#promote(step.to, ["CLUSTER", "FAILOVER"]);
+      case "reset":
+        return servers.change(step.pod, ["CLUSTER", "RESET", "SOFT"]);
+      case "forget":
+        return Promise.all(
+          step.pods.map((pod) => servers.tryChange(pod, ["CLUSTER", "FORGET", step.id])),
+        );
+      case "close":
+        return servers.change(
+          step.pod,
+          ...step.slots.map((slot): Command => ["CLUSTER", "SETSLOT", slot, "STABLE"]),
+        );
+      case "move":
+        return this.#move(step);
+      case "restart":
+        return this.upkeep.restart(this.#members.get(step.pod));
+      case "shrink":
+        return this.upkeep.shrink(step.shard, step.size);
+    }
+  }
+
+  /** OK means only that it has begun, and asking again would start it over. */
+  async #promote(pod: string, command: Command): Promise<void> {
+    const { servers } = this.upkeep;
+    await servers.change(pod, command);
+    for (
+      const until = performance.now() + ROLE_CHANGE_MS;
+      performance.now() < until;
+      await Bun.sleep(25)
+    ) {
+      const [role] = (await servers.connection(pod).call(["ROLE"])) as string[];
+      if (role === "master") return;
+    }
+  }
+
+  async #move({ from, to, ranges, atomic }: MoveStep): Promise<void> {
+    const { servers, credentials, instance } = this.upkeep;
+    const [source, target] = [this.#node(from), this.#node(to)];
+    const migration = {
+      source: servers.connection(from),
+      target: servers.connection(to),
+      sourceId: source.id,
+      targetId: target.id,
+      login: { ...target.address, username: OPERATOR, password: credentials.operator },
+      databases: source.databases,
+      guard: instance.guard,
+    };
+    if (!atomic) await migrateByKey(migration, ranges);
+    // Each attempt forks the source.
+    else if (!(await migrateAtomically(migration, ranges))) await Bun.sleep(AFTER_FAILED_MOVE_MS);
+  }
+
+  #node(pod: string) {
+    const { server, internal } = this.#members.get(pod) ?? {};
+    if (!server?.cluster || !internal) throw new Error(`${pod} did not answer`);
+    return { id: server.cluster.myself.id, address: internal, databases: server.databases };
+  }
+}

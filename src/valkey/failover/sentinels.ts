@@ -1,0 +1,126 @@
+// Finds a failover set's Sentinels: its own, shared ones or external ones.
+
+import { type Address, parseAddress } from "../../runtime/address.ts";
+import { pruneOwned } from "../../runtime/apply.ts";
+import { Stall } from "../../runtime/errors.ts";
+import { REQUESTS } from "../fields.ts";
+import { OPERATOR } from "../instance/credentials.ts";
+import { Instance } from "../instance/instance.ts";
+import { headlessName, hostOf, SENTINEL_PORT, shardOf } from "../instance/layout.ts";
+import { podIp } from "../instance/servers.ts";
+import type { Target } from "../protocol/connection.ts";
+import { OWN_SENTINEL_SUFFIX, ValkeySentinels } from "../sentinel/kind.ts";
+import { clientTls, sourceSecretOf, type TlsMaterial } from "../tls/material.ts";
+import type { ExternalSentinels, ValkeyFailover } from "./kind.ts";
+
+export interface SentinelGroup {
+  /** The name under which they monitor the instance. */
+  readonly monitorName: string;
+  /** How davit reaches those that have an address now. */
+  readonly targets: readonly Target[];
+  /** How Pods and clients reach each of them. */
+  readonly addresses: readonly Address[];
+  readonly clientLogin: {
+    readonly username?: string | undefined;
+    readonly password?: string | undefined;
+  };
+}
+
+export function sentinelNameOf({ spec, metadata }: ValkeyFailover): string | undefined {
+  return spec.sentinel ? `${metadata.name}${OWN_SENTINEL_SUFFIX}` : spec.sentinelRef?.name;
+}
+
+export async function applyOwnSentinels(
+  instance: Instance<ValkeyFailover>,
+  image: string,
+): Promise<void> {
+  const { world, object, spec, pass } = instance;
+  const name = `${instance.name}${OWN_SENTINEL_SUFFIX}`;
+  if (!spec.sentinel) {
+    const unwanted = [world.sentinels.get(instance.ref(name)) ?? []].flat();
+    return pruneOwned(pass.kube, ValkeySentinels, unwanted, { owner: object, keep: new Set() });
+  }
+  const restartedAt = instance.request(REQUESTS.restartedAt);
+  await instance.apply(world.sentinels, {
+    metadata: instance.meta(
+      name,
+      restartedAt ? { annotations: { [REQUESTS.restartedAt]: restartedAt } } : {},
+    ),
+    spec: {
+      image,
+      imagePullPolicy: spec.imagePullPolicy,
+      imagePullSecrets: spec.imagePullSecrets,
+      nodeSelector: spec.nodeSelector,
+      tolerations: spec.tolerations,
+      priorityClassName: spec.priorityClassName,
+      serviceAccountName: spec.serviceAccountName,
+      securityContext: spec.securityContext,
+      auth: { enabled: spec.auth?.enabled ?? true },
+      tls: spec.tls && { secretName: sourceSecretOf(object) },
+      access: spec.access,
+      suspend: spec.suspend,
+      paused: false,
+      ...spec.sentinel,
+    },
+  });
+}
+
+export async function managedSentinels(
+  instance: Instance<ValkeyFailover>,
+  name: string,
+): Promise<SentinelGroup> {
+  const { world, pass, spec } = instance;
+  const object = world.sentinels.get(instance.ref(name));
+  if (!object)
+    throw new Stall("SentinelNotFound", `There is no ValkeySentinel ${name} in this namespace.`);
+  if (!object.spec.tls !== !spec.tls)
+    throw new Stall(
+      "SentinelMismatch",
+      `Either both this and the ValkeySentinel ${name} have tls, or neither.`,
+    );
+  const sentinel = new Instance(world, object, pass);
+  const files = await sentinel.readSecret("files");
+  const {
+    "tls.crt": cert = "",
+    "tls.key": key = "",
+    "ca.crt": ca = "",
+    "operator-password": password,
+  } = files;
+  const tls = object.spec.tls && clientTls({ cert, key, ca, formerCa: "" });
+  const domain = hostOf(headlessName(object, 0), object, world.settings.clusterDomain);
+  const hosts = world.pods
+    .of(object)
+    .filter((pod) => password && shardOf(pod) !== undefined && !pod.metadata.deletionTimestamp)
+    .flatMap((pod) => podIp(pod, object.spec.access?.ipFamily) ?? []);
+  return {
+    monitorName: instance.name,
+    targets: hosts
+      .sort()
+      .map((host) => ({ host, port: SENTINEL_PORT, username: OPERATOR, password, tls })),
+    addresses: Array.from({ length: object.spec.replicas }, (_, i) => ({
+      host: `${name}-${i}.${domain}`,
+      port: SENTINEL_PORT,
+    })),
+    clientLogin: { password: (await sentinel.readSecret("connection")).password || undefined },
+  };
+}
+
+export async function externalSentinels(
+  instance: Instance<ValkeyFailover>,
+  { addresses, username, passwordSecret }: ExternalSentinels,
+  material: Omit<TlsMaterial, "fingerprint"> | undefined,
+): Promise<SentinelGroup> {
+  const { world, pass, object } = instance;
+  const password =
+    passwordSecret && (await world.secretValues.password(pass.kube, instance.ref(passwordSecret)));
+  // These are dialled by the names that the user gave, so the names are checked too.
+  const tls = material && { cert: material.cert, key: material.key, ca: material.ca };
+  const parsed = addresses.map(parseAddress);
+  return {
+    // They may serve other namespaces as well.
+    monitorName: `${object.metadata.namespace}.${instance.name}`,
+    targets: parsed.map((address) => ({ ...address, username, password, tls })),
+    addresses: parsed,
+    clientLogin: { username, password },
+  };
+}

@@ -1,0 +1,69 @@
+// The connections to each instance's servers, kept from one pass to the next.
+import { Connection, type Target } from "../protocol/connection.ts";
+
+/** How long a pass waits for a server that was silent last time too. */
+const SECOND_CHANCE_MS = 200;
+
+export class Link {
+  /** What has been sent over this connection and cannot be read back. */
+  readonly sent = new Set<string>();
+  #connection: Promise<Connection> | undefined;
+  #silence: Error | undefined;
+
+  /** Runs `read` on the open connection, or on a new one. */
+  async observe<T>(target: Target, read: (connection: Connection) => Promise<T>): Promise<T> {
+    const reading = this.#connect(target).then(read);
+    const silence = this.#silence;
+    reading.then(
+      () => (this.#silence = undefined),
+      (error: Error) => (this.#silence = error),
+    );
+    if (!silence) return reading;
+    // The attempt goes on, and a later pass finds its result.
+    return Promise.race([reading, Bun.sleep(SECOND_CHANCE_MS).then(() => Promise.reject(silence))]);
+  }
+
+  close(): void {
+    this.#connection?.then((connection) => connection.close()).catch(() => undefined);
+    this.#connection = undefined;
+  }
+
+  async #connect(target: Target): Promise<Connection> {
+    const known = await this.#connection?.catch((error: unknown) => {
+      this.#connection = undefined;
+      throw error;
+    });
+    if (known?.isOpen) return known;
+    this.sent.clear();
+    const opening = Connection.open(target);
+    this.#connection = opening;
+    return opening.catch((error: unknown) => {
+      if (this.#connection === opening) this.#connection = undefined;
+      throw error;
+    });
+  }
+}
+
+export class Links {
+  readonly #groups = new Map<string, Map<string, Link>>();
+
+  constructor(until: AbortSignal) {
+    until.addEventListener("abort", () => {
+      for (const group of [...this.#groups.keys()]) this.drop(group);
+    });
+  }
+
+  /** A link for each id. The group's other links are closed. */
+  keep(group: string, ids: readonly string[]): Map<string, Link> {
+    const before = this.#groups.get(group);
+    const links = new Map(ids.map((id) => [id, before?.get(id) ?? new Link()]));
+    for (const [id, link] of before ?? []) if (!links.has(id)) link.close();
+    this.#groups.set(group, links);
+    return links;
+  }
+
+  drop(group: string): void {
+    this.keep(group, []);
+    this.#groups.delete(group);
+  }
+}

@@ -1,0 +1,58 @@
+import { z } from "zod";
+import {
+  PersistentVolumeClaims,
+  PodDisruptionBudgets,
+  Pods,
+  Secrets,
+  Services,
+  StatefulSets,
+} from "../kube/builtin.ts";
+import { dnsName } from "../runtime/names.ts";
+import { allow, type Part, READ, whenUsed } from "../runtime/part.ts";
+import { ValkeyClusters } from "./cluster/kind.ts";
+import { ValkeyFailovers } from "./failover/kind.ts";
+import { ValkeySentinels } from "./sentinel/kind.ts";
+import { ValkeyUsers } from "./users/kind.ts";
+
+const settings = z.strictObject({
+  clusterDomain: dnsName
+    .default("cluster.local")
+    .describe("Ends the host names in connection Secrets and certificates."),
+});
+
+export type ValkeySettings = z.output<typeof settings>;
+
+const kinds = [ValkeyClusters, ValkeyFailovers, ValkeySentinels, ValkeyUsers];
+const APPLY = [...READ, "create", "patch"];
+
+export const valkeyPart: Part<ValkeySettings> = {
+  name: "valkey",
+  kinds,
+  settings,
+  rules: () => [
+    ...[Pods, Services, StatefulSets, PodDisruptionBudgets].map((resource) =>
+      allow([...APPLY, "delete"], resource),
+    ),
+    allow(APPLY, Secrets),
+    allow([...READ, "patch", "delete"], PersistentVolumeClaims),
+    allow(["create", "patch", "delete"], ValkeySentinels),
+    allow(["get", "create", "patch"], { group: "cert-manager.io", plural: "certificates" }),
+  ],
+  async checkDocument(document) {
+    const { kind, spec } = (document ?? {}) as { kind?: unknown; spec?: unknown };
+    if (kind !== ValkeyClusters.kind && kind !== ValkeyFailovers.kind) return undefined;
+    const { ownedKeys } = await import("./instance/config.ts");
+    return ownedKeys(spec ?? {}).map((key) => ({
+      path: ["spec", "config", key],
+      message: "is set by davit",
+    }));
+  },
+  start: (_context, values) => ({
+    lead(leader) {
+      whenUsed(leader, kinds, async () => {
+        const { startControllers } = await import("./controllers.ts");
+        startControllers(leader, values);
+      });
+    },
+  }),
+};

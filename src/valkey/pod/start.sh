@@ -1,0 +1,72 @@
+#!/bin/sh
+# Starts the server, in such a way that one which has lost its data cannot overwrite its replicas.
+# The arguments are the server's.
+# shellcheck source=src/valkey/pod/common.sh
+. /etc/davit/common.sh
+conf=$run/server.conf
+
+ip=${POD_IPS%%,*}
+case $IP_FAMILY:$ip in IPv6:*.* | IPv4:*:*) ip=${POD_IPS##*,} ;; esac
+
+tags="~pod:$POD_UID $(cat $files/user-tags)"
+
+# A setting that this server would refuse is left out and reported, so that it always starts.
+add_settings() {
+  while read -r tag line; do
+    # The last line is an error too, and is reached only if the first is none.
+    if contains "$(printf '%s\n' "$line" end-of-check | $family-server - 2>&1)" "'end-of-check'"; then
+      printf '%s\n' "$line"
+      tags="$tags ~config:$tag"
+    else
+      tags="$tags ~rejected:$tag"
+    fi
+  done <$files/settings
+}
+
+prepare_cluster() {
+  echo "cluster-announce-ip $ip"
+  [ -e /data/nodes.conf ] || return 0
+  [ -z "$DURABLE" ] || [ ! -d /data/appendonlydir ] || return 0
+  # Under its old id, an empty primary would be followed by its replicas. It starts as a stranger.
+  if contains "$(cat /data/nodes.conf)" myself,master; then rm /data/nodes.conf; fi
+}
+
+is_standalone() {
+  [ -e $files/standalone ] && [ "${POD_NAME##*-}" = 0 ] || return 1
+  # After a restart in place the files may be out of date, so look for a replica too.
+  [ -z "$restarted" ] || ! ask_at "${POD_NAME%-*}-1.$HEADLESS_SERVICE" 6379 ping >/dev/null 2>&1
+}
+
+prepare_failover() {
+  rm -f $run/is-primary
+  if [ -s /data/promoted-at ]; then tags="$tags ~promoted:$(cat /data/promoted-at)"; fi
+  is_standalone && return
+  # A replica of nobody feeds no one, and at priority 0 no Sentinel picks it.
+  echo "replicaof 127.0.0.1 1"
+  echo "replica-priority 0"
+}
+
+prepare_sentinel() {
+  echo "sentinel myid $(cat "$files/id-${POD_NAME##*-}")"
+  echo "sentinel announce-ip $ip"
+  case $tls:$($family-server --version) in
+    :* | *v=[0-8].* | *v=9.0.*) ;;
+    *) echo "tls-auto-reload-interval 2" ;;
+  esac
+}
+
+restarted=
+[ ! -e $conf ] || restarted=yes
+[ -n "$DURABLE" ] || rm -rf /data/dump.rdb /data/appendonlydir
+
+# A Sentinel keeps what it has learnt in its config file.
+if [ "$MODE" != sentinel ] || [ -z "$restarted" ]; then
+  {
+    cat $files/server.conf
+    [ -z "$MAXMEMORY" ] || echo "maxmemory $MAXMEMORY"
+    add_settings
+    "prepare_$MODE"
+    echo "user davit-state off $tags"
+  } >$conf
+fi
+exec $family-server $conf "$@"

@@ -1,0 +1,170 @@
+// Where an instance's certificate comes from. The Pods mount a copy that davit has checked.
+import { isIP } from "node:net";
+import type { ConnectionOptions } from "node:tls";
+import { defineResource, type NamespacedObject } from "../../kube/resource.ts";
+import { hasStatus } from "../../kube/transport.ts";
+import { applyOwned } from "../../runtime/apply.ts";
+import { Stall } from "../../runtime/errors.ts";
+import { isMirror } from "../../runtime/ownership.ts";
+import type { PodFields } from "../fields.ts";
+import { decode, type Instance, type Values } from "../instance/instance.ts";
+import { headlessName, hostOf, shardOf } from "../instance/layout.ts";
+import { OWN_SENTINEL_SUFFIX } from "../sentinel/kind.ts";
+import type { KeyPair } from "./authority.ts";
+import { certificatesIn, covers, isDue, isSignedBy, tlsProblem } from "./checks.ts";
+
+const Certificates = defineResource<NamespacedObject & { spec: object }>(
+  "cert-manager.io/v1",
+  "Certificate",
+  "certificates",
+);
+
+export interface TlsMaterial extends KeyPair {
+  readonly ca: string;
+  /** The CA before this one, which is trusted until every server has moved on. */
+  readonly formerCa: string;
+  readonly fingerprint: string;
+}
+
+/** The fields of a cluster or failover set that add to its host names. */
+interface Shape {
+  readonly shards?: number;
+  readonly sentinel?: unknown;
+  readonly sentinelRef?: { readonly name: string };
+}
+
+export function sourceSecretOf({
+  spec,
+  metadata,
+}: NamespacedObject & { spec: PodFields }): string | undefined {
+  return spec.tls && (spec.tls.secretName ?? `${metadata.name}-tls`);
+}
+
+/** Pods are dialled by IP, which no certificate names. As between the servers, the chain is checked. */
+export function clientTls({
+  cert,
+  key,
+  ca,
+  formerCa,
+}: Omit<TlsMaterial, "fingerprint">): ConnectionOptions {
+  return { cert, key, ca: ca + formerCa, checkServerIdentity: () => undefined };
+}
+
+/** If the source is missing or bad, the servers keep what they have. */
+export async function resolveTls(
+  instance: Instance,
+  files: Values,
+): Promise<TlsMaterial | undefined> {
+  if (!instance.spec.tls) return undefined;
+  const { "tls.crt": cert, "tls.key": key, "issuer.crt": ca, "ca.crt": trusted = "" } = files;
+  const stored = cert && key && ca ? { cert, key, ca } : undefined;
+  const read = () => readSource(instance, stored);
+  const current = stored ? ((await instance.attempt(read)) ?? stored) : await read();
+  return {
+    ...current,
+    formerCa: trusted.replace(current.ca, ""),
+    fingerprint: certificatesIn(current.cert)[0]?.fingerprint256 ?? "",
+  };
+}
+
+async function readSource(instance: Instance, stored: (KeyPair & { ca: string }) | undefined) {
+  const { world, pass, spec, object } = instance;
+  if (spec.tls?.issuerRef) await requestCertificate(instance);
+  else if (!spec.tls?.secretName) await issueOwn(instance);
+  const ref = instance.ref(sourceSecretOf(object) ?? "");
+  const read = async (key: string) =>
+    `${(await world.secretValues.required(pass.kube, ref, key)).trim()}\n`;
+  const found = {
+    cert: await read("tls.crt"),
+    key: await read("tls.key"),
+    ca: await read("ca.crt"),
+  };
+  const problem = Bun.deepEquals(found, stored) ? undefined : tlsProblem(found);
+  if (problem) throw new Stall("InvalidCertificate", `In the Secret ${ref.name}, ${problem}.`);
+  return found;
+}
+
+function hostsOf({ object, name, mode, world, spec }: Instance): string[] {
+  const { shards = 1, sentinel } = spec as Shape;
+  const own = `${name}${OWN_SENTINEL_SUFFIX}`;
+  const services =
+    mode === "failover" ? [`${name}-rw`, `${name}-ro`, ...(sentinel ? [own] : [])] : [name];
+  const headless = Array.from({ length: shards }, (_, shard) => headlessName(object, shard));
+  const { namespace } = object.metadata;
+  const full = (service: string) => hostOf(service, object, world.settings.clusterDomain);
+  const outside = world.services
+    .of(object)
+    .filter((service) => shardOf(service) === undefined)
+    .flatMap(({ status }) => status?.loadBalancer?.ingress ?? [])
+    .flatMap(({ ip, hostname }) => ip ?? hostname ?? []);
+  return [
+    ...services.flatMap((it) => [full(it), `${it}.${namespace}.svc`, `${it}.${namespace}`, it]),
+    ...[...headless, ...(sentinel ? [`${own}-headless`] : [])].map((it) => `*.${full(it)}`),
+    ...new Set([...outside, ...(spec.access?.host ? [spec.access.host] : [])].sort()),
+  ];
+}
+
+async function requestCertificate(instance: Instance): Promise<void> {
+  const { name, object, spec, pass } = instance;
+  const hosts = hostsOf(instance);
+  const certificate = {
+    secretName: `${name}-tls`,
+    issuerRef: spec.tls?.issuerRef,
+    dnsNames: hosts.filter((host) => !isIP(host)),
+    ipAddresses: hosts.filter((host) => isIP(host)),
+    usages: ["digital signature", "key encipherment", "server auth", "client auth"],
+  };
+  try {
+    await applyOwned(
+      pass.kube,
+      Certificates,
+      { metadata: instance.meta(name), spec: certificate },
+      { owner: object },
+    );
+  } catch (error) {
+    if (!hasStatus(error, 404)) throw error;
+    throw new Stall(
+      "CertManagerMissing",
+      "tls.issuerRef needs cert-manager, which is not installed.",
+    );
+  }
+}
+
+async function issueOwn(instance: Instance): Promise<void> {
+  const authority = await authorityOf(instance);
+  const hosts = hostsOf(instance);
+  const { "tls.crt": cert = "", "tls.key": key = "" } = await instance.readSecret("tls");
+  const [[leaf], [root]] = [certificatesIn(cert), certificatesIn(authority.cert)];
+  const isGood = leaf && root && isSignedBy(leaf, root) && !isDue(leaf) && covers(leaf, hosts);
+  const pair = isGood
+    ? { cert, key }
+    : await (await import("./authority.ts")).issueServer(authority, hosts);
+  await instance.writeSecret("tls", {
+    "tls.crt": pair.cert,
+    "tls.key": pair.key,
+    "ca.crt": authority.cert,
+  });
+}
+
+/** Servers and their shared Sentinels must trust each other, so they share the Sentinels' CA. */
+async function authorityOf(instance: Instance): Promise<KeyPair> {
+  const { world, pass } = instance;
+  const shared = (instance.spec as Shape).sentinelRef?.name;
+  if (shared) {
+    const secret = await world.secretValues.get(pass.kube, instance.ref(`${shared}-ca`));
+    const { "tls.crt": cert, "tls.key": key } = decode(
+      secret && !isMirror(secret) ? secret.data : {},
+    );
+    if (cert && key) return { cert, key };
+    throw new Stall(
+      "SentinelMismatch",
+      `With tls: {}, the ValkeySentinel ${shared} must exist and have tls: {} too.`,
+    );
+  }
+  const { "tls.crt": cert = "", "tls.key": key } = await instance.readSecret("ca");
+  const [root] = certificatesIn(cert);
+  if (root && key && !isDue(root)) return { cert, key };
+  const renewed = await (await import("./authority.ts")).issueAuthority(instance.name, key);
+  await instance.writeSecret("ca", { "tls.crt": renewed.cert, "tls.key": renewed.key });
+  return renewed;
+}

@@ -1,0 +1,54 @@
+// A ValkeyUser's status and connection Secret. Its instance's controller does the rest.
+import { Secrets, secretData } from "../../kube/builtin.ts";
+import { applyOwned } from "../../runtime/apply.ts";
+import { reconciling } from "../../runtime/conditions.ts";
+import type { Pass } from "../../runtime/controller.ts";
+import { Stall } from "../../runtime/errors.ts";
+import { ownerReference } from "../../runtime/ownership.ts";
+import type { Outcome } from "../../runtime/reconciler.ts";
+import type { World } from "../world.ts";
+import type { ValkeyUser } from "./kind.ts";
+
+function lookUp(world: World, { spec, metadata: { namespace, uid } }: ValkeyUser) {
+  const { kind, name } = spec.instance;
+  const instance = (kind === "ValkeyCluster" ? world.clusters : world.failovers).get({
+    namespace,
+    name,
+  });
+  return {
+    title: `${kind} ${name}`,
+    exists: instance !== undefined && !instance.metadata.deletionTimestamp,
+    report: world.userReports.get(`${kind}/${namespace}/${name}`, uid),
+  };
+}
+
+export async function reconcileUser(
+  world: World,
+  user: ValkeyUser,
+  { kube }: Pass,
+): Promise<Outcome<ValkeyUser>> {
+  const { title, exists, report } = lookUp(world, user);
+  const { namespace, name, generation } = user.metadata;
+  if (!exists) throw new Stall("InstanceNotFound", `There is no ${title} in this namespace.`);
+  if (!report || report.generation !== generation)
+    return { health: reconciling("WaitingForInstance", `Waiting for the ${title}.`) };
+  if (report.connection) {
+    const metadata = {
+      ...user.spec.connectionSecret,
+      namespace,
+      name: `${name}-connection`,
+      ownerReferences: [ownerReference(user)],
+    };
+    const draft = { metadata, data: secretData(report.connection) };
+    await applyOwned(kube, Secrets, draft, { owner: user, cache: world.secrets });
+  }
+  return { health: report.health };
+}
+
+export function finalizeUser(world: World, user: ValkeyUser): Outcome<ValkeyUser> | "done" {
+  const { title, exists, report } = lookUp(world, user);
+  if (!exists || report?.isRemoved) return "done";
+  return {
+    health: reconciling("Removing", `Waiting for every server of the ${title} to drop the user.`),
+  };
+}
