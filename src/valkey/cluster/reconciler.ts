@@ -14,6 +14,7 @@ import type { SlotRange } from "../slots/slot-set.ts";
 import type { World } from "../world.ts";
 import type { ValkeyCluster } from "./kind.ts";
 import type { ClusterPlan } from "./plan.ts";
+import { withFeeding } from "./replication.ts";
 import type { ClusterInput } from "./step.ts";
 import { ClusterSteps } from "./steps.ts";
 
@@ -40,7 +41,9 @@ export async function reconcileCluster(
     const size = sizes.get(shard);
     if (size) sizes.set(shard, Math.max(size, wantedSize(own, input.replicas, input.durable)));
   }
-  await upkeep.converge(members, sizes);
+  await upkeep.converge(members, sizes, {
+    accountsFor: (accounts, member) => withFeeding(accounts, member, members),
+  });
   await instance.attempt(() => applyClientService(instance, instance.name));
 
   const primaryOf = (shard: number) => plan.shards.find(({ index }) => index === shard)?.primary;

@@ -4,7 +4,7 @@ import type { Instance, Values } from "./instance.ts";
 import type { Mode } from "./layout.ts";
 
 export const OPERATOR = "davit-operator";
-export const REPLICATION = "davit-replication";
+export const replicationUser = (shard: number): string => `davit-replication-${shard}`;
 export const SENTINEL = "davit-sentinel";
 export const EXPORTER = "davit-exporter";
 
@@ -79,8 +79,7 @@ const DATA_RULES = {
   cluster: {
     operator: `${OPERATOR_RULES} +cluster +migrate +restore-asking ~*`,
     // An atomic migration replays writes as this user. Older servers lack the subcommand.
-    replication:
-      "+psync +sync +replconf +ping +cluster +select +@write ~* -flushall -flushdb -swapdb",
+    replication: "+replconf +ping +cluster +select +@write ~* -flushall -flushdb -swapdb",
   },
   failover: {
     operator: `${OPERATOR_RULES} +replicaof +failover`,
@@ -107,7 +106,11 @@ export function defaultAccount(mode: Mode, { passwords, published }: Credentials
   };
 }
 
-export function systemAccounts({ mode, spec }: Instance, credentials: Credentials): Account[] {
+export function systemAccounts(
+  { mode, spec }: Instance,
+  credentials: Credentials,
+  shards: readonly number[],
+): Account[] {
   const account = (username: string, password: string, rules: string): Account => ({
     username,
     rules: words(rules),
@@ -119,7 +122,9 @@ export function systemAccounts({ mode, spec }: Instance, credentials: Credential
       ? [account(OPERATOR, operator, "&* +@all")]
       : [
           account(OPERATOR, operator, DATA_RULES[mode].operator),
-          account(REPLICATION, replication, DATA_RULES[mode].replication),
+          ...shards.map((shard) =>
+            account(replicationUser(shard), replication, DATA_RULES[mode].replication),
+          ),
         ];
   if (mode === "failover") accounts.push(account(SENTINEL, sentinel, SENTINEL_RULES));
   if (spec.exporter)

@@ -12,7 +12,7 @@ import {
   aclArguments,
   type Credentials,
   OPERATOR,
-  REPLICATION,
+  replicationUser,
 } from "./credentials.ts";
 import type { Values } from "./instance.ts";
 import { type InstanceObject, modeOf, portOf } from "./layout.ts";
@@ -70,14 +70,13 @@ function directives(
     ["tls-auth-clients", "optional"],
   ];
   const data: Directive[] = [
-    ["masteruser", REPLICATION],
     ["masterauth", credentials.replication],
     ...Object.entries(baseSettings(object.spec)),
   ];
   const byMode: Record<string, Directive[]> = {
     cluster: [...data, ["cluster-enabled", "yes"], ["cluster-allow-replica-migration", "no"]],
     // The replicas are davit's witnesses that a primary has gone silent.
-    failover: [...data, ["repl-ping-replica-period", 1]],
+    failover: [...data, ["masteruser", replicationUser(0)], ["repl-ping-replica-period", 1]],
     sentinel: [
       ["sentinel", "sentinel-user", OPERATOR],
       ["sentinel", "sentinel-pass", credentials.operator],

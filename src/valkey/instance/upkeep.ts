@@ -37,6 +37,8 @@ const BUSY_MS = 500;
 
 export interface Extras {
   readonly files?: Values;
+  /** For servers that differ from what the files give them all. */
+  accountsFor?(accounts: readonly Account[], member: LiveMember): readonly Account[];
   readonly connection?: Endpoint["more"];
 }
 
@@ -90,7 +92,8 @@ export class Upkeep {
       : undefined;
     const open = frozen ?? defaultAccount(instance.mode, credentials);
     const users = await resolveUsers(servers, members, stored);
-    const accounts = [open, ...systemAccounts(instance, credentials), ...users.accounts];
+    const shards = [...sizes.keys()].sort((a, b) => a - b);
+    const accounts = [open, ...systemAccounts(instance, credentials, shards), ...users.accounts];
     const isRenewed = members.every(({ server }) => server?.fingerprint === this.tls?.fingerprint);
     const tls = this.tls && isRenewed ? { ...this.tls, formerCa: "" } : this.tls;
     const files = {
@@ -100,7 +103,11 @@ export class Upkeep {
     await instance.writeSecret("files", files);
 
     await this.#applyWorkloads(members, sizes);
-    await Promise.all(members.filter(isLive).map((member) => this.#sync(member, accounts)));
+    await Promise.all(
+      members
+        .filter(isLive)
+        .map((member) => this.#sync(member, extras.accountsFor?.(accounts, member) ?? accounts)),
+    );
     await refreshMounts(instance, members, hashOf(files));
 
     const endpoint = this.#endpoint(extras);

@@ -24,11 +24,19 @@ add_settings() {
 }
 
 prepare_cluster() {
-  echo "cluster-announce-ip $ip"
-  [ -e /data/nodes.conf ] || return 0
-  [ -z "$DURABLE" ] || [ ! -d /data/appendonlydir ] || return 0
+  shard=${POD_NAME%-*}
+  user=davit-replication-${shard##*-}
   # Under its old id, an empty primary would be followed by its replicas. It starts as a stranger.
-  if contains "$(cat /data/nodes.conf)" myself,master; then rm /data/nodes.conf; fi
+  if [ -e /data/nodes.conf ] && [ ! -d /data/appendonlydir ]; then
+    if contains "$(cat /data/nodes.conf)" myself,master; then rm /data/nodes.conf; fi
+  fi
+  # They would still sync from it, by its address, so a stranger feeds no one until davit says so.
+  while read -r line; do
+    case $line in "\"user\" \"$user\" "*) [ ! -e /data/nodes.conf ] || line="$line +psync +sync" ;; esac
+    printf '%s\n' "$line"
+  done <$files/server.conf
+  echo "masteruser $user"
+  echo "cluster-announce-ip $ip"
 }
 
 is_standalone() {
@@ -38,6 +46,7 @@ is_standalone() {
 }
 
 prepare_failover() {
+  cat $files/server.conf
   rm -f $run/is-primary
   if [ -s /data/promoted-at ]; then tags="$tags ~promoted:$(cat /data/promoted-at)"; fi
   is_standalone && return
@@ -47,6 +56,7 @@ prepare_failover() {
 }
 
 prepare_sentinel() {
+  cat $files/server.conf
   echo "sentinel myid $(cat "$files/id-${POD_NAME##*-}")"
   echo "sentinel announce-ip $ip"
   case $tls:$($family-server --version) in
@@ -62,10 +72,9 @@ restarted=
 # A Sentinel keeps what it has learnt in its config file.
 if [ "$MODE" != sentinel ] || [ -z "$restarted" ]; then
   {
-    cat $files/server.conf
+    "prepare_$MODE"
     [ -z "$MAXMEMORY" ] || echo "maxmemory $MAXMEMORY"
     add_settings
-    "prepare_$MODE"
     echo "user davit-state off $tags"
   } >$conf
 fi

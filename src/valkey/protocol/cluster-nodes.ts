@@ -41,7 +41,7 @@ export function isMyself(peer: Peer): boolean {
 }
 
 export function isSuspected({ flags }: Peer): boolean {
-  return flags.includes("fail") || flags.includes("fail?");
+  return flags.some((flag) => flag === "fail" || flag === "fail?" || flag === "noaddr");
 }
 
 function parseLine(line: string): Peer {
