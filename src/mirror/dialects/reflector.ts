@@ -1,0 +1,52 @@
+import { keyOf } from "../../kube/resource.ts";
+import { REFLECTOR as R } from "../marks.ts";
+import { type Dialect, type Marks, type Matcher, readAnnotation } from "../model.ts";
+import { anyRegex, splitList } from "../patterns.ts";
+import { parseSelector } from "../selector.ts";
+
+export const reflector: Dialect = {
+  name: "reflector",
+  prefix: R,
+  onlyKinds: ["Secret", "ConfigMap"],
+  isSource: (marks) => isOn(marks, "reflection-allowed"),
+  offerOf(marks) {
+    const allowed = namespacesOf(marks, `${R}reflection-allowed-namespaces`);
+    const auto = isOn(marks, "reflection-auto-enabled")
+      ? namespacesOf(marks, `${R}reflection-auto-namespaces`)
+      : () => false;
+    return {
+      dialect: reflector,
+      allowsPull: allowed,
+      pushesTo: (place) => auto(place) && allowed(place),
+    };
+  },
+  claimOf(marks) {
+    const source = marks.annotations[`${R}reflects`]?.trim();
+    return source ? { pull: !isOn(marks, "auto-reflects"), source } : undefined;
+  },
+  marksFor: ({ metadata }, pull): Marks => ({
+    labels: {},
+    // A user's own `reflects` is not touched: their deployment tool would see a difference.
+    annotations: pull ? {} : { [`${R}reflects`]: keyOf(metadata), [`${R}auto-reflects`]: "True" },
+  }),
+  stampsFor: ({ metadata }, now) => ({
+    [`${R}reflected-version`]: metadata.resourceVersion,
+    [`${R}reflected-at`]: now,
+  }),
+};
+
+function isOn({ annotations }: Marks, name: string): boolean {
+  return annotations[R + name]?.trim().toLowerCase() === "true";
+}
+
+/** A list of patterns or a selector may admit a namespace. With neither, all are admitted. */
+function namespacesOf(marks: Marks, annotation: string): Matcher {
+  const byName = readAnnotation(marks, annotation, (text) =>
+    text.trim() === "" ? undefined : anyRegex(splitList(text)),
+  );
+  const byLabels = readAnnotation(marks, `${annotation}-selector`, (text) =>
+    text.trim() === "" ? undefined : parseSelector(text),
+  );
+  if (!byName && !byLabels) return () => true;
+  return (place) => Boolean(byName?.(place.name) || byLabels?.(place));
+}

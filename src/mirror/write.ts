@@ -1,0 +1,68 @@
+// The writes. Each is conditional on the very object that it was decided from.
+import type { KubeClient } from "../kube/client.ts";
+import type { Resource } from "../kube/resource.ts";
+import { hasStatus } from "../kube/transport.ts";
+import { timestamp } from "../runtime/conditions.ts";
+import { type Copy, draftFor, isUpToDate, type Order, remainsOf } from "./copy.ts";
+import { mirrorWrites } from "./metrics.ts";
+import type { AnyDraft, AnyObject, Claim } from "./model.ts";
+
+const IMMUTABLE = /immutable|cannot change|may not change|updates to .* are forbidden/i;
+/** Deleting one of these may delete a volume. */
+const NEVER_RECREATED = ["PersistentVolumeClaim", "VolumeSnapshot"];
+
+export class MirrorWriter {
+  constructor(
+    readonly kube: KubeClient,
+    readonly resource: Resource<AnyObject>,
+  ) {}
+
+  /** Returns the mirror as it then is. */
+  async converge(order: Order, copy: Copy, mirror: AnyObject | undefined): Promise<AnyObject> {
+    const { kube, resource } = this;
+    const draft = draftFor(order, copy, mirror);
+    if (mirror && isUpToDate(mirror, draft)) return mirror;
+    stamp(draft, order);
+    if (!mirror) return this.#counted("create", kube.create(resource, draft));
+    try {
+      return await this.#counted("update", kube.replace(resource, draft));
+    } catch (error) {
+      const mayRecreate =
+        !order.pull && !order.offer.neverRecreate && !NEVER_RECREATED.includes(resource.kind);
+      if (!mayRecreate || !hasStatus(error, 422) || !IMMUTABLE.test(error.message)) throw error;
+    }
+    // Keys of the mirror's own must survive; addresses that it was assigned must not.
+    const { uid: _uid, resourceVersion: _version, ...metadata } = draft.metadata;
+    const keepsKeys = order.offer.dialect.keysAnnotation !== undefined;
+    const fresh = keepsKeys ? draft : draftFor(order, copy, undefined);
+    return this.#recreate(mirror, { ...fresh, metadata });
+  }
+
+  async withdraw(mirror: AnyObject, { dialect, pull }: Claim): Promise<void> {
+    const { kube, resource } = this;
+    const remains = remainsOf(mirror, dialect, pull);
+    if (remains) await this.#counted("update", kube.replace(resource, remains));
+    else await this.#counted("delete", kube.delete(resource, mirror, { ifUnchanged: true }));
+  }
+
+  async #recreate(mirror: AnyObject, draft: AnyDraft): Promise<AnyObject> {
+    const { kube, resource } = this;
+    // The name is checked last, so "already exists" means that the new object would be accepted.
+    await kube.create(resource, draft, { dryRun: true }).catch((error: unknown) => {
+      if (!hasStatus(error, 409)) throw error;
+    });
+    await kube.delete(resource, mirror, { ifUnchanged: true });
+    return this.#counted("recreate", kube.create(resource, draft));
+  }
+
+  async #counted<T>(action: string, write: Promise<T>): Promise<T> {
+    const result = await write;
+    mirrorWrites.inc({ kind: this.resource.kind, action });
+    return result;
+  }
+}
+
+function stamp({ metadata }: AnyDraft, { source, offer }: Order): void {
+  const stamps = offer.dialect.stampsFor(source, timestamp(Date.now()));
+  metadata.annotations = { ...metadata.annotations, ...stamps };
+}
