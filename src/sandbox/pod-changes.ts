@@ -44,7 +44,7 @@ export interface ClaimStamp {
   readonly requestId: string | undefined;
 }
 
-/** A strategic merge patch that holds only if the Pod is still as it was read. */
+/** A merge patch, strategic if it has images, that holds only if the Pod is still as it was read. */
 export function patchOf(pod: Pod, { labels, annotations, images = {} }: PodChange): object {
   const containers = Object.entries(images).map(([name, image]) => ({ name, image }));
   const metadata = { resourceVersion: pod.metadata.resourceVersion, labels, annotations };

@@ -31,7 +31,8 @@ export class PodWriter {
   /** Fails with 409 if the Pod has changed since it was read. */
   async write(pod: Pod, change: PodChange): Promise<Pod> {
     const written = await this.kube.patch(Pods, pod.metadata, patchOf(pod, change), {
-      strategic: true,
+      // Only a list needs it, and it costs the API server more.
+      strategic: change.images !== undefined,
     });
     this.registry.pods.absorb(written);
     return written;
