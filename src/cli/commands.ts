@@ -39,6 +39,10 @@ export const commands: Record<string, CommandEntry> = {
     summary: "Claim, list, enter and release sandboxes; manage keys",
     load: () => import("./sandbox.ts"),
   },
+  mirror: {
+    summary: "Show and preview what is mirrored",
+    load: () => import("./mirror.ts"),
+  },
   stack: { summary: "Plan, start, stop and destroy stacks", load: () => import("./stack.ts") },
   valkey: {
     summary: "Show, hand over and restart Valkey instances; find key slots",

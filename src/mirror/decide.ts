@@ -32,6 +32,10 @@ export interface Decision {
   readonly findings: readonly TargetFinding[];
 }
 
+export function sourceOf(step: Step | undefined): string | undefined {
+  return step?.kind === "write" ? step.source.key : step?.claim.source;
+}
+
 export function decide(situation: Situation, policy: Policy): Decision {
   const { target, namespace, existing, suitors } = situation;
   if (!namespace || namespace.metadata.deletionTimestamp || existing?.metadata.deletionTimestamp)

@@ -62,6 +62,11 @@ export class Ledger {
     return [...this.#byName.get(name)].flatMap((key) => this.sources.get(key) ?? []);
   }
 
+  sourcesPushingTo(target: string): PlannedSource[] {
+    const { namespace = "", name } = refOf(target);
+    return this.sourcesNamed(name).filter(({ targets }) => targets.has(namespace));
+  }
+
   setFindings(target: string, findings: readonly TargetFinding[]): void {
     for (const { source = "" } of this.findings.get(target) ?? [])
       this.troubled.put(source, target, false);

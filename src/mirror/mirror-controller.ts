@@ -7,7 +7,7 @@ import { hasStatus } from "../kube/transport.ts";
 import { Controller, type Requeue } from "../runtime/controller.ts";
 import { messageOf } from "../runtime/errors.ts";
 import { copyFor } from "./copy.ts";
-import { type Decision, decide, type Step, type TargetFinding } from "./decide.ts";
+import { type Decision, decide, type Step, sourceOf, type TargetFinding } from "./decide.ts";
 import { kindNameOf } from "./kind-names.ts";
 import { isPlaceChange, type KindContext } from "./ledger.ts";
 import { type AnyObject, BadInput } from "./model.ts";
@@ -53,13 +53,11 @@ export class MirrorController {
 
   #onChange(next: AnyObject | undefined, previous: AnyObject | undefined): void {
     const { ledger } = this.#context;
-    const { namespace = "", name } = ((next ?? previous) as AnyObject).metadata;
-    const key = keyOf({ namespace, name });
+    const key = keyOf(((next ?? previous) as AnyObject).metadata);
     const [was, is] = [this.#index(key, previous, false), this.#index(key, next, true)];
     if (!is) this.#verified.delete(key);
     if (this.#writing.has(key)) return;
-    const isWanted = () => ledger.sourcesNamed(name).some(({ targets }) => targets.has(namespace));
-    if (was || is || isWanted()) this.#controller.enqueue(key);
+    if (was || is || ledger.sourcesPushingTo(key).length > 0) this.#controller.enqueue(key);
   }
 
   #index(key: string, object: AnyObject | undefined, present: boolean): boolean {
@@ -99,7 +97,7 @@ export class MirrorController {
       // A lost race is not news, and the retry comes at once.
       if (hasStatus(error, 409)) throw error;
       const { step, findings } = decision;
-      const source = step?.kind === "write" ? step.source.key : step?.claim.source;
+      const source = sourceOf(step);
       const reason = error instanceof BadInput ? "TransformFailed" : "WriteFailed";
       decision = {
         findings: [...findings, { source, reason, message: `${key}: ${messageOf(error)}` }],
@@ -121,7 +119,7 @@ export class MirrorController {
     const owner = ledger.sources.get(named ?? "");
     // Its pass comes back to this object, once it has asked the API server.
     if (named && !owner && isSourceKey(named)) ledger.enqueueSource(named);
-    const suitors = ledger.sourcesNamed(name).filter(({ targets }) => targets.has(namespace));
+    const suitors = ledger.sourcesPushingTo(key);
     const target = { namespace, name };
     return decide(
       { target, namespace: namespaces.get(namespace), existing, owner, suitors },

@@ -17,6 +17,7 @@ export const mirrorPart: Part<MirrorSettings> = {
     ),
   ],
   checkDocument: async (document) => (await import("./check.ts")).checkDocument(document),
+  survey: async (...args) => (await import("./survey.ts")).survey(...args),
   start: (_context, settings) => ({
     lead: async (leader) => new (await import("./manager.ts")).KindManager(leader, settings).run(),
   }),

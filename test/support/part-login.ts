@@ -13,7 +13,7 @@ export async function kubeconfigFor(part: Part, settings: unknown = {}): Promise
     ...part.rules(part.settings?.parse(settings)),
     { apiGroups: ["davit.dev"], resources: own, verbs: ["get", "list", "watch", "patch"] },
     { apiGroups: [""], resources: ["events"], verbs: ["create"] },
-  ];
+  ].filter(({ resources }) => resources?.length);
   await apply(
     "default",
     { apiVersion: "v1", kind: "ServiceAccount", metadata: { name } },
