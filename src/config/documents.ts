@@ -87,8 +87,10 @@ export function parseDocuments(source: string, file: string): Document[] {
     ...errors,
     ...warnings.filter((w) => w.code === "TAG_RESOLVE_FAILED"),
   ]);
-  if (faults.length > 0)
-    throw new FileError(faults.slice(0, 10).map(({ pos, message }) => `${at(pos[0])}: ${message}`));
+  if (faults.length > 0) {
+    const lines = faults.slice(0, 10).map(({ pos, message }) => `${at(pos[0])}: ${message}`);
+    throw new FileError([...likelyCauses(text, at), ...lines]);
+  }
   const budget = { aliases: 0, values: 0 };
   return parsed.flatMap((document) => {
     measure(document, budget, (offset, message) => new FileError([`${at(offset)}: ${message}`]));
@@ -101,6 +103,20 @@ export function parseDocuments(source: string, file: string): Document[] {
     const describe = ({ path, message }: Problem): string =>
       `${at(offsetOf(document, path))}: ${path.length > 0 ? `${formatPath(path)}: ` : ""}${message}`;
     return value === null || value === undefined ? [] : [{ value, describe }];
+  });
+}
+
+/** What pasting leaves behind. It is hard to see, and the parser trips over it somewhere else. */
+const PASTE_FAULTS: readonly [RegExp, string][] = [
+  [/^```/m, "has a Markdown code fence; remove it"],
+  [/^ *\t/m, "is indented with a tab; use spaces"],
+  [/(^ *|[:-])\u00a0/m, "has a no-break space; type a plain one"],
+];
+
+function likelyCauses(text: string, at: (offset: number) => string): string[] {
+  return PASTE_FAULTS.flatMap(([pattern, message]) => {
+    const offset = text.search(pattern);
+    return offset < 0 ? [] : [`${at(offset)}: ${message}`];
   });
 }
 

@@ -86,7 +86,10 @@ function wordWrongType(expected: string, input: unknown): string {
   if (input === undefined) return "is required";
   const quotable =
     expected === "string" && (typeof input === "number" || typeof input === "boolean");
-  return `must be ${TYPE_NAMES[expected] ?? expected}${quotable ? "; put it in quotes" : ""}`;
+  const isQuoted =
+    expected !== "string" && typeof input === "string" && /^(-?[0-9.]+|true|false)$/.test(input);
+  const hint = quotable ? "; put it in quotes" : isQuoted ? ", without quotes" : "";
+  return `${input === null ? "is empty, and " : ""}must be ${TYPE_NAMES[expected] ?? expected}${hint}`;
 }
 
 function wordBound(origin: string, bound: string): string {
