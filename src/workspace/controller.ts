@@ -1,0 +1,109 @@
+// Decides when each workspace gets a pass.
+import { Secrets } from "../kube/builtin.ts";
+import { type KubeObject, keyOf } from "../kube/resource.ts";
+import { ready, reconciling } from "../runtime/conditions.ts";
+import type { Pass } from "../runtime/controller.ts";
+import type { Leader } from "../runtime/part.ts";
+import { type Outcome, reconcileKind } from "../runtime/reconciler.ts";
+import { SecretReader } from "../workloads/secret-reader.ts";
+import { ClusterUnreachable } from "./cluster.ts";
+import { Clusters } from "./clusters.ts";
+import { type Workspace, WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
+import { Lanes } from "./lanes.ts";
+import { NamespaceTerminating, namespaceOf } from "./namespace.ts";
+import { RETRY_MS, type Surroundings, WorkspacePass } from "./passes.ts";
+import type { Sweeper } from "./sweep.ts";
+
+const PASSES_PER_CLUSTER = 16;
+/** A worker that waits in a lane costs nothing, and there must be enough left for other lanes. */
+const WORKERS = 100_000;
+const SWEEP_WAIT_MS = 500;
+/** A Gateway, a node or a broken watch concerns every workspace, so such news is passed on in batches. */
+const SHARED_STATE_MS = 1000;
+
+type Given = Pick<Surroundings, "settings" | "installation" | "provider"> & { sweeper: Sweeper };
+
+export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): void {
+  const { signal, events } = leader;
+  const workspaces = leader.watch(WorkspaceDeployments);
+  const classes = leader.watch(WorkspaceClasses);
+  const secrets = new SecretReader(leader.watch(Secrets, { metadataOnly: true }));
+  const clusters = new Clusters(leader, secrets, onChange);
+  const around = { ...given, clusters, classes, secrets, events };
+  let isSharedStateNew = false;
+  const lanes = new Lanes(PASSES_PER_CLUSTER);
+  const runningIn = workspaces.index((it) => [namespaceOf(it)], signal);
+  const declaredIn = workspaces.index((it) => [it.metadata.namespace], signal);
+  const ofClass = workspaces.index((it) => [it.spec.workspaceClassRef], signal);
+
+  async function run<T>(
+    workspace: Workspace,
+    pass: Pass,
+    step: (pass: WorkspacePass) => Promise<T>,
+  ): Promise<T | Outcome<Workspace>> {
+    const { metadata, spec } = workspace;
+    if (sweeper.isSweeping(metadata.name))
+      return {
+        health: reconciling(
+          "Sweeping",
+          "What an earlier workspace of this name left is being removed.",
+        ),
+        requeueAfterMs: SWEEP_WAIT_MS,
+      };
+    const lane = spec.clusterRef ? `${metadata.namespace}/${spec.clusterRef.name}` : "";
+    try {
+      return await lanes.run(lane, () => step(new WorkspacePass(around, workspace, pass)));
+    } catch (error) {
+      if (error instanceof NamespaceTerminating)
+        return { health: reconciling("NamespaceTerminating", error.message) };
+      if (!(error instanceof ClusterUnreachable)) throw error;
+      const message = `Its cluster cannot be watched: ${error.message}. Check the cluster, and the kubeconfig's address and rights.`;
+      return { health: reconciling("ClusterUnreachable", message), requeueAfterMs: RETRY_MS };
+    }
+  }
+
+  reconcileKind(leader, WorkspaceClasses, {
+    reconcile: async () => ({ health: ready("The class is valid.") }),
+  });
+  const controller = reconcileKind(leader, WorkspaceDeployments, {
+    needs: [classes, secrets.index],
+    workers: WORKERS,
+    reconcile: (workspace, pass) => run(workspace, pass, (it) => it.reconcile()),
+    finalize: (workspace, pass) => run(workspace, pass, (it) => it.finalize()),
+    forget: (key) => {
+      clusters.release(key);
+      enqueue(waiting());
+    },
+  });
+
+  const keysOf = (some: readonly Workspace[]) => some.map(({ metadata }) => keyOf(metadata));
+  function enqueue(some: readonly Workspace[]): void {
+    for (const key of keysOf(some)) controller.enqueue(key);
+  }
+
+  /** Those that lack a host or a port, the oldest first. */
+  function waiting(): Workspace[] {
+    return workspaces
+      .list()
+      .filter(({ status }) => status?.access?.some(({ url }) => !url))
+      .sort((a, b) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp));
+  }
+
+  function onChange({ kind, metadata }: KubeObject, isGone: boolean): void {
+    if (kind === "Gateway" || kind === "Node") isSharedStateNew = true;
+    if (isGone && kind.endsWith("Route")) enqueue(waiting());
+    enqueue(runningIn(metadata.namespace ?? metadata.name));
+  }
+
+  controller.follow(classes, ({ metadata }) => keysOf(ofClass(metadata.name)));
+  controller.follow(secrets.index, ({ metadata }) => keysOf(declaredIn(metadata.namespace)));
+
+  let problems = "";
+  const timer = setInterval(() => {
+    const now = clusters.all.map((cluster) => cluster.problems).join("");
+    if (isSharedStateNew || now !== problems) enqueue(workspaces.list());
+    problems = now;
+    isSharedStateNew = false;
+  }, SHARED_STATE_MS);
+  signal.addEventListener("abort", () => clearInterval(timer));
+}

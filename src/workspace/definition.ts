@@ -1,0 +1,83 @@
+// What a workspace is to be: its class, with the overrides that the class allows.
+import { Stall } from "../runtime/errors.ts";
+import { validateSpec } from "../runtime/kind.ts";
+import { formatProblems, type Problem } from "../runtime/problems.ts";
+import { registryProblems } from "../workloads/check.ts";
+import type { Blueprint } from "../workloads/schema.ts";
+import {
+  type AccessEndpoint,
+  type Workspace,
+  type WorkspaceClass,
+  WorkspaceClasses,
+} from "./kinds.ts";
+
+export interface Definition extends Blueprint {
+  readonly accessEndpoints: readonly AccessEndpoint[];
+}
+
+type ClassSpec = WorkspaceClass["spec"];
+
+/** Returns what stands in the way as a `Stall`, since a workspace can be suspended without one. */
+export function definitionOf(
+  workspace: Workspace,
+  stored: WorkspaceClass | undefined,
+): Definition | Stall {
+  const { workspaceClassRef: name, overrides = {} } = workspace.spec;
+  const { namespace } = workspace.metadata;
+  if (!stored)
+    return new Stall(
+      "ClassNotFound",
+      `The WorkspaceClass ${name} does not exist. Create it, or correct spec.workspaceClassRef.`,
+    );
+  const parsed = validateSpec(WorkspaceClasses, stored);
+  if (!parsed.ok)
+    return new Stall(
+      "ClassInvalid",
+      `The WorkspaceClass ${name} must be corrected: ${formatProblems(parsed.problems)}`,
+    );
+  const spec = parsed.value;
+  if (!matchesAny(spec.allowedNamespaces ?? ["*"], namespace))
+    return new Stall(
+      "ClassNotAllowed",
+      `The WorkspaceClass ${name} may not be used in ${namespace}. Have it added to the class's allowedNamespaces.`,
+    );
+
+  const workloads = Object.fromEntries(
+    Object.entries(spec.workloads ?? {}).map(([id, workload]) => {
+      const environment = { ...workload.environment, ...overrides[id]?.environment };
+      const resources = { ...workload.resources, ...overrides[id]?.resources };
+      return [id, { ...workload, environment, resources }];
+    }),
+  );
+  const problems = [...overrideProblems(overrides, spec), ...registryProblems(workloads)];
+  if (problems.length === 0) return { ...spec, workloads };
+  const located = problems.map((it) => ({ ...it, path: ["spec", "overrides", ...it.path] }));
+  return new Stall("InvalidOverride", formatProblems(located));
+}
+
+function overrideProblems(
+  overrides: NonNullable<Workspace["spec"]["overrides"]>,
+  { workloads = {}, allowedOverrides: allowed = {} }: ClassSpec,
+): Problem[] {
+  return Object.entries(overrides).flatMap(([id, { environment = {}, resources = {} }]) => {
+    if (!Object.hasOwn(workloads, id))
+      return [{ path: [id], message: "is not a workload of the class" }];
+    const forbidden = "is not among the class's allowedOverrides";
+    const ofVariables = Object.keys(environment)
+      .filter((name) => !matchesAny(allowed.environment ?? [], name))
+      .map((name) => ({ path: [id, "environment", name], message: forbidden }));
+    const ofResources = Object.entries(resources).flatMap(([field, amount]) => {
+      const path = [id, "resources", field];
+      const most = allowed.resources?.[field.startsWith("cpu") ? "maxCpuMillis" : "maxMemoryMiB"];
+      if (!allowed.resources) return [{ path, message: forbidden }];
+      return most && amount > most
+        ? [{ path, message: `must be at most ${most} in this class` }]
+        : [];
+    });
+    return [...ofVariables, ...ofResources];
+  });
+}
+
+function matchesAny(patterns: readonly string[], text: string): boolean {
+  return patterns.some((pattern) => new Bun.Glob(pattern.replace(/[^\w*.-]/g, "\\$&")).match(text));
+}

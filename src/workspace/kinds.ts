@@ -1,0 +1,171 @@
+import { z } from "zod";
+import { boundedMap, opaque, paused, withRules } from "../runtime/fields.ts";
+import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kind.ts";
+import { DNS_LABEL, dnsLabel, dnsName } from "../runtime/names.ts";
+import type { Problem } from "../runtime/problems.ts";
+import { withRegistryChecks } from "../workloads/check.ts";
+import { nameOf } from "../workloads/names.ts";
+import {
+  clusterFit,
+  environment,
+  MAX_WORKLOADS,
+  registry,
+  resources,
+  workloadStatuses,
+} from "../workloads/schema.ts";
+
+/** With `ws-` in front, the name must fit a namespace's. */
+const MAX_NAME = 60;
+
+const protocol = z.enum(["HTTP", "TCP", "SSH"]);
+const patterns = z.array(z.string().min(1).max(253)).max(256);
+
+const accessEndpoint = z.strictObject({
+  name: dnsLabel.describe("Unique in the class."),
+  protocol: protocol.describe("HTTP gets a host name; TCP and SSH get a port."),
+  port: z.int().min(1).max(65_535).describe("The Service's port."),
+  serviceName: dnsLabel
+    .optional()
+    .describe("A Service in the workspace's namespace. Default: the endpoint's name."),
+  description: z.string().max(1024).optional().describe("For people."),
+  filters: z
+    .array(opaque<object>())
+    .max(16)
+    .optional()
+    .describe("HTTPRoute filters, such as one that demands a login. A URL has none of its own."),
+});
+
+const classSpec = z.strictObject({
+  description: z.string().max(1024).optional().describe("For people."),
+  workloads: registry
+    .optional()
+    .describe("As in a Stack. Leave it out to route to Services that something else installs."),
+  ...clusterFit,
+  accessEndpoints: z
+    .array(accessEndpoint)
+    .max(32)
+    .default([])
+    .describe("What each workspace gets an address for."),
+  allowedNamespaces: patterns
+    .optional()
+    .describe("The namespaces that may use the class; * matches any text. Default: all."),
+  allowedOverrides: z
+    .strictObject({
+      resources: z
+        .strictObject({
+          maxCpuMillis: z.int().min(1).optional().describe("The most CPU for one workload."),
+          maxMemoryMiB: z.int().min(1).optional().describe("The most memory for one workload."),
+        })
+        .optional()
+        .describe("If present, a workspace may set its workloads' resources."),
+      environment: patterns
+        .optional()
+        .describe("The variables that a workspace may set; * matches any text."),
+    })
+    .optional()
+    .describe("What a workspace may change. Default: nothing."),
+});
+
+export const WorkspaceClasses = defineClusterKind({
+  kind: "WorkspaceClass",
+  plural: "workspaceclasses",
+  shortNames: ["wsc"],
+  description: "What a kind of workspace runs, and which of its ports get addresses.",
+  spec: withRegistryChecks(classSpec),
+  check: endpointProblems,
+});
+
+function endpointProblems({
+  accessEndpoints,
+  workloads = {},
+}: z.output<typeof classSpec>): Problem[] {
+  return accessEndpoints.flatMap((endpoint, i) => {
+    const problems: Problem[] = [];
+    const report = (field: string, message: string) =>
+      problems.push({ path: ["spec", "accessEndpoints", i, field], message });
+    const backend = Object.values(workloads).find(({ id }) => nameOf(id) === serviceOf(endpoint));
+    const ports = Object.values(backend?.ports ?? {}).filter((it) => it.protocol !== "udp");
+    if (accessEndpoints.findIndex(({ name }) => name === endpoint.name) < i)
+      report("name", "is the name of an earlier endpoint");
+    if (endpoint.filters && endpoint.protocol !== "HTTP")
+      report("filters", "are for HTTP endpoints");
+    if (backend && !ports.some(({ port }) => port === endpoint.port))
+      report("port", `is not a TCP port of the workload ${backend.id}`);
+    return problems;
+  });
+}
+
+const accessEntry = z.object({
+  name: z.string().describe("The endpoint."),
+  protocol: protocol.describe("Its protocol."),
+  ready: z.boolean().describe("Its route is accepted and its Service exists."),
+  url: z.string().optional().describe("Its address, once it has one."),
+  message: z.string().optional().describe("Why it is not ready."),
+});
+
+const override = z.strictObject({
+  resources: resources.optional().describe("Replaces the class's figures, one by one."),
+  environment: environment.optional().describe("Adds variables, or replaces the class's."),
+});
+
+export const WorkspaceDeployments = defineKind({
+  kind: "WorkspaceDeployment",
+  plural: "workspacedeployments",
+  shortNames: ["wsd"],
+  description: "One workspace: a class's workloads in the namespace ws-<name>, with addresses.",
+  spec: withRules(
+    z.strictObject({
+      workspaceClassRef: dnsName.describe("The WorkspaceClass."),
+      clusterRef: z
+        .strictObject({
+          name: dnsLabel.describe("Reads the Secret <name>-kubeconfig in this namespace."),
+        })
+        .optional()
+        .describe("The cluster to run on. Default: davit's own. It cannot be changed."),
+      overrides: boundedMap(z.string().max(253), override, MAX_WORKLOADS)
+        .optional()
+        .describe("Changes to the class's workloads, by id, as far as the class allows."),
+      suspend: z
+        .boolean()
+        .default(false)
+        .describe("If true, the workloads are stopped. Data and addresses are kept."),
+      paused,
+    }),
+    {
+      rule: "has(self.clusterRef) == has(oldSelf.clusterRef) && (!has(self.clusterRef) || self.clusterRef.name == oldSelf.clusterRef.name)",
+      message:
+        "clusterRef cannot be changed, because volumes do not move; create another workspace",
+    },
+  ),
+  status: z.object({
+    namespace: z.string().describe("Where it runs, once it has the namespace."),
+    gatewayCluster: z
+      .string()
+      .describe("The cluster that has its routes, unless that is davit's own."),
+    access: z.array(accessEntry).describe("One entry for each endpoint, in the class's order."),
+    workloads: workloadStatuses,
+  }),
+  columns: [
+    { name: "Class", type: "string", jsonPath: ".spec.workspaceClassRef" },
+    { name: "Cluster", type: "string", jsonPath: ".spec.clusterRef.name", priority: 1 },
+    { name: "URL", type: "string", jsonPath: ".status.access[0].url" },
+  ],
+  check: (_spec, name) =>
+    name.length <= MAX_NAME && DNS_LABEL.test(name)
+      ? []
+      : [
+          {
+            path: ["metadata", "name"],
+            message: `must have at most ${MAX_NAME} characters and no dots, because it names a namespace and a host; create it under another name`,
+          },
+        ],
+});
+
+export type WorkspaceClass = ObjectOf<typeof WorkspaceClasses>;
+export type Workspace = ObjectOf<typeof WorkspaceDeployments>;
+export type AccessEndpoint = z.output<typeof accessEndpoint>;
+export type AccessEntry = z.output<typeof accessEntry>;
+
+export function serviceOf({ name, serviceName }: AccessEndpoint): string {
+  return serviceName ?? name;
+}

@@ -1,0 +1,73 @@
+// A workspace's namespace. Whoever holds it holds the workspace's name on that cluster.
+import { type Namespace, Namespaces, PersistentVolumeClaims } from "../kube/builtin.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { applyOwned } from "../runtime/apply.ts";
+import { Stall } from "../runtime/errors.ts";
+import { isOwnedBy, type Owner, ownerKeys } from "../runtime/ownership.ts";
+import type { Link } from "./cluster.ts";
+import { WorkspaceDeployments } from "./kinds.ts";
+
+export const INSTALLATION_LABEL = "davit.dev/installation";
+export const NAMESPACE_PREFIX = "ws-";
+
+export class NamespaceTerminating extends Error {}
+
+export function namespaceOf({ metadata }: Owner): string {
+  return NAMESPACE_PREFIX + metadata.name;
+}
+
+export function isHeldBy(namespace: Namespace, owner: Owner, installation: string): boolean {
+  return (
+    isOwnedBy(namespace, owner) && namespace.metadata.labels?.[INSTALLATION_LABEL] === installation
+  );
+}
+
+/** Read from the server. Undefined if it is gone, on its way out, or someone else's. */
+export async function heldNamespace(
+  kube: KubeClient,
+  owner: Owner,
+  installation: string,
+): Promise<Namespace | undefined> {
+  const namespace = await kube.get(Namespaces, { name: namespaceOf(owner) });
+  const isLive = namespace && !namespace.metadata.deletionTimestamp;
+  return isLive && isHeldBy(namespace, owner, installation) ? namespace : undefined;
+}
+
+export async function claimNamespace(
+  link: Link,
+  owner: Owner,
+  installation: string,
+  labels: Record<string, string>,
+): Promise<Namespace> {
+  const name = namespaceOf(owner);
+  const cache = await link.cluster.cache(Namespaces);
+  const live = cache.get(name);
+  const where = `The namespace ${name}${link.name ? ` on the cluster ${link.name}` : ""}`;
+  if (live?.metadata.deletionTimestamp)
+    throw new NamespaceTerminating(`${where} is still being deleted.`);
+  if (live && !isHeldBy(live, owner, installation))
+    throw new Stall(
+      "Conflict",
+      `${where} ${holderOf(live, installation)}. Choose another name for this workspace.`,
+    );
+  const metadata = { name, labels: { ...labels, [INSTALLATION_LABEL]: installation } };
+  return applyOwned(link.kube, Namespaces, { metadata }, { owner, cache });
+}
+
+function holderOf(namespace: Namespace, installation: string): string {
+  const [workspace] = ownerKeys(WorkspaceDeployments.kind)(namespace);
+  if (!workspace) return "exists and was not made by davit";
+  if (namespace.metadata.labels?.[INSTALLATION_LABEL] !== installation)
+    return "belongs to another installation of davit";
+  return `belongs to the workspace ${workspace}, or holds its retained volumes`;
+}
+
+/** Deletes it unless it holds a volume, whoever made that. True if it was deleted. */
+export async function releaseNamespace(kube: KubeClient, namespace: Namespace): Promise<boolean> {
+  const claims = await kube.list(PersistentVolumeClaims, {
+    namespace: namespace.metadata.name,
+    metadataOnly: true,
+  });
+  if (claims.some(({ metadata }) => !metadata.deletionTimestamp)) return false;
+  return kube.delete(Namespaces, namespace);
+}

@@ -1,0 +1,22 @@
+import { Namespaces, Nodes } from "../kube/builtin.ts";
+import { allow, type Part, READ } from "../runtime/part.ts";
+import { Gateways, HttpRoutes, TcpRoutes } from "../workloads/gateway-api.ts";
+import { APPLY, workloadRules } from "../workloads/rights.ts";
+import { WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
+import { type WorkspaceSettings, workspaceSettings } from "./settings.ts";
+
+export const workspacePart: Part<WorkspaceSettings> = {
+  name: "workspace",
+  kinds: [WorkspaceClasses, WorkspaceDeployments],
+  settings: workspaceSettings,
+  rules: ({ provider }) => [
+    ...workloadRules(),
+    allow(APPLY, Namespaces),
+    ...(provider === "gateway"
+      ? [allow(READ, Gateways), allow(APPLY, HttpRoutes), allow(APPLY, TcpRoutes)]
+      : [allow(["list", "watch"], Nodes)]),
+  ],
+  start: (_context, settings) => ({
+    lead: async (leader) => (await import("./lead.ts")).lead(leader, settings),
+  }),
+};

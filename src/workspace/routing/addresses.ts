@@ -1,0 +1,129 @@
+// Which host or listener each endpoint gets. Pure, but for the reservations that it is given.
+import { keyOf } from "../../kube/resource.ts";
+import { hostAndPort } from "../../workloads/exposure.ts";
+import { type Gateway, type Listener, pointsAt, type Route } from "../../workloads/gateway-api.ts";
+import type { AccessEndpoint } from "../kinds.ts";
+import { NO_TCP_ROUTES, noTcpListener, noWebListener, type Offer, offerOf } from "./listeners.ts";
+
+export interface Situation {
+  readonly name: string;
+  readonly namespace: string;
+  readonly gateway: Gateway;
+  /** The workspace's own HTTPRoutes. */
+  readonly webRoutes: readonly Route[];
+  /** Everyone's HTTPRoutes for a host. */
+  routesFor(host: string): readonly Route[];
+  /** Everyone's. Undefined if the cluster does not serve them. */
+  readonly tcpRoutes: readonly Route[] | undefined;
+  /** Takes a host or port for a route that no cache shows yet. False if another route has just done so. */
+  reserve(slot: string, route: string): boolean;
+}
+
+export type Assignment = { endpoint: AccessEndpoint } & (
+  | { listener: Listener; host?: string; url: string; problem?: undefined }
+  | { problem: string }
+);
+
+export function assignAddresses(
+  endpoints: readonly AccessEndpoint[],
+  situation: Situation,
+): Assignment[] {
+  const offer = offerOf(situation.gateway);
+  const labels = hostLabels(endpoints, situation);
+  return endpoints.map((endpoint) =>
+    endpoint.protocol === "HTTP"
+      ? assignHost(endpoint, labels.get(endpoint.name) ?? "", offer, situation)
+      : assignPort(endpoint, offer, situation),
+  );
+}
+
+/** The first HTTP endpoint gets the bare name. One that has a route keeps its label, in any order. */
+function hostLabels(
+  endpoints: readonly AccessEndpoint[],
+  { name, webRoutes }: Situation,
+): Map<string, string> {
+  const web = endpoints.filter(({ protocol }) => protocol === "HTTP").map((it) => it.name);
+  const routeOf = (endpoint: string) =>
+    webRoutes.find(({ metadata }) => metadata.name === endpoint);
+  const holder = web.find((it) => routeOf(it)?.spec.hostnames?.[0]?.startsWith(`${name}.`));
+  const [first = ""] = web;
+  const isSuffixed = routeOf(first)?.spec.hostnames?.[0]?.startsWith(`${name}-${first}.`);
+  const bare = holder ?? (isSuffixed ? undefined : first);
+  return new Map(web.map((it) => [it, it === bare ? name : `${name}-${it}`]));
+}
+
+function assignHost(
+  endpoint: AccessEndpoint,
+  label: string,
+  { web, domain }: Offer,
+  situation: Situation,
+): Assignment {
+  const { gateway, namespace } = situation;
+  if (!web) return { endpoint, problem: noWebListener(gateway.metadata) };
+  if (label.length > 63)
+    return {
+      endpoint,
+      problem: `The host label ${label} has more than 63 characters. Shorten the workspace's or the endpoint's name.`,
+    };
+  const host = `${label}.${domain}`;
+  const key = keyOf({ namespace, name: endpoint.name });
+  const holder = oldest(
+    situation.routesFor(host).filter((route) => parentsOn(route, gateway).length > 0),
+  );
+  if (holder ? keyOf(holder.metadata) !== key : !situation.reserve(host, key)) {
+    const by = holder ? `the HTTPRoute ${keyOf(holder.metadata)}` : "another workspace";
+    return {
+      endpoint,
+      problem: `The host ${host} is taken by ${by}. Choose another name for this workspace.`,
+    };
+  }
+  const url = new URL(`${web.protocol.toLowerCase()}://${host}:${web.port}`).origin;
+  return { endpoint, listener: web, host, url };
+}
+
+function assignPort(
+  endpoint: AccessEndpoint,
+  { pool, address }: Offer,
+  situation: Situation,
+): Assignment {
+  const { gateway, namespace, tcpRoutes } = situation;
+  const named = `The Gateway ${keyOf(gateway.metadata)}`;
+  if (!tcpRoutes) return { endpoint, problem: NO_TCP_ROUTES };
+  if (pool.length === 0) return { endpoint, problem: noTcpListener(gateway.metadata) };
+  if (!address) return { endpoint, problem: `${named} has no address yet.` };
+  const key = keyOf({ namespace, name: endpoint.name });
+  // Of two routes on one listener only the older gets traffic, though both may show Accepted.
+  const holderOf = (listener: Listener) => {
+    const holder = oldest(tcpRoutes.filter((route) => attaches(route, gateway, listener)));
+    return holder && keyOf(holder.metadata);
+  };
+  const listener =
+    pool.find((it) => holderOf(it) === key) ??
+    pool.find((it) => !holderOf(it) && situation.reserve(String(it.port), key));
+  if (!listener)
+    return {
+      endpoint,
+      problem: `The port pool is exhausted: all ${pool.length} TCP listeners of ${keyOf(gateway.metadata)} are taken. Add one, or wait for one to be freed.`,
+    };
+  const url = `${endpoint.protocol.toLowerCase()}://${hostAndPort(address, listener.port)}`;
+  return { endpoint, listener, url };
+}
+
+function parentsOn(route: Route, gateway: Gateway) {
+  return (route.spec.parentRefs ?? []).filter((parent) =>
+    pointsAt(parent, route, gateway.metadata),
+  );
+}
+
+/** A route attaches by a listener's name, by its port, or, with neither, to every listener. */
+function attaches(route: Route, gateway: Gateway, { name, port }: Listener): boolean {
+  return parentsOn(route, gateway).some(
+    (it) => (it.sectionName ?? name) === name && (it.port ?? port) === port,
+  );
+}
+
+/** The Gateway API's own rule for conflicts. */
+function oldest(routes: readonly Route[]): Route | undefined {
+  const rank = ({ metadata }: Route) => `${metadata.creationTimestamp} ${keyOf(metadata)}`;
+  return routes.toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1))[0];
+}

@@ -1,0 +1,201 @@
+// Addresses from a Gateway: a host for each HTTP endpoint, and a listener for each of the others.
+import { EndpointSlices, Services } from "../../kube/builtin.ts";
+import { discover } from "../../kube/discovery.ts";
+import type { Informer } from "../../kube/informer.ts";
+import { keyOf, type Ref } from "../../kube/resource.ts";
+import { hasStatus } from "../../kube/transport.ts";
+import { applyOwned } from "../../runtime/apply.ts";
+import {
+  type Gateway,
+  Gateways,
+  HttpRoutes,
+  type Route,
+  TcpRoutes,
+  verdictOf,
+} from "../../workloads/gateway-api.ts";
+import { findKind, type Link } from "../cluster.ts";
+import { type AccessEntry, serviceOf } from "../kinds.ts";
+import { waypointOf } from "../mesh.ts";
+import { namespaceOf } from "../namespace.ts";
+import type { WorkspaceSettings } from "../settings.ts";
+import { type Assignment, assignAddresses } from "./addresses.ts";
+import { bridge } from "./bridge.ts";
+import { gatewayProblem, NO_GATEWAY_API, noWebListener, offerOf } from "./listeners.ts";
+import {
+  backendOf,
+  type CleanupRequest,
+  deleteRoutes,
+  entryOf,
+  InfraNotReady,
+  type RouteProvider,
+  type RouteRequest,
+  refusalOf,
+  routeMetadata,
+  routesIn,
+} from "./provider.ts";
+import { Reservations } from "./reservations.ts";
+
+interface RouteCaches {
+  readonly web: Informer<Route> | undefined;
+  readonly tcp: Informer<Route> | undefined;
+}
+
+export class GatewayProvider implements RouteProvider {
+  readonly #reservations = new Reservations();
+  readonly #hostIndexes = new WeakMap<Informer<Route>, (host: string) => Route[]>();
+
+  constructor(
+    readonly settings: WorkspaceSettings,
+    readonly installation: string,
+  ) {}
+
+  async ensureRoutes(request: RouteRequest): Promise<AccessEntry[]> {
+    const { workspace, endpoints, topology } = request;
+    const caches = {
+      web: await cacheOf(topology.gateway, HttpRoutes),
+      tcp: await cacheOf(topology.gateway, TcpRoutes),
+    };
+    // An endpoint that was removed is closed whatever state the Gateway is in.
+    await this.#prune(request, caches, endpoints);
+    if (endpoints.length === 0) return [];
+    const gateway = await this.#readyGateway(request);
+    if (!caches.web) throw new InfraNotReady(NO_GATEWAY_API);
+    await bridge(request, this.settings.mesh, this.installation);
+
+    const assignments = assignAddresses(endpoints, {
+      name: workspace.metadata.name,
+      namespace: namespaceOf(workspace),
+      gateway,
+      webRoutes: routesIn(caches.web, workspace),
+      routesFor: this.#hostIndex(caches.web, topology.gateway),
+      tcpRoutes: caches.tcp?.list(),
+      reserve: (slot, route) => this.#reservations.reserve(gateway.metadata.uid, slot, route),
+    });
+    await this.#prune(
+      request,
+      caches,
+      assignments.flatMap((it) => (it.problem ? [] : it.endpoint)),
+    );
+    const entries: AccessEntry[] = [];
+    for (const assignment of assignments)
+      entries.push(await this.#route(request, caches, assignment));
+    return entries;
+  }
+
+  async cleanupRoutes({ workspace, clusters }: CleanupRequest): Promise<void> {
+    const identity = { workspace, installation: this.installation };
+    for (const kube of clusters) {
+      const kinds = async () => {
+        const discovery = await discover(kube);
+        return [
+          ...[TcpRoutes, HttpRoutes].flatMap((it) => findKind(discovery, it) ?? []),
+          Services,
+        ];
+      };
+      await deleteRoutes(kube, kinds, identity);
+      // Only a Gateway's cluster has these, and only its login needs the right to them.
+      await deleteRoutes(kube, async () => [EndpointSlices], identity).catch((error) =>
+        hasStatus(error, 403) ? undefined : Promise.reject(error),
+      );
+    }
+    this.#reservations.release((route) => route.startsWith(`${namespaceOf(workspace)}/`));
+  }
+
+  async #readyGateway({ endpoints, topology }: RouteRequest): Promise<Gateway> {
+    const gateway = await programmed(topology.gateway, this.settings.gateway, "Gateway");
+    if (endpoints.some(({ protocol }) => protocol === "HTTP") && !offerOf(gateway).web)
+      throw new InfraNotReady(noWebListener(gateway.metadata));
+    const waypoint = waypointOf(this.settings.mesh, topology.target.name);
+    if (waypoint)
+      for (const link of [topology.gateway, topology.target])
+        await programmed(link, waypoint, "waypoint");
+    return gateway;
+  }
+
+  async #prune(
+    { workspace, topology }: RouteRequest,
+    { web, tcp }: RouteCaches,
+    kept: RouteRequest["endpoints"],
+  ): Promise<void> {
+    for (const cache of [web, tcp]) {
+      if (!cache) continue;
+      const wanted = kept.filter(({ protocol }) => (protocol === "HTTP") === (cache === web));
+      for (const route of routesIn(cache, workspace)) {
+        if (wanted.some(({ name }) => name === route.metadata.name)) continue;
+        await topology.gateway.kube.delete(cache.resource, route);
+        this.#reservations.release((key) => key === keyOf(route.metadata));
+      }
+    }
+  }
+
+  async #route(
+    { workspace, topology }: RouteRequest,
+    caches: RouteCaches,
+    assignment: Assignment,
+  ): Promise<AccessEntry> {
+    const { endpoint } = assignment;
+    const cache = endpoint.protocol === "HTTP" ? caches.web : caches.tcp;
+    if (assignment.problem !== undefined || !cache)
+      return entryOf(endpoint, undefined, assignment.problem);
+    const { listener, host, url } = assignment;
+    const metadata = routeMetadata(workspace, endpoint.name);
+    const spec = {
+      parentRefs: [{ ...this.settings.gateway, sectionName: listener.name }],
+      hostnames: host ? [host] : undefined,
+      rules: [
+        {
+          backendRefs: [{ name: serviceOf(endpoint), port: endpoint.port }],
+          filters: endpoint.filters,
+        },
+      ],
+    };
+    let route: Route;
+    try {
+      route = await applyOwned(
+        topology.gateway.kube,
+        cache.resource,
+        { metadata, spec },
+        { owner: workspace, cache },
+      );
+    } catch (error) {
+      const refusal = refusalOf(error);
+      this.#reservations.release((key) => key === keyOf(metadata));
+      return entryOf(endpoint, undefined, refusal);
+    }
+    const verdict = verdictOf(route);
+    const { problem } = backendOf(
+      endpoint,
+      workspace,
+      await topology.target.cluster.cache(Services),
+    );
+    return entryOf(
+      endpoint,
+      url,
+      problem ?? (verdict.state === "accepted" ? undefined : verdict.message),
+    );
+  }
+
+  #hostIndex(cache: Informer<Route>, { cluster }: Link): (host: string) => Route[] {
+    const index =
+      this.#hostIndexes.get(cache) ??
+      cache.index(({ spec }) => spec.hostnames ?? [], cluster.options.signal);
+    this.#hostIndexes.set(cache, index);
+    return index;
+  }
+}
+
+async function cacheOf(
+  { cluster }: Link,
+  kind: typeof HttpRoutes,
+): Promise<Informer<Route> | undefined> {
+  const served = await cluster.served(kind);
+  return served && cluster.cache(served);
+}
+
+async function programmed({ cluster, name }: Link, ref: Ref, role: string): Promise<Gateway> {
+  const served = await cluster.served(Gateways);
+  const gateway = served && (await cluster.cache(served)).get(ref);
+  const problem = served ? gatewayProblem(gateway, ref, role) : NO_GATEWAY_API;
+  if (gateway && !problem) return gateway;
+  throw new InfraNotReady(name ? `On the cluster ${name}: ${problem}` : problem);
+}

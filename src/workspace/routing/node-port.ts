@@ -1,0 +1,102 @@
+// Addresses with no Gateway: each endpoint gets a port on every node of the workspace's cluster.
+import { type Node, Nodes, type Service, Services } from "../../kube/builtin.ts";
+import type { Informer } from "../../kube/informer.ts";
+import { hasStatus } from "../../kube/transport.ts";
+import { applyOwned, pruneOwned } from "../../runtime/apply.ts";
+import { fitName } from "../../runtime/names.ts";
+import { hostAndPort } from "../../workloads/exposure.ts";
+import type { AccessEndpoint, AccessEntry } from "../kinds.ts";
+import type { WorkspaceSettings } from "../settings.ts";
+import {
+  backendOf,
+  type CleanupRequest,
+  deleteRoutes,
+  entryOf,
+  InfraNotReady,
+  type RouteProvider,
+  type RouteRequest,
+  refusalOf,
+  routeMetadata,
+  routesIn,
+} from "./provider.ts";
+
+const serviceName = ({ name }: AccessEndpoint): string => fitName(`node-port-${name}`);
+
+export class NodePortProvider implements RouteProvider {
+  constructor(
+    readonly settings: WorkspaceSettings,
+    readonly installation: string,
+  ) {}
+
+  async ensureRoutes(request: RouteRequest): Promise<AccessEntry[]> {
+    const { workspace, endpoints, topology } = request;
+    const { cluster, kube, name } = topology.target;
+    const cache = await cluster.cache(Services);
+    const keep = new Set(endpoints.filter(({ filters }) => !filters?.length).map(serviceName));
+    await pruneOwned(kube, Services, routesIn(cache, workspace), { owner: workspace, keep });
+    if (endpoints.length === 0) return [];
+    const configured = name === undefined ? this.settings.nodeAddress : undefined;
+    const host = configured ?? addressOf((await cluster.cache(Nodes)).list());
+    if (!host)
+      throw new InfraNotReady(
+        "No ready node has an address. Add a node, or set workspace.nodeAddress.",
+      );
+    const entries: AccessEntry[] = [];
+    for (const endpoint of endpoints) entries.push(await expose(request, endpoint, cache, host));
+    return entries;
+  }
+
+  async cleanupRoutes({ workspace, clusters }: CleanupRequest): Promise<void> {
+    for (const kube of clusters)
+      await deleteRoutes(kube, async () => [Services], {
+        workspace,
+        installation: this.installation,
+      });
+  }
+}
+
+async function expose(
+  { workspace, topology }: RouteRequest,
+  endpoint: AccessEndpoint,
+  cache: Informer<Service>,
+  host: string,
+): Promise<AccessEntry> {
+  const fail = (message: string) => entryOf(endpoint, undefined, message);
+  // A filter may be the endpoint's only login.
+  if (endpoint.filters?.length)
+    return fail("Its filters need the gateway provider, so it is not exposed.");
+  const backend = backendOf(endpoint, workspace, cache);
+  if (backend.problem !== undefined) return fail(backend.problem);
+  const { metadata, spec: { selector } = {} } = backend.service;
+  if (!selector)
+    return fail(`The Service ${metadata.name} has no selector, which a node port needs.`);
+  const ports = [{ port: endpoint.port, targetPort: backend.port.targetPort, protocol: "TCP" }];
+  const draft = {
+    metadata: routeMetadata(workspace, serviceName(endpoint)),
+    spec: { type: "NodePort", selector, ports },
+  };
+  try {
+    const service = await applyOwned(topology.target.kube, Services, draft, {
+      owner: workspace,
+      cache,
+    });
+    const port = service.spec?.ports?.[0]?.nodePort ?? 0;
+    return entryOf(endpoint, `${endpoint.protocol.toLowerCase()}://${hostAndPort(host, port)}`);
+  } catch (error) {
+    const isFull = hasStatus(error, 403, 500) && /range is full|exceeded quota/.test(error.message);
+    return fail(isFull ? `The port pool is exhausted: ${error.message}` : refusalOf(error));
+  }
+}
+
+/** Of the oldest ready node, so that URLs change as seldom as they can. */
+function addressOf(nodes: readonly Node[]): string | undefined {
+  const rank = ({ metadata }: Node) => `${metadata.creationTimestamp} ${metadata.name}`;
+  const addresses = nodes
+    .filter(({ status }) =>
+      status?.conditions?.some((it) => it.type === "Ready" && it.status === "True"),
+    )
+    .sort((a, b) => (rank(a) < rank(b) ? -1 : 1))
+    .flatMap(({ status }) => status?.addresses ?? []);
+  const ofType = (type: string) => addresses.find((it) => it.type === type)?.address;
+  return ofType("ExternalIP") ?? ofType("InternalIP");
+}

@@ -1,0 +1,175 @@
+import { expect, test } from "bun:test";
+import * as fc from "fast-check";
+import { secretData } from "../../../src/kube/builtin.ts";
+import { ownerMarks } from "../../../src/runtime/ownership.ts";
+import { Observed } from "../../../src/workloads/observed.ts";
+import { planDown, planUp } from "../../../src/workloads/plan.ts";
+import { verbatim } from "../../../src/workloads/pod.ts";
+import { render } from "../../../src/workloads/render.ts";
+import { summarize } from "../../../src/workloads/summary.ts";
+import { percentEncode } from "../../../src/workloads/values.ts";
+import { disposableWith } from "../../../src/workloads/volumes.ts";
+import { httpd, literal, outputOf, registryOf, secret, volume } from "../../support/workloads.ts";
+
+const owner = { kind: "Stack", metadata: { namespace: "ns", name: "shop" } };
+const rendered = (workloads, seen = new Observed(), more = {}) =>
+  render({ workloads: registryOf(workloads), ...more }, { owner, namespace: "ns" }, seen);
+const deploymentOf = (item) => item.runtime.at(-1).draft;
+
+/** The cluster once these workloads have rolled out. */
+function running(workloads, secrets = new Map()) {
+  const items = rendered(workloads, new Observed([], [], secrets));
+  const status = { observedGeneration: 1, replicas: 1, updatedReplicas: 1, availableReplicas: 1 };
+  const objects = items
+    .flatMap((it) => [...it.surroundings, ...it.runtime])
+    .map(({ resource, draft }) => ({
+      ...structuredClone(draft),
+      kind: resource.kind,
+      metadata: { ...draft.metadata, generation: 1 },
+      status: { ...status },
+    }));
+  const pods = items.map((it) => ({
+    metadata: deploymentOf(it).spec.template.metadata,
+    status: { conditions: [{ type: "Ready", status: "True" }] },
+  }));
+  return { objects, pods };
+}
+
+function plan(workloads, { objects = [], pods = [] } = {}) {
+  const seen = new Observed(objects, pods);
+  const { steps, prune } = planUp(rendered(workloads, seen), seen);
+  const started = steps.filter(({ apply }) =>
+    apply.some((it) => it.resource.kind === "Deployment"),
+  );
+  return {
+    started: started.map(({ status }) => status.id),
+    statuses: steps.map(({ status }) => status),
+    pruned: prune.map(({ kind, metadata }) => `${kind}/${metadata.name}`),
+  };
+}
+
+const shop = { db: httpd(), cache: {}, web: { environment: { DB: outputOf("db", "host") } } };
+
+test("independent workloads start together, and a reader of outputs after its producer", () => {
+  expect(plan(shop).started).toEqual(["cache", "db"]);
+  expect(plan(shop, running({ db: shop.db })).started).toEqual(["cache", "db", "web"]);
+});
+
+test("a dependency that is not ready holds back a new version, but not repair", () => {
+  const edited = { ...shop, db: httpd(literal("new")) };
+  expect(plan(edited, running(shop)).started).toContain("web");
+  expect(
+    plan({ ...edited, web: { ...shop.web, args: ["new"] } }, running(shop)).started,
+  ).not.toContain("web");
+});
+
+test.each([
+  [{ state: { waiting: { reason: "ErrImagePull" } } }, "ImagePullBackOff"],
+  [
+    {
+      restartCount: 2,
+      state: { waiting: { reason: "CrashLoopBackOff" } },
+      lastState: { terminated: { exitCode: 3, message: "hunter2" } },
+    },
+    "CrashLoopBackOff",
+  ],
+])("a ready old Pod does not hide a broken new one %#", (container, reason) => {
+  const [old, next] = [running({ a: {} }), running({ a: { args: ["new"] } })];
+  next.pods[0].status = { containerStatuses: [container] };
+  const health = summarize(
+    plan({ a: { args: ["new"] } }, { objects: next.objects, pods: [...old.pods, ...next.pods] })
+      .statuses,
+  );
+  expect(health).toMatchObject({ state: "stalled", reason });
+  expect(health.message).not.toContain("hunter2");
+});
+
+test("pruning spares volumes, and files that old Pods still mount", () => {
+  const before = running({
+    a: httpd(),
+    b: { persistence: volume("d", "/d", "delete-on-destroy") },
+  });
+  expect(plan({ a: {} }, before).pruned).toEqual(["Service/a", "Deployment/b"]);
+});
+
+test("a volume is never handed to another workload whose names happen to match", () => {
+  const before = running({ a: { persistence: volume("b-c", "/d", "retain") } });
+  expect(plan({ "a-b": { persistence: volume("c", "/d", "retain") } }, before)).toMatchObject({
+    started: [],
+    statuses: [{ reason: "Conflict" }],
+  });
+});
+
+test("a dependency stops only once its dependents' Pods are gone, or lost", () => {
+  const { objects, pods } = running(shop);
+  const stopped = (now = 0) =>
+    planDown(new Observed(objects, pods), now).stop.map((it) => it.metadata.name);
+  expect(stopped()).toEqual(["cache", "web"]);
+  const web = objects.at(-1);
+  web.spec.replicas = web.status.replicas = 0;
+  pods.at(-1).metadata.deletionTimestamp = "1970-01-01T00:00:00Z";
+  expect(stopped()).toEqual(["cache"]);
+  expect(stopped(60_000)).toEqual(["cache", "db"]);
+});
+
+test("the revision follows a secret value, and cannot be worked out from the value alone", () => {
+  const workloads = { a: { environment: { P: secret("s", "p") } } };
+  const secrets = (uid, p) => new Map([["s", { metadata: { uid }, data: secretData({ p }) }]]);
+  const revision = (uid, p, objects = []) =>
+    rendered(workloads, new Observed(objects, [], secrets(uid, p)))[0].revision;
+  expect(new Set([revision("1", "x"), revision("1", "y"), revision("2", "x")]).size).toBe(3);
+  expect(revision("2", "x", running(workloads, secrets("1", "x")).objects)).toBe(
+    revision("1", "x"),
+  );
+});
+
+test("the spec's last word on retention overrules a claim's mark", () => {
+  const claim = (name, retention) => ({
+    metadata: {
+      name,
+      annotations: { ...ownerMarks(owner).annotations, "davit.dev/retention": retention },
+    },
+  });
+  const isDisposable = disposableWith(owner, {
+    a: { persistence: volume("d", "/d", "retain") },
+    broken: 1,
+  });
+  const claims = [
+    claim("a-d", "delete-on-destroy"),
+    claim("old-d", "delete-on-destroy"),
+    claim("old-e", "retain"),
+  ];
+  expect(claims.map(isDisposable)).toEqual([false, true, false]);
+});
+
+test("hostPort publishes on the node, with no load balancer and no second Pod", () => {
+  const workloads = {
+    a: { exposure: "public", ports: { dns: { port: 53, protocol: "udp", publishedPort: 5353 } } },
+  };
+  const [item] = rendered(workloads, new Observed(), { networking: { publishWith: "hostPort" } });
+  expect(item.surroundings.map(({ draft }) => draft.spec.type)).toEqual(["ClusterIP"]);
+  expect(deploymentOf(item).spec).toMatchObject({
+    strategy: { type: "Recreate" },
+    template: {
+      spec: { containers: [{ ports: [{ containerPort: 53, hostPort: 5353, protocol: "UDP" }] }] },
+    },
+  });
+});
+
+test("encoding and escaping can be undone", () => {
+  const text = fc.oneof(
+    fc.string({ unit: "grapheme" }),
+    fc.string({ unit: fc.constantFrom("$", "(", ")", "A") }),
+  );
+  fc.assert(
+    fc.property(text, (it) => {
+      const encoded = percentEncode(Buffer.from(it)).toString();
+      expect(encoded).toMatch(/^[\w.~%-]*$/);
+      expect(decodeURIComponent(encoded)).toBe(it);
+      expect(
+        verbatim(it).replace(/\$\$|\$\(\w*\)/g, (match) => (match === "$$" ? "$" : "expanded")),
+      ).toBe(it);
+    }),
+    { seed: 1 },
+  );
+});
