@@ -13,9 +13,9 @@ type Goal = "up" | "down" | "destroyed";
 
 const DEFAULT_TIMEOUT_MS = 300_000;
 const TICK_MS = 50;
-/** A Pod may crash once, and a Secret may be on its way. */
-const PATIENCE_MS = 10_000;
-const HOPELESS = ["InvalidSpec", "Conflict", "Refused", "Paused"];
+/** A Pod may crash once, a Secret may be on its way, and a conflict is retried every ten seconds. */
+const PATIENCE_MS = 12_000;
+const HOPELESS = ["InvalidSpec", "Paused"];
 const NEEDS_A_PERSON = ["SecretNotFound", "SecretKeyNotFound"];
 
 export async function follow(
@@ -34,6 +34,8 @@ export async function follow(
     silent,
   );
   const stop = new AbortController();
+  const lines = new ProgressLines(written, Date.now());
+  if (goal !== "destroyed") watched.subscribe((stack) => stack && lines.show(stack), stop.signal);
   void watched.run(kube.within({ signal: stop.signal }));
   try {
     await reach(goal, written, watched, timeout);
@@ -50,7 +52,6 @@ async function reach(
   timeoutMs: number,
 ): Promise<void> {
   const startedAt = Date.now();
-  const lines = new ProgressLines(written, startedAt);
   let hopefulAt = startedAt;
   for (; ; await sleep(TICK_MS)) {
     const stack = watched.synced ? watched.get(written.metadata) : written;
@@ -58,7 +59,6 @@ async function reach(
     if (isGone && goal === "destroyed") return;
     if (isGone) throw new UserError(`the stack ${written.metadata.name} was deleted`);
     const health = currentHealth(stack);
-    if (goal !== "destroyed" && health.reason !== "Pending") await lines.show(stack);
     if (isAt(goal, health)) return;
     const patience = patienceWith(goal, health);
     if (patience === undefined) hopefulAt = Date.now();
@@ -91,13 +91,14 @@ class ProgressLines {
     this.#width = Math.max(0, ...Object.keys(stack.spec.workloads).map((id) => id.length));
   }
 
-  async show({ status }: Stack): Promise<void> {
-    for (const workload of status?.workloads ?? []) {
+  show(stack: Stack): void {
+    if (currentHealth(stack).reason === "Pending") return;
+    for (const workload of stack.status?.workloads ?? []) {
       const line = `${workload.id.padEnd(this.#width)}  ${workload.state.padEnd(8)}  ${noteOf(workload)}`;
       if (this.#shown.get(workload.id) === line) continue;
       this.#shown.set(workload.id, line);
       const seconds = ((Date.now() - this.startedAt) / 1000).toFixed(1);
-      await print(`${seconds.padStart(6)}s  ${line}`.trimEnd());
+      void print(`${seconds.padStart(6)}s  ${line}`.trimEnd());
     }
   }
 }

@@ -8,16 +8,19 @@ import { MANAGED, ownerKeys, ownerReference } from "../runtime/ownership.ts";
 import type { Leader } from "../runtime/part.ts";
 import { type Outcome, reconcileKind } from "../runtime/reconciler.ts";
 import { bringDown, bringUp, type Target, tearDown } from "../workloads/converge.ts";
+import { ExternalReader } from "../workloads/externals.ts";
 import { HttpRoutes } from "../workloads/gateway-api.ts";
 import { secretNamesOf } from "../workloads/references.ts";
 import { registry } from "../workloads/schema.ts";
-import { SecretReader } from "../workloads/secret-reader.ts";
 import { Site } from "../workloads/site.ts";
 import { readyCount } from "../workloads/summary.ts";
 import { type Stack, Stacks } from "./kind.ts";
 
 export function startStacks(leader: Leader): void {
-  const secrets = new SecretReader(leader.watch(Secrets, { metadataOnly: true }));
+  const readersOf = leader.watch(Stacks).index(secretKeysOf, leader.signal);
+  const externals = new ExternalReader(leader, (secret) => {
+    for (const { metadata } of readersOf(keyOf(secret))) controller.enqueue(keyOf(metadata));
+  });
   const watch = (resource: Resource) =>
     leader.watch(
       resource,
@@ -42,7 +45,7 @@ export function startStacks(leader: Leader): void {
   async function reconcile(stack: Stack, { kube }: Pass): Promise<Outcome<Stack>> {
     const { spec, metadata } = stack;
     const target = await targetOf(stack, kube);
-    const read = () => secrets.readAll(kube, metadata.namespace, secretNamesOf(spec.workloads));
+    const read = () => externals.read(kube, metadata.namespace, spec.workloads);
     const { workloads, ...outcome } = spec.suspend
       ? await bringDown(target, spec.workloads)
       : await bringUp(target, spec, await read());
@@ -57,10 +60,6 @@ export function startStacks(leader: Leader): void {
       tearDown(await targetOf(stack, kube), stack.spec.workloads),
   });
   for (const informer of site.informers) controller.follow(informer, ownerKeys(Stacks.kind));
-  const readersOf = leader.watch(Stacks).index(secretKeysOf, leader.signal);
-  controller.follow(secrets.index, ({ metadata }) =>
-    readersOf(keyOf(metadata)).map((stack) => keyOf(stack.metadata)),
-  );
 }
 
 function secretKeysOf({ metadata: { namespace }, spec }: Stack): string[] {

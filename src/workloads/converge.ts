@@ -1,13 +1,10 @@
 // Brings a registry up, stops it, or removes it: one pass each.
-import {
-  type PersistentVolumeClaim,
-  PersistentVolumeClaims,
-  type Secret,
-} from "../kube/builtin.ts";
+import { type PersistentVolumeClaim, PersistentVolumeClaims } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus } from "../kube/transport.ts";
 import { type Health, reconciling, resting } from "../runtime/conditions.ts";
 import { Stall } from "../runtime/errors.ts";
+import type { Externals } from "./externals.ts";
 import type { Placement } from "./observed.ts";
 import {
   type DownPlan,
@@ -42,11 +39,11 @@ export interface Report {
 export async function bringUp(
   target: Target,
   blueprint: Blueprint,
-  secrets: ReadonlyMap<string, Secret>,
+  { secrets, unreadyValkeys }: Externals,
 ): Promise<Report> {
   const { site, kube } = target;
   const seen = await site.observe(kube, target, secrets);
-  const { steps, prune } = planUp(render(blueprint, target, seen), seen);
+  const { steps, prune } = planUp(render(blueprint, target, seen), seen, unreadyValkeys);
   const workloads = await inParallel(steps, (step) => take(target, step));
   await inParallel(prune, (object) => site.delete(kube, object));
   const wasRefused = workloads.some((status, i) => status !== steps[i]?.status);

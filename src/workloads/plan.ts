@@ -11,6 +11,7 @@ import { graphOf } from "./graph.ts";
 import { DEPENDS_ON_ANNOTATION, nameOf } from "./names.ts";
 import { type Manifest, type Observed, workloadOf } from "./observed.ts";
 import { currentPods, failed, type Progress, progressOf, revisionOf } from "./progress.ts";
+import { valkeysOf } from "./references.ts";
 import type { Rendered } from "./render.ts";
 import type { Registry, WorkloadStatus } from "./schema.ts";
 
@@ -30,11 +31,16 @@ export interface UpPlan {
   readonly prune: readonly KubeObject[];
 }
 
-export function planUp(rendered: readonly Rendered[], seen: Observed): UpPlan {
+export function planUp(
+  rendered: readonly Rendered[],
+  seen: Observed,
+  unreadyValkeys: ReadonlySet<string> = new Set(),
+): UpPlan {
   const states = new Map<string, WorkloadStatus["state"]>();
   const steps = rendered.map((item) => {
     const unready = item.dependencies.filter((id) => states.get(id) !== "Ready");
-    const step = stepOf(item, unready, seen);
+    const valkey = valkeysOf(item.workload).find((name) => unreadyValkeys.has(name));
+    const step = stepOf(item, waitFor(unready, valkey), seen);
     states.set(item.workload.id, step.status.state);
     return step;
   });
@@ -63,7 +69,7 @@ export function unwanted(rendered: readonly Rendered[], seen: Observed): KubeObj
   );
 }
 
-function stepOf(item: Rendered, unready: readonly string[], seen: Observed): Step {
+function stepOf(item: Rendered, dependencyWait: Progress | undefined, seen: Observed): Step {
   const { name, replicas, revision, surroundings, runtime, waits } = item;
   const live = seen.get(Deployments, name);
   const pods = seen.podsOf(name);
@@ -82,8 +88,8 @@ function stepOf(item: Rendered, unready: readonly string[], seen: Observed): Ste
     return { status, apply: surroundings, stop: isRunning ? live : undefined };
   }
   // Dependencies hold back a start or a new version, but not the repair of what already runs.
-  const isHeld = unready.length > 0 && !(isRunning && revisionOf(live) === revision);
-  const hold = holdOf(item, seen) ?? (isHeld ? waitFor(unready) : undefined);
+  const isRepair = isRunning && revisionOf(live) === revision;
+  const hold = holdOf(item, seen) ?? (isRepair ? undefined : dependencyWait);
   if (hold) return { status: report(hold), apply: surroundings };
   const progress = progressOf(item, live, pods);
   return {
@@ -92,7 +98,14 @@ function stepOf(item: Rendered, unready: readonly string[], seen: Observed): Ste
   };
 }
 
-function waitFor(unready: readonly string[]): Progress {
+function waitFor(unready: readonly string[], valkey: string | undefined): Progress | undefined {
+  if (valkey)
+    return {
+      state: "Waiting",
+      reason: "ValkeyNotReady",
+      message: `Waiting for the Valkey ${valkey}.`,
+    };
+  if (unready.length === 0) return undefined;
   const more = unready.length > 8 ? ` and ${unready.length - 8} more` : "";
   const message = `Waiting for ${unready.slice(0, 8).join(", ")}${more}.`;
   return { state: "Waiting", reason: "DependencyNotReady", message };

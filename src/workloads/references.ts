@@ -48,6 +48,10 @@ export function secretNamesOf(workloads: Registry): string[] {
   return [...new Set(scalars.flatMap(({ scalar }) => secretKeyOf(scalar)?.name ?? []))];
 }
 
+export function valkeysOf(workload: Workload): string[] {
+  return scalarsOf(workload).flatMap(({ scalar }) => secretKeyOf(scalar)?.valkey ?? []);
+}
+
 /** Reading another workload's output is a dependency too. Reading its own is not. */
 export function dependenciesOf(workload: Workload): string[] {
   const producers = scalarsOf(workload)

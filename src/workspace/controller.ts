@@ -1,11 +1,10 @@
 // Decides when each workspace gets a pass.
-import { Secrets } from "../kube/builtin.ts";
 import { type KubeObject, keyOf } from "../kube/resource.ts";
 import { ready, reconciling } from "../runtime/conditions.ts";
 import type { Pass } from "../runtime/controller.ts";
 import type { Leader } from "../runtime/part.ts";
 import { type Outcome, reconcileKind } from "../runtime/reconciler.ts";
-import { SecretReader } from "../workloads/secret-reader.ts";
+import { ExternalReader } from "../workloads/externals.ts";
 import { ClusterUnreachable } from "./cluster.ts";
 import { Clusters } from "./clusters.ts";
 import { type Workspace, WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
@@ -27,9 +26,12 @@ export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): v
   const { signal, events } = leader;
   const workspaces = leader.watch(WorkspaceDeployments);
   const classes = leader.watch(WorkspaceClasses);
-  const secrets = new SecretReader(leader.watch(Secrets, { metadataOnly: true }));
+  const externals = new ExternalReader(leader, ({ namespace = "" }) =>
+    enqueue(declaredIn(namespace)),
+  );
+  const { secrets } = externals;
   const clusters = new Clusters(leader, secrets, onChange);
-  const around = { ...given, clusters, classes, secrets, events };
+  const around = { ...given, clusters, classes, externals, events };
   let isSharedStateNew = false;
   const lanes = new Lanes(PASSES_PER_CLUSTER);
   const runningIn = workspaces.index((it) => [namespaceOf(it)], signal);
@@ -96,7 +98,6 @@ export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): v
   }
 
   controller.follow(classes, ({ metadata }) => keysOf(ofClass(metadata.name)));
-  controller.follow(secrets.index, ({ metadata }) => keysOf(declaredIn(metadata.namespace)));
 
   let problems = "";
   const timer = setInterval(() => {

@@ -1,7 +1,8 @@
 // For `davit doctor`.
 import type { KubeClient } from "../kube/client.ts";
 import { discover } from "../kube/discovery.ts";
-import { fullNameOf } from "../kube/resource.ts";
+import { fullNameOf, keyOf } from "../kube/resource.ts";
+import type { Finding } from "../runtime/part.ts";
 import { Gateways, TcpRoutes } from "../workloads/gateway-api.ts";
 import { waypointOf } from "./mesh.ts";
 import {
@@ -14,21 +15,14 @@ import {
 } from "./routing/listeners.ts";
 import type { WorkspaceSettings } from "./settings.ts";
 
-export interface GatewayFinding {
-  readonly problem: string;
-  readonly cure: string;
-  /** True if HTTP endpoints work all the same. */
-  readonly tcpOnly: boolean;
-}
-
 /** What keeps the configured Gateway on this cluster from serving workspaces. */
 export async function checkGateway(
   kube: KubeClient,
   settings: WorkspaceSettings,
-): Promise<GatewayFinding[]> {
+): Promise<Finding[]> {
   if (settings.provider !== "gateway") return [];
   const served = (await discover(kube)).resources.map(fullNameOf);
-  if (!served.includes(fullNameOf(Gateways))) return findings([NO_GATEWAY_API], false);
+  if (!served.includes(fullNameOf(Gateways))) return findings([NO_GATEWAY_API], settings);
   const ref = settings.gateway;
   const gateway = await kube.get(Gateways, ref);
   const offer = gateway && offerOf(gateway);
@@ -42,17 +36,19 @@ export async function checkGateway(
     !served.includes(fullNameOf(TcpRoutes)) && NO_TCP_ROUTES,
     offer?.pool.length === 0 && noTcpListener(ref),
   ];
-  return [...findings(general, false), ...findings(ofTcp, true)];
+  return findings([...general, ...ofTcp], settings);
 }
 
-/** A message's last sentence is its cure. */
+/** Warnings, because an installation need not use workspaces. */
 function findings(
-  messages: readonly (string | false | undefined)[],
-  tcpOnly: boolean,
-): GatewayFinding[] {
-  return messages.flatMap((message) => {
-    if (!message) return [];
-    const split = message.lastIndexOf(". ") + 1;
-    return { problem: message.slice(0, split), cure: message.slice(split + 1), tcpOnly };
-  });
+  problems: readonly (string | false | undefined)[],
+  { gateway }: WorkspaceSettings,
+): Finding[] {
+  const subject = "Gateway";
+  const found = problems.flatMap((message): Finding[] =>
+    message ? [{ subject, verdict: "warning", message }] : [],
+  );
+  return found.length > 0
+    ? found
+    : [{ subject, verdict: "ok", message: `${keyOf(gateway)} can serve workspaces.` }];
 }

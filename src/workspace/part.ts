@@ -16,6 +16,8 @@ export const workspacePart: Part<WorkspaceSettings> = {
       ? [allow(READ, Gateways), allow(APPLY, HttpRoutes), allow(APPLY, TcpRoutes)]
       : [allow(["list", "watch"], Nodes)]),
   ],
+  examine: async (kube, settings) =>
+    (await import("./gateway-check.ts")).checkGateway(kube, settings),
   start: (_context, settings) => ({
     lead: async (leader) => (await import("./lead.ts")).lead(leader, settings),
   }),

@@ -8,12 +8,12 @@ import { messageOf, Stall } from "../runtime/errors.ts";
 import type { EventRecorder } from "../runtime/events.ts";
 import type { Outcome } from "../runtime/reconciler.ts";
 import { bringDown, bringUp, type Report, type Target, tearDown } from "../workloads/converge.ts";
-import { secretNamesOf } from "../workloads/references.ts";
-import type { SecretReader } from "../workloads/secret-reader.ts";
+import type { ExternalReader } from "../workloads/externals.ts";
 import type { Link } from "./cluster.ts";
 import type { Clusters } from "./clusters.ts";
 import { type Definition, definitionOf } from "./definition.ts";
 import type { AccessEntry, Workspace, WorkspaceClass } from "./kinds.ts";
+import { KUBECONFIG_SUFFIX } from "./kubeconfig.ts";
 import { meshLabels, waypointOf } from "./mesh.ts";
 import {
   claimNamespace,
@@ -34,7 +34,7 @@ export interface Surroundings {
   readonly provider: RouteProvider;
   readonly clusters: Clusters;
   readonly classes: Informer<WorkspaceClass>;
-  readonly secrets: SecretReader;
+  readonly externals: ExternalReader;
   readonly events: EventRecorder;
 }
 
@@ -119,7 +119,14 @@ export class WorkspacePass {
       return namespace && { link, namespace };
     } catch (error) {
       const isGone = error instanceof Stall && error.reason === "KubeconfigNotFound";
-      if (name === undefined || (workspace.status?.namespace && !isGone)) throw error;
+      if (name === undefined) throw error;
+      if (workspace.status?.namespace && !isGone) {
+        const cure = `If the cluster is gone for good, delete the Secret ${name}${KUBECONFIG_SUFFIX}.`;
+        throw new Stall(
+          "ClusterUnreachable",
+          `It cannot be cleaned off the cluster ${name}: ${messageOf(error)} ${cure}`,
+        );
+      }
       const message = `Nothing was removed from the cluster ${name}; a sweep will do that once it can. ${messageOf(error)}`;
       around.events.warning(workspace, "CleanupSkipped", message);
       return undefined;
@@ -130,12 +137,12 @@ export class WorkspacePass {
     const { spec, metadata } = this.workspace;
     const target = await this.#target(link);
     if (spec.suspend) return bringDown(target, definition.workloads);
-    const names = secretNamesOf(definition.workloads);
-    return bringUp(
-      target,
-      definition,
-      await this.around.secrets.readAll(this.pass.kube, metadata.namespace, names),
+    const externals = await this.around.externals.read(
+      this.pass.kube,
+      metadata.namespace,
+      definition.workloads,
     );
+    return bringUp(target, definition, externals);
   }
 
   /** Returns the cluster to remember: the old one, for as long as it has not been cleaned. */

@@ -16,7 +16,15 @@ import { stackPart } from "../../../src/stack/part.ts";
 import { HttpRoutes } from "../../../src/workloads/gateway-api.ts";
 import { Observed } from "../../../src/workloads/observed.ts";
 import { render } from "../../../src/workloads/render.ts";
-import { installCrds, kube, kubectl, newNamespace, untilHealth } from "../../support/cluster.ts";
+import {
+  apply,
+  installCrds,
+  kube,
+  kubectl,
+  newNamespace,
+  STATE,
+  untilHealth,
+} from "../../support/cluster.ts";
 import { davit as cli, ROOT } from "../../support/command.ts";
 import { startDavit } from "../../support/davit.ts";
 import { eventually, eventuallyPasses } from "../../support/eventually.ts";
@@ -212,7 +220,7 @@ test("seeds once, stops dependents first, and keeps retained data for the next s
 
   await kube.delete(Secrets, await s.get(Secrets, "token"));
   expect((await s.stack(["down", "shop"])).stdout).toMatch(/web +Stopped[\s\S]*db +Stopped/);
-  expect(await s.names(Pods)).toEqual([]);
+  await eventuallyPasses(async () => expect(await s.names(Pods)).toEqual([]));
   expect(await s.names(PersistentVolumeClaims)).toEqual(["db-conf", "db-scratch"]);
 
   const refused = await s.stack(["destroy", "shop"], "no\n");
@@ -281,22 +289,47 @@ test("repairs drift, prunes, and shows a broken rollout, in a restricted namespa
   expect((await s.get(Deployments, "web")).spec.strategy).toEqual({ type: "Recreate" });
 });
 
-test("a stranger's object is a conflict, and an unbound volume holds up nothing", async () => {
+test("a stranger's object is a conflict, and a volume that binds late holds up nothing", async () => {
   await using s = await scene();
   const theirs = await kube.create(Services, {
     metadata: { namespace: s.namespace, name: "web" },
     spec: { ports: [{ port: 1 }] },
   });
   const workloads = { web: httpd(), db: { persistence: volume("data", "/data", "retain") } };
-  const late = { storageClassName: "binds-late" };
+  const late = { storageClassName: s.namespace };
+  await apply(
+    s.namespace,
+    {
+      apiVersion: "storage.k8s.io/v1",
+      kind: "StorageClass",
+      metadata: { name: s.namespace },
+      provisioner: "kubernetes.io/no-provisioner",
+      volumeBindingMode: "WaitForFirstConsumer",
+    },
+    {
+      apiVersion: "v1",
+      kind: "PersistentVolume",
+      metadata: { name: s.namespace },
+      spec: {
+        ...late,
+        accessModes: ["ReadWriteOnce"],
+        capacity: { storage: "1Gi" },
+        hostPath: { path: join(STATE, "volumes", s.namespace), type: "DirectoryOrCreate" },
+      },
+    },
+  );
   expect(await s.stack(["plan", "-"], s.manifest(workloads, late))).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/conflict +Service +web/),
   });
   await s.put(workloads, late);
   await untilHealth(Stacks, s.ref, { state: "stalled", reason: "Conflict" });
-  await eventually(() => s.podOf("db"));
-  expect((await s.get(PersistentVolumeClaims, "db-data")).status.phase).toBe("Pending");
+  await eventuallyPasses(async () =>
+    expect((await s.get(Stacks, "shop")).status.workloads[0]).toMatchObject({
+      id: "db",
+      state: "Ready",
+    }),
+  );
   expect((await s.stack(["destroy", "shop", "--yes"])).code).toBe(0);
   expect(await s.get(Services, "web")).toEqual(theirs);
 });

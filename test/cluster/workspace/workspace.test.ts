@@ -85,13 +85,13 @@ test("a missing Gateway is named with its cure, and picked up once it is there",
   await installGatewayApi();
   expect(await checkGateway(kube, settings)).toMatchObject([
     {
-      problem: "The Gateway default/workspaces does not exist.",
-      cure: expect.stringContaining("Create it"),
+      verdict: "warning",
+      message: expect.stringContaining("workspaces does not exist. Create it"),
     },
   ]);
   traefik = await startTraefik();
   await until(ref);
-  expect(await checkGateway(kube, settings)).toEqual([]);
+  expect(await checkGateway(kube, settings)).toMatchObject([{ verdict: "ok" }]);
   await deleteWorkspace(ref);
 });
 

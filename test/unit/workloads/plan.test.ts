@@ -63,6 +63,16 @@ test("a dependency that is not ready holds back a new version, but not repair", 
   ).not.toContain("web");
 });
 
+test("a Valkey that is not ready holds back its readers", () => {
+  const secrets = new Map([
+    ["cache-connection", { metadata: { uid: "1" }, data: secretData({ url: "u" }) }],
+  ]);
+  const seen = new Observed([], [], secrets);
+  const items = rendered({ a: { environment: { URL: outputOf("valkey:cache", "url") } } }, seen);
+  const reason = (...unready) => planUp(items, seen, new Set(unready)).steps[0].status.reason;
+  expect([reason("cache"), reason("other")]).toEqual(["ValkeyNotReady", "RollingOut"]);
+});
+
 test.each([
   [{ state: { waiting: { reason: "ErrImagePull" } } }, "ImagePullBackOff"],
   [
