@@ -81,6 +81,453 @@
     - patch
     - delete
 {{- end }}
+{{- if include "davit.runs" (list . "valkey") }}
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyclusters
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyclusters/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyfailovers
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyfailovers/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeysentinels
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeysentinels/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyusers
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyusers/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - ""
+  resources:
+    - pods
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - services
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - apps
+  resources:
+    - statefulsets
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - policy
+  resources:
+    - poddisruptionbudgets
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - secrets
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+- apiGroups:
+    - ""
+  resources:
+    - persistentvolumeclaims
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+    - delete
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeysentinels
+  verbs:
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - cert-manager.io
+  resources:
+    - certificates
+  verbs:
+    - get
+    - create
+    - patch
+{{- end }}
+{{- if include "davit.runs" (list . "mirror") }}
+- apiGroups:
+    - ""
+  resources:
+    - namespaces
+  verbs:
+    - get
+    - list
+    - watch
+- apiGroups:
+    - ""
+  resources:
+    - secrets
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - configmaps
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
+{{- end }}
+{{- if include "davit.runs" (list . "stack") }}
+- apiGroups:
+    - davit.dev
+  resources:
+    - stacks
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - stacks/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - apps
+  resources:
+    - deployments
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - services
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - configmaps
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - secrets
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - persistentvolumeclaims
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - pods
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyclusters
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyfailovers
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - networking.k8s.io
+  resources:
+    - ingresses
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - gateway.networking.k8s.io
+  resources:
+    - httproutes
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+{{- end }}
+{{- if include "davit.runs" (list . "workspace") }}
+- apiGroups:
+    - davit.dev
+  resources:
+    - workspaceclasses
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - workspaceclasses/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - davit.dev
+  resources:
+    - workspacedeployments
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - workspacedeployments/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - apps
+  resources:
+    - deployments
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - services
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - configmaps
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - secrets
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - persistentvolumeclaims
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - pods
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyclusters
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyfailovers
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - ""
+  resources:
+    - namespaces
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - gateway.networking.k8s.io
+  resources:
+    - gateways
+  verbs:
+    - get
+    - list
+    - watch
+- apiGroups:
+    - gateway.networking.k8s.io
+  resources:
+    - httproutes
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - gateway.networking.k8s.io
+  resources:
+    - tcproutes
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+{{- end }}
 {{- end }}
 
 {{- define "davit.rights.ownNamespace" }}

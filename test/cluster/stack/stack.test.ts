@@ -396,3 +396,29 @@ test("the example comes up", async () => {
   expect(await s.stack(["up", join(ROOT, "examples/stack.yaml")])).toMatchObject({ code: 0 });
   expect(await s.sh("web", "echo $DB_URL")).toBe(`redis://db.${s.namespace}.svc:6379\n`);
 });
+
+test("a workload waits for its Valkey, and logs in with no password typed", async () => {
+  await using s = await scene();
+  await using _valkey = await startDavit({ config: { controllers: ["valkey"] } });
+  await s.put({
+    app: {
+      artifact: { kind: "image", image: "localhost/valkey:9" },
+      command: ["sh", "-c", "trap exit TERM; sleep inf & wait"],
+      environment: { URL: outputOf("valkey:cache", "url") },
+    },
+  });
+  await untilHealth(Stacks, s.ref, { state: "reconciling", reason: "ValkeyNotFound" });
+  await apply(s.namespace, {
+    apiVersion: "davit.dev/v1alpha1",
+    kind: "ValkeyFailover",
+    metadata: { name: "cache" },
+    spec: { image: "localhost/valkey:9", replicas: 0 },
+  });
+  await untilHealth(Stacks, s.ref);
+  // The wait may be too short to catch in the status, but it leaves an Event.
+  expect(await kubectl(["get", "events", "-n", s.namespace])).toContain("ValkeyNotReady");
+  await eventuallyPasses(async () =>
+    expect(await s.sh("app", 'valkey-cli --no-auth-warning -u "$URL" ping')).toBe("PONG\n"),
+  );
+  await kubectl(["delete", "-n", s.namespace, "valkeyfailover/cache", "--wait=false"]);
+});
