@@ -20,6 +20,7 @@ check:
 	biome ci --error-on-warnings .
 	tsc
 	shellcheck --check-sourced $(SHELL_PROGRAMS)
+	shellcheck --external-sources src/valkey/pod/*.sh
 
 format:
 	@scripts/toolchain.sh bun

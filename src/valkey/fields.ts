@@ -58,8 +58,8 @@ const access = z.strictObject({
   annotations: stringMap.optional().describe("Annotations for the Services."),
   host: z
     .string()
-    .max(253)
-    .regex(/^[a-zA-Z0-9.:-]+$/, "must be an IP address")
+    .max(45)
+    .regex(/^([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)$/, "must be an IP address")
     .optional()
     .describe("With NodePort, the IP to announce in place of that of each Pod's node."),
   ipFamily: z

@@ -92,7 +92,9 @@ function replacePrimary(
   const silent = topology.members.filter((m) => !m.server && (input.durable || m.running));
   const unheard = silent.filter(({ shard }) => topology.shards[shard]?.slots.size === 0);
   if (unheard.length > 0) return waitFor(unheard, "the last copy of some slots");
-  if (input.formed && !input.acceptDataLoss) return dataLost(slots);
+  // A cluster on retained volumes has data before it is seen to have formed.
+  const hadData = input.formed || topology.nodes.some(({ server }) => server.keys > 0);
+  if (hadData && !input.acceptDataLoss) return dataLost(slots);
   const health = reconciling("GivingUpData", "Forgetting a primary whose data is lost.");
   const [empty] = replicas;
   return { health, step: empty ? { kind: "reset", pod: empty.pod } : forget(id, topology) };

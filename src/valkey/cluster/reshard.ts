@@ -5,7 +5,7 @@ import { compareVersions } from "../protocol/info.ts";
 import { evenLayout, type Move, movesBetween } from "../slots/rebalance.ts";
 import { countSlots, type SlotRange, SlotSet } from "../slots/slot-set.ts";
 import type { ClusterInput, Decision } from "./step.ts";
-import { isPrimary, type Node, type Topology } from "./topology.ts";
+import { hasSlots, isPrimary, type Node, type Topology } from "./topology.ts";
 
 /** Keeps a step short, so that a failure elsewhere is not kept waiting. */
 const LEGACY_SLOTS_PER_STEP = 1024;
@@ -24,6 +24,9 @@ export function finishOpenSlots(topology: Topology, input: ClusterInput): Decisi
   const routes = node.myself.open.map((mark) => routeOf(node, mark, topology, input));
   const { from, to } = routes[0] ?? {};
   if (!from || !to || !topology.agreed) return { health };
+  // In a shard with no slots yet, a silent Pod may be the one that has the keys moved so far.
+  if (!hasSlots(to) && topology.shards[to.shard]?.members.some(({ server }) => !server))
+    return { health };
   const slots = routes.filter((it) => it.from === from && it.to === to).map(({ slot }) => slot);
   if (from === to) return { health, step: { kind: "close", pod: node.pod, slots } };
   const ranges = SlotSet.of(slots.map((slot): SlotRange => [slot, slot])).ranges();

@@ -107,7 +107,7 @@ async function changePrimary(
   // With a successor chosen, the record's epoch is the successor's.
   if (primary && record && !record.next) await monitor.announce(primary, record.epoch);
   // It selects one Pod by name, so there can never be two primaries behind it.
-  const selector = { [POD_NAME_LABEL]: record?.pod || `${instance.name}-0` };
+  const selector = { [POD_NAME_LABEL]: record ? record.pod || "none" : `${instance.name}-0` };
   await instance.attempt(() =>
     applyClientService(instance, clientServiceName(instance.object), selector),
   );

@@ -10,7 +10,7 @@ import { placement, serverContainer } from "./pod-template.ts";
 
 const PRINT_VERSION =
   "{ valkey-server --version || redis-server --version; } >/dev/termination-log";
-const CANNOT_START = /^(ErrImage|ImagePull|InvalidImage|CreateContainer)/;
+export const CANNOT_START = /^(ErrImage|ImagePull|InvalidImage|CreateContainer)/;
 
 export const CHECKING_IMAGE = reconciling("CheckingImage", "Asking the new image for its version.");
 

@@ -46,6 +46,11 @@ export function hostOf(service: string, { metadata }: NamespacedObject, domain: 
   return `${service}.${metadata.namespace}.svc.${domain}`;
 }
 
+/** Leaves out the Pod that checks an image, which belongs to the instance too. */
+export function serverSelector(object: NamespacedObject): Record<string, string> {
+  return { ...ownerSelector(object), "app.kubernetes.io/name": "valkey" };
+}
+
 export function shardSelector(object: NamespacedObject, shard: number): Record<string, string> {
   return { ...ownerSelector(object), [SHARD_LABEL]: String(shard) };
 }

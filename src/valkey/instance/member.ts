@@ -22,6 +22,11 @@ export interface PodFacts {
   readonly ordinal: number;
   readonly uid?: string | undefined;
   readonly nodeName?: string | undefined;
+  readonly nodeIp?: string | undefined;
+  readonly ips?: readonly string[] | undefined;
+  readonly phase?: string | undefined;
+  /** Why its server's container is not running, in Kubernetes' word, such as Unschedulable. */
+  readonly waitingFor?: string | undefined;
   /** Where davit and the other servers reach it. */
   readonly internal?: Address | undefined;
   /** Where clients outside the Pod network reach it. */

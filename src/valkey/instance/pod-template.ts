@@ -1,7 +1,7 @@
 // The Pods of an instance.
 import type { Container, PodSpec } from "../../kube/builtin.ts";
 import { hashOf } from "../../runtime/names.ts";
-import { ownerMarks, ownerSelector } from "../../runtime/ownership.ts";
+import { ownerMarks } from "../../runtime/ownership.ts";
 import { type InstanceSpec, REQUESTS } from "../fields.ts";
 import { derivedMaxMemory } from "./config.ts";
 import { EXPORTER } from "./credentials.ts";
@@ -15,6 +15,7 @@ import {
   portOf,
   REVISION_ANNOTATION,
   ROLE_LABEL,
+  serverSelector,
   shardSelector,
 } from "./layout.ts";
 
@@ -100,7 +101,7 @@ export function podTemplate(object: InstanceObject, shard: number, image: string
         ...spec.podLabels,
         ...marks.labels,
         ...shardSelector(object, shard),
-        "app.kubernetes.io/name": "valkey",
+        ...serverSelector(object),
         "app.kubernetes.io/instance": parent?.name ?? metadata.name,
         ...(modeOf(object) === "sentinel" && { [ROLE_LABEL]: "sentinel" }),
       },
@@ -193,7 +194,7 @@ function antiAffinity(object: InstanceObject, shard: number): PodSpec["affinity"
     topologyKey: "kubernetes.io/hostname",
     labelSelector: { matchLabels },
   });
-  const [inShard, all] = [apart(shardSelector(object, shard)), apart(ownerSelector(object))];
+  const [inShard, all] = [apart(shardSelector(object, shard)), apart(serverSelector(object))];
   const required = { Preferred: undefined, RequiredInShard: [inShard], Required: [all] }[preset];
   return {
     podAntiAffinity: {

@@ -48,6 +48,7 @@ export function podIp({ status }: Pod, family: string | undefined): string | und
 function factsOf(instance: Instance, pod: Pod, shard: number, revision: string): PodFacts {
   const { metadata, status } = pod;
   const { access } = instance.spec;
+  const state = status?.containerStatuses?.find(({ name }) => name === CONTAINER)?.state;
   const host = podIp(pod, access?.ipFamily);
   const service = isExposed(instance) ? instance.world.services.cache.get(metadata) : undefined;
   return {
@@ -56,14 +57,26 @@ function factsOf(instance: Instance, pod: Pod, shard: number, revision: string):
     ordinal: ordinalOf(pod),
     uid: metadata.uid,
     nodeName: pod.spec.nodeName,
+    nodeIp: status?.hostIP,
+    ips: status?.podIPs?.map(({ ip }) => ip),
+    phase: status?.phase,
+    waitingFor:
+      state?.waiting?.reason ??
+      status?.conditions?.find(({ type }) => type === "PodScheduled")?.reason,
     internal: host ? { host, port: portOf(instance.object) } : undefined,
     announced: announcedBy(service, pod, access?.host),
-    running:
-      status?.containerStatuses?.some((c) => c.name === CONTAINER && c.state?.running) ?? false,
+    running: state?.running !== undefined,
     ready: isPodReady(pod),
     terminating: metadata.deletionTimestamp !== undefined,
     outdated: metadata.annotations?.[REVISION_ANNOTATION] !== revision,
   };
+}
+
+function whyDown({ uid, waitingFor }: PodFacts): string {
+  if (!uid) return "it does not exist yet";
+  // The two reasons alternate, and each change would be a write.
+  const reason = waitingFor?.replace("ErrImagePull", "ImagePullBackOff");
+  return reason ? `it is not running (${reason})` : "it is not running";
 }
 
 export class Servers {
@@ -79,8 +92,7 @@ export class Servers {
     const links = this.instance.world.links.keep(this.instance.id, facts.map(idOf));
     const observeOne = async (pod: PodFacts): Promise<Observation> => {
       const link = links.get(idOf(pod));
-      if (!link || !pod.internal)
-        return { ...pod, silence: pod.uid ? "it has not started" : "it does not exist yet" };
+      if (!link || !pod.internal) return { ...pod, silence: whyDown(pod) };
       try {
         const target = { ...pod.internal, ...this.login, username: OPERATOR };
         const { connection, replies } = await link.observe(target, async (connection) => ({
@@ -90,7 +102,7 @@ export class Servers {
         this.#connections.set(pod.pod, connection);
         return { ...pod, replies };
       } catch (error) {
-        return { ...pod, silence: pod.running ? messageOf(error) : "it is not running" };
+        return { ...pod, silence: pod.running ? messageOf(error) : whyDown(pod) };
       }
     };
     return Promise.all(facts.map(observeOne));

@@ -1,7 +1,7 @@
 // The Services of an instance, and the addresses that its Pods have outside the Pod network.
 import { isIP } from "node:net";
 import { type Pod, type Service, Services } from "../../kube/builtin.ts";
-import { ownerSelector } from "../../runtime/ownership.ts";
+
 import { compareVersions } from "../protocol/info.ts";
 import type { Settings } from "./config.ts";
 import type { Instance } from "./instance.ts";
@@ -11,6 +11,7 @@ import {
   POD_NAME_LABEL,
   portOf,
   SHARD_LABEL,
+  serverSelector,
   shardSelector,
 } from "./layout.ts";
 import type { Announced, PodFacts } from "./member.ts";
@@ -25,7 +26,7 @@ function serviceSpec({ object, spec }: Instance, selector: Record<string, string
   const family = spec.access?.ipFamily;
   const port = portOf(object);
   return {
-    selector: { ...ownerSelector(object), ...selector },
+    selector: { ...serverSelector(object), ...selector },
     ipFamilies: family && [family],
     ports: [{ name: "valkey", port, targetPort: port }],
   };

@@ -22,7 +22,7 @@ import {
   systemAccounts,
 } from "./credentials.ts";
 import { FILES_PATH, renderFiles } from "./files.ts";
-import { CHECKING_IMAGE, resolveImage } from "./image.ts";
+import { CANNOT_START, CHECKING_IMAGE, resolveImage } from "./image.ts";
 import { claimName, type Instance, type Values } from "./instance.ts";
 import { CONTAINER, clientServiceName, hostOf, portOf } from "./layout.ts";
 import { isLive, type LiveMember, type Member, type Observation } from "./member.ts";
@@ -190,6 +190,11 @@ export class Upkeep {
     if (instance.problems.length > before) this.#mayRestart = false;
     await instance.attempt(() => applyPodServices(instance, members));
     await instance.attempt(() => updateClaims(instance));
+    const broken = members.find((it) => !it.outdated && CANNOT_START.test(it.waitingFor ?? ""));
+    if (broken)
+      instance.problems.push(
+        stalled("InvalidImage", `${broken.pod} cannot pull or start ${image}. Check spec.image.`),
+      );
     const hidden = isExposed(instance) && members.find(({ announced }) => !announced);
     if (hidden)
       this.pending ??= reconciling(

@@ -1,11 +1,14 @@
 // One pass over a ValkeySentinel.
 import { isIP } from "node:net";
 import { formatAddress } from "../../runtime/address.ts";
+import { resting } from "../../runtime/conditions.ts";
 import type { Pass } from "../../runtime/controller.ts";
 import { messageOf } from "../../runtime/errors.ts";
 import { hashOf } from "../../runtime/names.ts";
+import { ownerKeys } from "../../runtime/ownership.ts";
 import type { Outcome } from "../../runtime/reconciler.ts";
 import { analyse } from "../analysis.ts";
+import { ValkeyFailovers } from "../failover/kind.ts";
 import { sentinelNameOf } from "../failover/sentinels.ts";
 import { Instance } from "../instance/instance.ts";
 import type { Member } from "../instance/member.ts";
@@ -26,6 +29,9 @@ export async function reconcileSentinel(
   object: ValkeySentinel,
   pass: Pass,
 ): Promise<Outcome<ValkeySentinel>> {
+  const [parent] = ownerKeys(ValkeyFailovers.kind)(object);
+  if (parent && world.failovers.get(parent)?.spec.paused)
+    return { health: resting("Paused", "Its ValkeyFailover is paused, so davit changes nothing.") };
   const instance = new Instance(world, object, pass);
   const { spec } = instance;
   const upkeep = await beginUpkeep(instance);
