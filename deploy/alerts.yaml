@@ -20,6 +20,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.kind }} objects have been on their way for an hour. See `davit status -A`."
+      - alert: DavitMirrorProblems
+        expr: sum by (kind, reason) (davit_mirror_problems) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.kind }} objects are not mirrored: {{ $labels.reason }}. See `davit mirror status -A`."
       - alert: DavitPassesFail
         expr: sum by (controller) (rate(controller_runtime_reconcile_errors_total[10m]) and on (instance, job) davit_build_info) > 0.05
         for: 15m

@@ -32,6 +32,9 @@ const PANELS: [string, string, Record<string, string>][] = [
     "short",
     { "{{kind}} {{state}}": "sum by (kind, state) (davit_objects) > 0" },
   ],
+  ["Mirrors", "short", { "{{kind}}": "sum by (kind) (davit_mirror_mirrors)" }],
+  ["Mirror writes", "ops", { "{{action}}": rate("davit_mirror_writes_total", "action") }],
+  ["Mirror problems", "short", { "{{reason}}": "sum by (reason) (davit_mirror_problems)" }],
   [
     "Passes",
     "ops",

@@ -11,6 +11,7 @@ import { fullNameOf } from "../kube/resource.ts";
 import { SCHEMA_DIGEST, schemaOf } from "../runtime/crd.ts";
 import { leaseHolder } from "../runtime/lease.ts";
 import { hashOf } from "../runtime/names.ts";
+import { inParallel } from "../runtime/parallel.ts";
 import type { Finding, Part } from "../runtime/part.ts";
 import { INSTALL_CRDS } from "../runtime/preflight.ts";
 import { rightsFor } from "./rights.ts";
@@ -60,28 +61,24 @@ export async function checkRights({ kube, config, parts }: Checkup): Promise<Fin
     ...actionsOf(rights.cluster, undefined),
     ...actionsOf(rights.ownNamespace, config.namespace),
   ];
-  const queue = new Map(wanted.map((action) => [JSON.stringify(action), action])).values();
-  const denied: string[] = [];
-  const review = async (): Promise<void> => {
-    for (const resourceAttributes of queue) {
-      const path = `/apis/authorization.k8s.io/v1/${user ? "" : "self"}subjectaccessreviews`;
-      const groups = [
-        "system:authenticated",
-        "system:serviceaccounts",
-        `system:serviceaccounts:${config.namespace}`,
-      ];
-      const reply = await kube.send({
-        method: "POST",
-        path,
-        body: { spec: { resourceAttributes, ...(user && { user, groups }) } },
-      });
-      const { status } = (await reply.json()) as { status: { allowed: boolean } };
-      const { verb, resource, subresource } = resourceAttributes;
-      if (!status.allowed)
-        denied.push(`${verb} ${resource}${subresource ? `/${subresource}` : ""}`);
-    }
-  };
-  await Promise.all(Array.from({ length: REVIEWS_AT_ONCE }, review));
+  const actions = [...new Map(wanted.map((action) => [JSON.stringify(action), action])).values()];
+  const path = `/apis/authorization.k8s.io/v1/${user ? "" : "self"}subjectaccessreviews`;
+  const groups = [
+    "system:authenticated",
+    "system:serviceaccounts",
+    `system:serviceaccounts:${config.namespace}`,
+  ];
+  const allowed = await inParallel(actions, REVIEWS_AT_ONCE, async (resourceAttributes) => {
+    const spec = { resourceAttributes, ...(user && { user, groups }) };
+    const reply = await kube.send({ method: "POST", path, body: { spec } });
+    return ((await reply.json()) as { status: { allowed: boolean } }).status.allowed;
+  });
+  const denied = actions
+    .filter((_, i) => !allowed[i])
+    .map(
+      ({ verb, resource, subresource }) =>
+        `${verb} ${resource}${subresource ? `/${subresource}` : ""}`,
+    );
   const who = account ? `The service account ${account}` : "This kubeconfig";
   if (denied.length === 0)
     return { subject: "Rights", verdict: "ok", message: `${who} may do all that the parts need.` };

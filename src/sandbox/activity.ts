@@ -1,6 +1,7 @@
 // Writes each sandbox's last use to its Pod, so that it outlives this process and reaches the leader.
 import { sleep } from "../kube/backoff.ts";
 import type { Logger } from "../runtime/log.ts";
+import { inParallel } from "../runtime/parallel.ts";
 import { activityChange } from "./pod-changes.ts";
 import type { PodWriter } from "./pod-writer.ts";
 import type { Routers } from "./router/protocol.ts";
@@ -36,17 +37,9 @@ export async function recordActivity(
     const sandbox = writer.registry.get(id);
     return sandbox?.phase === "running" && isDue(sandbox, at, now) ? [{ sandbox, at }] : [];
   });
-  const queue = due.values();
-  const failures: unknown[] = [];
-  const work = async (): Promise<void> => {
-    for (const { sandbox, at } of queue) {
-      await writer
-        .update(sandbox, (current) => activityChange(current, at))
-        .catch((error) => failures.push(error));
-    }
-  };
-  await Promise.all(Array.from({ length: Math.min(WRITES_AT_ONCE, due.length) }, work));
-  if (failures.length > 0) throw failures[0];
+  await inParallel(due, WRITES_AT_ONCE, ({ sandbox, at }) =>
+    writer.update(sandbox, (current) => activityChange(current, at)),
+  );
 }
 
 /** The uses that this replica sees: its router's, and those of the REST API. */

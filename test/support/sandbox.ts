@@ -108,9 +108,12 @@ export async function visit(
 export type SandboxDavit = Awaited<ReturnType<typeof startSandboxDavit>>;
 
 /** davit with the sandbox part alone, and an administrator's client for it. */
-export async function startSandboxDavit({ config, ...options }: DavitOptions = {}) {
+export async function startSandboxDavit(
+  { config, ...options }: DavitOptions = {},
+  keyInFile?: string,
+) {
   const davit = await startDavit({ ...options, config: { controllers: ["sandbox"], ...config } });
-  const key = await storedKey();
+  const key = keyInFile ?? (await storedKey());
   const admin = { "agentbox-api-key": key };
   return {
     ...davit,
