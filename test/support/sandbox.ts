@@ -131,10 +131,10 @@ export async function startSandboxDavit(
 }
 
 /** Real Envoy, with the output of `davit envoy-config`. */
-export async function startEnvoyFor({ configFile }: { configFile: string }) {
+export async function startEnvoyFor({ configFile }: { configFile: string }, ...flags: string[]) {
   const address = `127.0.0.1:${freePorts(1)[0]}`;
   const config = parse(
-    await output([DAVIT, "envoy-config", "--config", configFile, "--listen", address]),
+    await output([DAVIT, "envoy-config", "--config", configFile, "--listen", address, ...flags]),
   );
   return { ...(await startEnvoy(config)), address };
 }
