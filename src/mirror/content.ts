@@ -91,3 +91,14 @@ export function isSameFields(a: Fields, b: Fields): boolean {
   );
   return Bun.deepEquals(left, right);
 }
+
+/** The JSON merge patch that turns one into the other. */
+export function mergePatch(from: Fields, to: Fields): Fields {
+  const [before, after] = [new Map(Object.entries(from)), new Map(Object.entries(to))];
+  const changes = [...new Set([...before.keys(), ...after.keys()])].flatMap((key) => {
+    const [old, next] = [before.get(key), after.get(key)];
+    if (Bun.deepEquals(old, next)) return [];
+    return [[key, isFields(old) && isFields(next) ? mergePatch(old, next) : (next ?? null)]];
+  });
+  return Object.fromEntries(changes);
+}

@@ -45,8 +45,10 @@ export class MirrorController {
       if (!next || !isPlaceChange(next, previous)) return;
       for (const key of ledger.residents.get(next.metadata.name)) controller.enqueue(key);
     }, until);
-    for (const source of ledger.sources.keys()) {
-      for (const key of ledger.pending.get(source)) controller.enqueue(key);
+    // What was planned before the mirrors were known may have filled its cap without them.
+    for (const source of [...ledger.sources.keys()]) {
+      for (const key of [...ledger.pending.get(source)]) ledger.setPending(source, key, false);
+      ledger.setSource(source, undefined);
       ledger.enqueueSource(source);
     }
   }

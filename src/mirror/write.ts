@@ -3,9 +3,10 @@ import type { KubeClient } from "../kube/client.ts";
 import type { Resource } from "../kube/resource.ts";
 import { hasStatus } from "../kube/transport.ts";
 import { timestamp } from "../runtime/conditions.ts";
+import { contentOf, mergePatch } from "./content.ts";
 import { type Copy, draftFor, isUpToDate, type Order, remainsOf } from "./copy.ts";
 import { mirrorWrites } from "./metrics.ts";
-import type { AnyDraft, AnyObject, Claim } from "./model.ts";
+import { type AnyDraft, type AnyObject, type Claim, marksOf } from "./model.ts";
 
 const IMMUTABLE = /immutable|cannot change|may not change|updates to .* are forbidden/i;
 /** Deleting one of these may delete a volume. */
@@ -25,7 +26,9 @@ export class MirrorWriter {
     stamp(draft, order);
     if (!mirror) return this.#counted("create", kube.create(resource, draft));
     try {
-      return await this.#counted("update", kube.replace(resource, draft));
+      const isShared = order.pull || order.offer.dialect.keysAnnotation !== undefined;
+      const write = isShared ? this.#amend(mirror, draft) : kube.replace(resource, draft);
+      return await this.#counted("update", write);
     } catch (error) {
       const mayRecreate =
         !order.pull && !order.offer.neverRecreate && !NEVER_RECREATED.includes(resource.kind);
@@ -41,8 +44,21 @@ export class MirrorWriter {
   async withdraw(mirror: AnyObject, { dialect, pull }: Claim): Promise<void> {
     const { kube, resource } = this;
     const remains = remainsOf(mirror, dialect, pull);
-    if (remains) await this.#counted("update", kube.replace(resource, remains));
+    if (remains) await this.#counted("update", this.#amend(mirror, remains));
     else await this.#counted("delete", kube.delete(resource, mirror, { ifUnchanged: true }));
+  }
+
+  /** For an object that is partly its user's: a PUT would drop kubectl's last-applied record. */
+  #amend(mirror: AnyObject, draft: AnyDraft): Promise<AnyObject> {
+    const { resourceVersion } = mirror.metadata;
+    const metadataOf = (it: AnyDraft) => ({
+      ...marksOf(it),
+      ownerReferences: it.metadata.ownerReferences,
+    });
+    return this.kube.patch(this.resource, mirror.metadata, {
+      ...mergePatch(contentOf(mirror), contentOf(draft)),
+      metadata: { ...mergePatch(metadataOf(mirror), metadataOf(draft)), resourceVersion },
+    });
   }
 
   async #recreate(mirror: AnyObject, draft: AnyDraft): Promise<AnyObject> {

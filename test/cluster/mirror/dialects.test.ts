@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, test } from "bun:test";
 import { Namespaces, Secrets } from "../../../src/kube/builtin.ts";
 import { defineResource } from "../../../src/kube/resource.ts";
 import { mirrorPart } from "../../../src/mirror/part.ts";
-import { kube } from "../../support/cluster.ts";
+import { apply, kube, kubectl } from "../../support/cluster.ts";
 import { type Davit, startDavit } from "../../support/davit.ts";
 import { kubeconfigFor } from "../../support/part-login.ts";
 import { K, M, on, R, scene, warning } from "./objects.ts";
@@ -81,12 +81,15 @@ test("Replicator denies a pull by default, and empties the mirror when its sourc
   await secrets.create({ namespace: home, annotations: allowed }, { type, data: real });
   const placeholder = on(Secrets, "other-name");
   const annotations = { [`${M}replicate-from`]: `${home}/shared` };
-  await placeholder.create({ namespace: a, annotations }, { type, data: blank });
+  const metadata = { name: "other-name", annotations };
+  await apply(a, { apiVersion: "v1", kind: "Secret", metadata, type, data: blank });
   await warning(a, "NotAllowed");
   await secrets.annotate(home, { [`${M}replication-allowed-namespaces`]: "*" });
   await placeholder.holds(a, { data: real });
   await secrets.remove(home);
   await placeholder.holds(a, { data: blank });
+  const applied = await kubectl(["apply", "view-last-applied", "-n", a, "secret/other-name"]);
+  expect(applied).toContain("replicate-from");
 });
 
 test("a ServiceAccount's mirror has its pull secrets and not its tokens", async () => {

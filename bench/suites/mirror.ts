@@ -1,0 +1,199 @@
+// Mirroring beside a bare client that makes the same writes, and the memory that it takes.
+import { ConfigMaps, Namespaces, Secrets } from "../../src/kube/builtin.ts";
+import { pathOf, type Resource } from "../../src/kube/resource.ts";
+import { KUBEMIRROR as K } from "../../src/mirror/marks.ts";
+import { MIRROR_WORKERS } from "../../src/mirror/mirror-controller.ts";
+import { kube } from "../../test/support/cluster.ts";
+import { type Davit, startDavit } from "../../test/support/davit.ts";
+import { eventually } from "../../test/support/eventually.ts";
+import { budget, compare, interleave, type Measure, type Row } from "../suite.ts";
+
+const HOME = "mirror-bench";
+const LABEL = "mirror-bench";
+const DATA = { value: "x".repeat(200) };
+const SETTLE_MS = 12_000;
+
+interface Load {
+  readonly namespaces: readonly string[];
+  readonly sources: number;
+}
+
+export const measure: Measure = async ({ gate }) => {
+  const namespaces = Array.from({ length: gate ? 50 : 200 }, (_, i) => `${HOME}-${i}`);
+  // The namespaces stay: deleting them would keep the namespace controller busy for minutes.
+  await inParallel([HOME, ...namespaces], async (name) => {
+    if (!(await kube.get(Namespaces, { name })))
+      await kube.create(Namespaces, { metadata: { name } });
+    await eventually(() => kube.get(ConfigMaps, { namespace: name, name: "kube-root-ca.crt" }));
+  });
+  const load = { namespaces, sources: 5 };
+  try {
+    const rows = await againstBareClient(load, gate ? 3 : 5);
+    return gate ? rows : [...rows, ...(await atScale(load)), await besideUnrelatedSecrets()];
+  } finally {
+    await clear(ConfigMaps, [HOME, ...namespaces]);
+    await clear(Secrets, [HOME]);
+  }
+};
+
+async function againstBareClient(load: Load, rounds: number): Promise<Row[]> {
+  const mirrors = load.namespaces.length * load.sources;
+  const { davit, bare } = await interleave(rounds, {
+    davit: () => mirrorOnce(load),
+    bare: async () => ({ ms: await writeBare(load), rssMb: 0, addedMb: 0 }),
+  });
+  return [
+    compare({
+      name: `${mirrors} mirrors over ${load.namespaces.length} namespaces`,
+      unit: "ms",
+      of: { label: "davit", values: davit.map(({ ms }) => ms) },
+      to: { label: "bare client", values: bare.map(({ ms }) => ms) },
+      target: { atMost: 1.25 },
+      gate: { atMost: 3 },
+    }),
+    compare({
+      name: `RSS with ${mirrors} mirrors`,
+      unit: "MB",
+      of: { label: "davit", values: davit.map(({ rssMb }) => rssMb) },
+      to: budget(100, rounds),
+      target: { atMost: 1 },
+      gate: { atMost: 1.3 },
+    }),
+  ];
+}
+
+async function atScale(load: Load): Promise<Row[]> {
+  const small = await mirrorOnce(load, { restart: true });
+  const large = await mirrorOnce({ ...load, sources: load.sources * 10 });
+  return (["ms", "addedMb"] as const).map((figure) =>
+    compare({
+      name: `${figure === "ms" ? "time" : "added memory"} at ten times the mirrors`,
+      unit: figure === "ms" ? "ms" : "MB",
+      of: { label: "10,000 mirrors", values: [large[figure]] },
+      to: { label: "1,000 mirrors", values: [small[figure]] },
+      target: { atMost: 10 },
+    }),
+  );
+}
+
+async function besideUnrelatedSecrets(): Promise<Row> {
+  const settledRss = async (): Promise<number> => {
+    await using davit = await start();
+    await Bun.sleep(SETTLE_MS);
+    return davit.rssMb();
+  };
+  const before = await settledRss();
+  const data = { value: Buffer.alloc(4096, "s").toString("base64") };
+  await inParallel([...Array(10_000).keys()], (i) => {
+    const metadata = { name: `unrelated-${i}`, namespace: HOME, labels: { [LABEL]: "" } };
+    // What `kubectl apply` sends: the whole Secret once more, in an annotation.
+    const applied = JSON.stringify({ apiVersion: "v1", kind: "Secret", metadata, data });
+    const annotations = { "kubectl.kubernetes.io/last-applied-configuration": applied };
+    return kube.create(Secrets, { metadata: { ...metadata, annotations }, data });
+  });
+  return compare({
+    name: "RSS added by 10,000 unrelated Secrets",
+    unit: "MB",
+    of: { label: "davit", values: [(await settledRss()) - before] },
+    to: budget(20, 1),
+    target: { atMost: 1 },
+  });
+}
+
+async function start(): Promise<Davit> {
+  const mirror = { dialects: ["kubemirror", "reflector", "replicator"] };
+  const davit = await startDavit({ config: { controllers: ["mirror"], mirror } });
+  const state = { state: "fully-registered" };
+  await eventually(async () => (await davit.metric("davit_mirror_kind_state", state)) === 2);
+  return davit;
+}
+
+async function mirrorOnce(load: Load, { restart = false } = {}) {
+  const mirrors = load.namespaces.length * load.sources;
+  await using davit = await start();
+  const idleMb = davit.rssMb();
+  const started = performance.now();
+  await inParallel([...Array(load.sources).keys()], (i) =>
+    kube.create(ConfigMaps, {
+      metadata: {
+        name: `copy-${i}`,
+        namespace: HOME,
+        labels: { [`${K}enabled`]: "true", [LABEL]: "" },
+        annotations: { [`${K}sync`]: "true", [`${K}target-namespaces`]: `${HOME}-*` },
+      },
+      data: DATA,
+    }),
+  );
+  await untilWritten(davit, mirrors);
+  const ms = performance.now() - started;
+  const rssMb = davit.rssMb();
+  if (restart) await expectNoWrites(davit, mirrors + load.sources);
+  await davit.stop();
+  if (restart) {
+    await using successor = await start();
+    await expectNoWrites(successor, 0);
+  }
+  await clear(ConfigMaps, [HOME, ...load.namespaces]);
+  return { ms, rssMb, addedMb: rssMb - idleMb };
+}
+
+/** Each scrape costs davit time, so the next is put off until half of the rest should be done. */
+async function untilWritten(davit: Davit, mirrors: number): Promise<void> {
+  const started = performance.now();
+  for (let waitMs = 100; performance.now() - started < 120_000; ) {
+    await Bun.sleep(waitMs);
+    const done = await davit.metric("davit_mirror_writes_total", { action: "create" });
+    if (done >= mirrors) return;
+    const restMs = ((performance.now() - started) / (done + 1)) * (mirrors - done);
+    waitMs = Math.min(Math.max(restMs / 2, 10), mirrors / 4);
+  }
+  throw new Error("the mirrors did not converge");
+}
+
+async function expectNoWrites(davit: Davit, earlier: number): Promise<void> {
+  await Bun.sleep(4000);
+  const writes = (await davit.writes()) - earlier;
+  if (writes > 0) throw new Error(`davit made ${writes} writes that it did not need`);
+}
+
+/** Its objects are shaped like mirrors, marks and all. */
+async function writeBare({ namespaces, sources }: Load): Promise<number> {
+  const labels = { [LABEL]: "", [`${K}managed-by`]: "bench", [`${K}mirror`]: "true" };
+  const annotations = {
+    [`${K}source-namespace`]: HOME,
+    [`${K}source-name`]: "copy-0",
+    [`${K}source-uid`]: crypto.randomUUID(),
+    [`${K}source-resource-version`]: "10000",
+    [`${K}last-sync-time`]: "2026-01-01T00:00:00Z",
+    "davit.dev/mirror-of": `${HOME}/copy-0`,
+    "davit.dev/mirror-record": "x".repeat(105),
+  };
+  const targets = [...Array(sources).keys()].flatMap((i) =>
+    namespaces.map((namespace) => ({ namespace, name: `copy-${i}`, labels, annotations })),
+  );
+  const started = performance.now();
+  await inParallel(targets, (metadata) => kube.create(ConfigMaps, { metadata, data: DATA }));
+  const ms = performance.now() - started;
+  await clear(ConfigMaps, namespaces);
+  return ms;
+}
+
+async function clear(resource: Resource, namespaces: readonly string[]): Promise<void> {
+  await inParallel(namespaces, async (namespace) => {
+    const request = { method: "DELETE", path: pathOf(resource, { namespace }) };
+    // One request deletes one page, which keeps each well within the server's deadline.
+    const query = { labelSelector: LABEL, limit: 500 };
+    for (let isMore = true; isMore; ) {
+      const { items } = (await (await kube.send({ ...request, query })).json()) as { items?: [] };
+      isMore = (items?.length ?? 0) >= query.limit;
+    }
+  });
+}
+
+async function inParallel<T>(items: readonly T[], run: (item: T) => Promise<unknown>) {
+  const todo = items.values();
+  const work = async () => {
+    for (const item of todo) await run(item);
+  };
+  await Promise.all(Array.from({ length: MIRROR_WORKERS }, work));
+}
