@@ -653,7 +653,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: d214a32dd90cb00e
+    davit.dev/schema-digest: a3dfc0c3b2039a89
 spec:
   group: davit.dev
   scope: Namespaced
@@ -994,8 +994,8 @@ spec:
                     host:
                       description: With NodePort, the IP to announce in place of that of each Pod's node.
                       type: string
-                      maxLength: 253
-                      pattern: ^[a-zA-Z0-9.:-]+$
+                      maxLength: 45
+                      pattern: ^([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)$
                     ipFamily:
                       description: The family of the Services, and of the Pod addresses that are used.
                       type: string
@@ -1225,7 +1225,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: c722e552b1ba226f
+    davit.dev/schema-digest: 0aadadd27d44f787
 spec:
   group: davit.dev
   scope: Namespaced
@@ -1665,8 +1665,8 @@ spec:
                     host:
                       description: With NodePort, the IP to announce in place of that of each Pod's node.
                       type: string
-                      maxLength: 253
-                      pattern: ^[a-zA-Z0-9.:-]+$
+                      maxLength: 45
+                      pattern: ^([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)$
                     ipFamily:
                       description: The family of the Services, and of the Pod addresses that are used.
                       type: string
@@ -1924,7 +1924,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: bfa1437fb003406d
+    davit.dev/schema-digest: 31f6462be66c7290
 spec:
   group: davit.dev
   scope: Namespaced
@@ -2224,8 +2224,8 @@ spec:
                     host:
                       description: With NodePort, the IP to announce in place of that of each Pod's node.
                       type: string
-                      maxLength: 253
-                      pattern: ^[a-zA-Z0-9.:-]+$
+                      maxLength: 45
+                      pattern: ^([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)$
                     ipFamily:
                       description: The family of the Services, and of the Pod addresses that are used.
                       type: string

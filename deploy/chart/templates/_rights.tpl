@@ -236,30 +236,19 @@
     - get
     - list
     - watch
-- apiGroups:
-    - ""
-  resources:
-    - secrets
-  verbs:
-    - get
-    - list
-    - watch
-    - create
-    - update
-    - patch
-    - delete
-- apiGroups:
-    - ""
-  resources:
-    - configmaps
-  verbs:
-    - get
-    - list
-    - watch
-    - create
-    - update
-    - patch
-    - delete
+{{- $kinds := dig "kinds" (list "Secret.v1" "ConfigMap.v1") (get .Values.config "mirror" | default dict) }}
+{{- range ternary (list $kinds) $kinds (kindIs "string" $kinds) }}
+{{- $name := splitList "." . }}
+{{- $word := first $name | lower }}
+{{- $plural := printf "%ss" $word }}
+{{- if eq $word "endpoints" }}{{ $plural = $word }}
+{{- else if regexMatch "(s|x|z|ch|sh)$" $word }}{{ $plural = printf "%ses" $word }}
+{{- else if regexMatch "[^aeiou]y$" $word }}{{ $plural = printf "%sies" (trimSuffix "y" $word) }}
+{{- end }}
+- apiGroups: [{{ eq . "discover" | ternary "*" (rest $name | rest | join ".") | quote }}]
+  resources: [{{ eq . "discover" | ternary "*" $plural | quote }}]
+  verbs: ["get","list","watch","create","update","patch","delete"]
+{{- end }}
 {{- end }}
 {{- if include "davit.runs" (list . "stack") }}
 - apiGroups:
@@ -378,6 +367,7 @@
     - delete
 {{- end }}
 {{- if include "davit.runs" (list . "workspace") }}
+{{- if eq (dig "provider" "gateway" (get .Values.config "workspace" | default dict)) "gateway" }}
 - apiGroups:
     - davit.dev
   resources:
@@ -527,6 +517,134 @@
     - create
     - patch
     - delete
+{{- else }}
+- apiGroups:
+    - davit.dev
+  resources:
+    - workspaceclasses
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - workspaceclasses/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - davit.dev
+  resources:
+    - workspacedeployments
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - workspacedeployments/status
+  verbs:
+    - patch
+    - update
+- apiGroups:
+    - apps
+  resources:
+    - deployments
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - services
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - configmaps
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - secrets
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - persistentvolumeclaims
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - pods
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyclusters
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeyfailovers
+  verbs:
+    - list
+    - watch
+- apiGroups:
+    - ""
+  resources:
+    - namespaces
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - ""
+  resources:
+    - nodes
+  verbs:
+    - list
+    - watch
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -1,5 +1,7 @@
 import { expect, test } from "bun:test";
+import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
+import { loadConfig } from "../../../src/config/load.ts";
 import { parts } from "../../../src/parts.ts";
 import { davit, ROOT } from "../../support/command.ts";
 
@@ -7,8 +9,24 @@ const check = (stdin) => davit(["check", "-"], { stdin });
 
 test("every example passes", async () => {
   const files = [...new Bun.Glob("examples/**/*.yaml").scanSync(ROOT)];
-  expect(files.length).toBeGreaterThan(1);
+  expect(files.length).toBeGreaterThan(7);
   expect(await davit(["check", ...files], { cwd: ROOT })).toMatchObject({ code: 0, stderr: "" });
+});
+
+test("the example config file holds the defaults", async () => {
+  const { folder: _, ...example } = await loadConfig(parts, join(ROOT, "examples/davit.yaml"));
+  expect(await loadConfig(parts, undefined)).toMatchObject(example);
+});
+
+test("--set outranks the file, and is blamed for its own faults", async () => {
+  const file = join(ROOT, "examples/davit.yaml");
+  expect((await loadConfig(parts, file, ["log.level=debug", "listen.api=:1"])).log).toEqual({
+    level: "debug",
+    format: "auto",
+  });
+  await expect(loadConfig(parts, file, ["sandbox.routerThreads=0"])).rejects.toThrow(
+    "--set: sandbox.routerThreads: must be at least 1",
+  );
 });
 
 test("a wrong key, type and value are each reported with their line", async () => {
