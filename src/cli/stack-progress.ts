@@ -13,6 +13,7 @@ type Goal = "up" | "down" | "destroyed";
 
 const DEFAULT_TIMEOUT_MS = 300_000;
 const TICK_MS = 50;
+const UNSEEN_HINT_MS = 5000;
 /** A Pod may crash once, a Secret may be on its way, and a conflict is retried every ten seconds. */
 const PATIENCE_MS = 12_000;
 const HOPELESS = ["InvalidSpec", "Paused"];
@@ -37,9 +38,14 @@ export async function follow(
   const lines = new ProgressLines(written, Date.now());
   if (goal !== "destroyed") watched.subscribe((stack) => stack && lines.show(stack), stop.signal);
   void watched.run(kube.within({ signal: stop.signal }));
+  const hint = setTimeout(() => {
+    const health = currentHealth(watched.get(written.metadata) ?? written);
+    if (health.reason === "Pending") console.error(health.message);
+  }, UNSEEN_HINT_MS);
   try {
     await reach(goal, written, watched, timeout);
   } finally {
+    clearTimeout(hint);
     stop.abort();
   }
   await print(`${title} is ${goal}.`);

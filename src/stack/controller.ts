@@ -1,5 +1,5 @@
 // Runs each Stack's workloads in its own namespace.
-import { Ingresses, Secrets } from "../kube/builtin.ts";
+import { Deployments, Ingresses, Secrets } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { discover } from "../kube/discovery.ts";
 import { fullNameOf, keyOf, type Resource } from "../kube/resource.ts";
@@ -52,12 +52,23 @@ export function startStacks(leader: Leader): void {
     return { ...outcome, status: { workloads, readyWorkloads: readyCount(workloads) } };
   }
 
+  async function finalize(stack: Stack, { kube }: Pass): Promise<Outcome<Stack> | "done"> {
+    const target = await targetOf(stack, kube);
+    // With `--cascade=orphan`, Kubernetes takes the owner references off and then its own finalizer.
+    const isOrphaning =
+      stack.metadata.finalizers?.includes("orphan") ||
+      site
+        .glance(target)
+        .all(Deployments)
+        .some(({ metadata }) => !metadata.ownerReferences?.length);
+    return isOrphaning ? "done" : tearDown(target, stack.spec.workloads);
+  }
+
   const controller = reconcileKind(leader, Stacks, {
     needs: site.informers,
     workers: 8,
     reconcile,
-    finalize: async (stack, { kube }) =>
-      tearDown(await targetOf(stack, kube), stack.spec.workloads),
+    finalize,
   });
   for (const informer of site.informers) controller.follow(informer, ownerKeys(Stacks.kind));
 }

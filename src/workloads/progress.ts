@@ -56,7 +56,8 @@ function waitOf(pods: readonly Pod[]): Progress {
   const pod = pods.find((it) => !isPodReady(it));
   const unplaced = pod?.status?.conditions?.find((it) => it.reason === "Unschedulable");
   if (unplaced) return starting("Unschedulable", `No node takes its Pod: ${unplaced.message}`);
-  if (pod?.status?.containerStatuses?.some((it) => it.state?.running && !it.ready))
+  const isChecked = pod?.spec.containers.some((container) => container.readinessProbe);
+  if (isChecked && pod?.status?.containerStatuses?.some((it) => it.state?.running && !it.ready))
     return starting("NotHealthy", "It runs, but does not pass its health check yet.");
   return starting("RollingOut", "Its Pods are starting.");
 }

@@ -422,3 +422,32 @@ test("a workload waits for its Valkey, and logs in with no password typed", asyn
   );
   await kubectl(["delete", "-n", s.namespace, "valkeyfailover/cache", "--wait=false"]);
 });
+
+test("names why a workload cannot run, and an orphaning delete removes nothing", async () => {
+  await using s = await scene();
+  const workloads = (sizeGiB) => ({
+    crash: { command: ["sh", "-c", "exit 3"] },
+    typo: { command: ["no-such-program"] },
+    seed: { persistence: volume("data", "/absent", "delete-on-destroy", { seed: "image" }) },
+    full: { replicas: 0, persistence: volume("data", "/data", "delete-on-destroy", { sizeGiB }) },
+  });
+  const reports = (id, reason, text) =>
+    eventuallyPasses(async () =>
+      expect(
+        (await s.get(Stacks, "shop")).status.workloads.find((it) => it.id === id),
+      ).toMatchObject({ state: "Failed", reason, message: expect.stringContaining(text) }),
+    );
+  await s.put(workloads(1));
+  await Promise.all([
+    reports("crash", "CrashLoopBackOff", "exits with code 3"),
+    reports("typo", "RunContainerError", "no-such-program"),
+    reports("seed", "SeedFailed", "/absent is not a folder in the image"),
+  ]);
+  await s.put(workloads(2));
+  await reports("full", "Refused", "resize");
+
+  await kubectl(["delete", "-n", s.namespace, "stack/shop", "--cascade=orphan"]);
+  expect(await s.names(Deployments)).toEqual(["crash", "full", "seed", "typo"]);
+  expect(await s.names(PersistentVolumeClaims)).toEqual(["full-data", "seed-data"]);
+  await kubectl(["delete", "-n", s.namespace, "deployments", "--all"]);
+});

@@ -18,6 +18,7 @@ import { workspacePart } from "../../../src/workspace/part.ts";
 import { GatewayProvider } from "../../../src/workspace/routing/gateway.ts";
 import { workspaceSettings } from "../../../src/workspace/settings.ts";
 import { isActiveIn, Sweeper } from "../../../src/workspace/sweep.ts";
+import { startApiProxy } from "../../support/api-proxy.ts";
 import {
   apply,
   clientOf,
@@ -97,6 +98,21 @@ test("a missing Gateway is named with its cure, and picked up once it is there",
 
 describe.each(["gateway", "nodePort"])("the %s provider", (provider) => {
   const name = provider.toLowerCase();
+
+  test("retries a fault of the whole provider, even one that lost a write's reply", async () => {
+    using proxy = await startApiProxy();
+    proxy.fault = ({ method, url }) =>
+      method === "PATCH" && /httproutes\/|node-port-/.test(url) ? "drop" : undefined;
+    const config = { controllers: ["workspace"], workspace: { gateway: GATEWAY, provider } };
+    await using _davit = await startDavit({ config, args: ["--kubeconfig", proxy.kubeconfig] });
+    await putClass("idle", IDLE, [endpoint("web", "HTTP")]);
+    const ref = await putWorkspace(team, `${name}-fault`, "idle");
+    await until(ref, { state: "reconciling", reason: "RoutingError" });
+    proxy.fault = ({ method, url }) =>
+      method === "PATCH" && /httproutes\/|node-port-/.test(url) ? "lose-reply" : undefined;
+    expect((await until(ref)).status.access).toMatchObject([{ name: "web", ready: true }]);
+    await deleteWorkspace(ref);
+  });
 
   test("keeps the contract", async () => {
     await using davit = await runDavit({ provider });
@@ -316,7 +332,10 @@ describe("with a Gateway", () => {
 
     silent.stop(true);
     await until(stuck[0], { state: "reconciling", reason: "ClusterUnreachable" });
-    await Promise.all([ref, ...stuck].map(deleteWorkspace));
+    await Promise.all([ref, ...stuck.slice(1)].map(deleteWorkspace));
+    await putKubeconfig(team, "dead", config);
+    await eventually(() => member.get(Deployments, { namespace: "ws-stuck-0", name: "app" }));
+    await deleteWorkspace(stuck[0]);
     await kube.delete(
       Secrets,
       await kube.get(Secrets, { namespace: team, name: "dead-kubeconfig" }),
