@@ -29,7 +29,7 @@ export const measure: Measure = async ({ gate }) => {
   const load = { namespaces, sources: 5 };
   try {
     const rows = await againstBareClient(load, gate ? 3 : 5);
-    return gate ? rows : [...rows, ...(await atScale(load)), await besideUnrelatedSecrets()];
+    return gate ? rows : [...rows, ...(await atScale(load)), ...(await besideUnrelatedSecrets())];
   } finally {
     await clear(ConfigMaps, [HOME, ...namespaces]);
     await clear(Secrets, [HOME]);
@@ -76,13 +76,10 @@ async function atScale(load: Load): Promise<Row[]> {
   );
 }
 
-async function besideUnrelatedSecrets(): Promise<Row> {
-  const settledRss = async (): Promise<number> => {
-    await using davit = await start();
-    await Bun.sleep(SETTLE_MS);
-    return davit.rssMb();
-  };
-  const before = await settledRss();
+async function besideUnrelatedSecrets(): Promise<Row[]> {
+  await using watching = await start();
+  await Bun.sleep(SETTLE_MS);
+  const before = watching.rssMb();
   const data = { value: Buffer.alloc(4096, "s").toString("base64") };
   await inParallel([...Array(10_000).keys()], (i) => {
     const metadata = { name: `unrelated-${i}`, namespace: HOME, labels: { [LABEL]: "" } };
@@ -91,13 +88,18 @@ async function besideUnrelatedSecrets(): Promise<Row> {
     const annotations = { "kubectl.kubernetes.io/last-applied-configuration": applied };
     return kube.create(Secrets, { metadata: { ...metadata, annotations }, data });
   });
-  return compare({
-    name: "RSS added by 10,000 unrelated Secrets",
-    unit: "MB",
-    of: { label: "davit", values: [(await settledRss()) - before] },
-    to: budget(20, 1),
-    target: { atMost: 1 },
-  });
+  await using listing = await start();
+  await Bun.sleep(SETTLE_MS);
+  return Object.entries({ "made while davit runs": watching, "there at its start": listing }).map(
+    ([when, davit]) =>
+      compare({
+        name: `RSS added by 10,000 unrelated Secrets, ${when}`,
+        unit: "MB",
+        of: { label: "davit", values: [davit.rssMb() - before] },
+        to: budget(20, 1),
+        target: { atMost: 1 },
+      }),
+  );
 }
 
 async function start(): Promise<Davit> {
