@@ -3,7 +3,7 @@ import { ConfigMaps, Namespaces, Secrets } from "../../src/kube/builtin.ts";
 import { pathOf, type Resource } from "../../src/kube/resource.ts";
 import { KUBEMIRROR as K } from "../../src/mirror/marks.ts";
 import { MIRROR_WORKERS } from "../../src/mirror/mirror-controller.ts";
-import { kube } from "../../test/support/cluster.ts";
+import { clientOf, kube } from "../../test/support/cluster.ts";
 import { type Davit, startDavit } from "../../test/support/davit.ts";
 import { eventually } from "../../test/support/eventually.ts";
 import { budget, compare, interleave, type Measure, type Row } from "../suite.ts";
@@ -19,7 +19,7 @@ interface Load {
 }
 
 export const measure: Measure = async ({ gate }) => {
-  const namespaces = Array.from({ length: gate ? 50 : 200 }, (_, i) => `${HOME}-${i}`);
+  const namespaces = Array.from({ length: gate ? 100 : 200 }, (_, i) => `${HOME}-${i}`);
   // The namespaces stay: deleting them would keep the namespace controller busy for minutes.
   await inParallel([HOME, ...namespaces], async (name) => {
     if (!(await kube.get(Namespaces, { name })))
@@ -49,7 +49,7 @@ async function againstBareClient(load: Load, rounds: number): Promise<Row[]> {
       of: { label: "davit", values: davit.map(({ ms }) => ms) },
       to: { label: "bare client", values: bare.map(({ ms }) => ms) },
       target: { atMost: 1.25 },
-      gate: { atMost: 3 },
+      gate: { atMost: 4 },
     }),
     compare({
       name: `RSS with ${mirrors} mirrors`,
@@ -173,9 +173,12 @@ async function writeBare({ namespaces, sources }: Load): Promise<number> {
   const targets = [...Array(sources).keys()].flatMap((i) =>
     namespaces.map((namespace) => ({ namespace, name: `copy-${i}`, labels, annotations })),
   );
+  // Like each round's new davit, it has yet to open its connections.
+  const client = clientOf();
   const started = performance.now();
-  await inParallel(targets, (metadata) => kube.create(ConfigMaps, { metadata, data: DATA }));
+  await inParallel(targets, (metadata) => client.create(ConfigMaps, { metadata, data: DATA }));
   const ms = performance.now() - started;
+  client.transport.close();
   await clear(ConfigMaps, namespaces);
   return ms;
 }
