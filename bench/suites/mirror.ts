@@ -3,6 +3,7 @@ import { ConfigMaps, Namespaces, Secrets } from "../../src/kube/builtin.ts";
 import { pathOf, type Resource } from "../../src/kube/resource.ts";
 import { KUBEMIRROR as K } from "../../src/mirror/marks.ts";
 import { MIRROR_WORKERS } from "../../src/mirror/mirror-controller.ts";
+import { inParallel } from "../../src/runtime/parallel.ts";
 import { clientOf, kube } from "../../test/support/cluster.ts";
 import { type Davit, startDavit } from "../../test/support/davit.ts";
 import { eventually } from "../../test/support/eventually.ts";
@@ -21,7 +22,7 @@ interface Load {
 export const measure: Measure = async ({ gate }) => {
   const namespaces = Array.from({ length: gate ? 100 : 200 }, (_, i) => `${HOME}-${i}`);
   // The namespaces stay: deleting them would keep the namespace controller busy for minutes.
-  await inParallel([HOME, ...namespaces], async (name) => {
+  await withWorkers([HOME, ...namespaces], async (name) => {
     if (!(await kube.get(Namespaces, { name })))
       await kube.create(Namespaces, { metadata: { name } });
     await eventually(() => kube.get(ConfigMaps, { namespace: name, name: "kube-root-ca.crt" }));
@@ -81,7 +82,7 @@ async function besideUnrelatedSecrets(): Promise<Row[]> {
   await Bun.sleep(SETTLE_MS);
   const before = watching.rssMb();
   const data = { value: Buffer.alloc(4096, "s").toString("base64") };
-  await inParallel([...Array(10_000).keys()], (i) => {
+  await withWorkers([...Array(10_000).keys()], (i) => {
     const metadata = { name: `unrelated-${i}`, namespace: HOME, labels: { [LABEL]: "" } };
     // What `kubectl apply` sends: the whole Secret once more, in an annotation.
     const applied = JSON.stringify({ apiVersion: "v1", kind: "Secret", metadata, data });
@@ -115,7 +116,7 @@ async function mirrorOnce(load: Load, { restart = false } = {}) {
   await using davit = await start();
   const idleMb = davit.rssMb();
   const started = performance.now();
-  await inParallel([...Array(load.sources).keys()], (i) =>
+  await withWorkers([...Array(load.sources).keys()], (i) =>
     kube.create(ConfigMaps, {
       metadata: {
         name: `copy-${i}`,
@@ -176,7 +177,7 @@ async function writeBare({ namespaces, sources }: Load): Promise<number> {
   // Like each round's new davit, it has yet to open its connections.
   const client = clientOf();
   const started = performance.now();
-  await inParallel(targets, (metadata) => client.create(ConfigMaps, { metadata, data: DATA }));
+  await withWorkers(targets, (metadata) => client.create(ConfigMaps, { metadata, data: DATA }));
   const ms = performance.now() - started;
   client.transport.close();
   await clear(ConfigMaps, namespaces);
@@ -184,7 +185,7 @@ async function writeBare({ namespaces, sources }: Load): Promise<number> {
 }
 
 async function clear(resource: Resource, namespaces: readonly string[]): Promise<void> {
-  await inParallel(namespaces, async (namespace) => {
+  await withWorkers(namespaces, async (namespace) => {
     const request = { method: "DELETE", path: pathOf(resource, { namespace }) };
     // One request deletes one page, which keeps each well within the server's deadline.
     const query = { labelSelector: LABEL, limit: 500 };
@@ -195,10 +196,6 @@ async function clear(resource: Resource, namespaces: readonly string[]): Promise
   });
 }
 
-async function inParallel<T>(items: readonly T[], run: (item: T) => Promise<unknown>) {
-  const todo = items.values();
-  const work = async () => {
-    for (const item of todo) await run(item);
-  };
-  await Promise.all(Array.from({ length: MIRROR_WORKERS }, work));
+function withWorkers<T>(items: readonly T[], run: (item: T) => Promise<unknown>) {
+  return inParallel(items, MIRROR_WORKERS, run);
 }

@@ -4,6 +4,7 @@ import { Informers } from "../../src/kube/informers.ts";
 import { conditionsFor, reconciling } from "../../src/runtime/conditions.ts";
 import { addFinalizer, removeFinalizer } from "../../src/runtime/finalizers.ts";
 import { ownerMarks } from "../../src/runtime/ownership.ts";
+import { inParallel } from "../../src/runtime/parallel.ts";
 import { Gateways, HttpRoutes } from "../../src/workloads/gateway-api.ts";
 import {
   type Workspace,
@@ -21,11 +22,7 @@ const CONCURRENCY = 16;
 const GATEWAY = { name: "bench", namespace: "default" };
 
 async function forEach<T>(items: readonly T[], run: (item: T) => Promise<unknown>): Promise<void> {
-  const queue = items.values();
-  const work = async () => {
-    for (const item of queue) await run(item);
-  };
-  await Promise.all(Array.from({ length: CONCURRENCY }, work));
+  await inParallel(items, CONCURRENCY, run);
 }
 
 function create(namespace: string, name: string): Promise<Workspace> {

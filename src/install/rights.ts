@@ -17,7 +17,7 @@ export const RUNTIME_RIGHTS: Rights = {
 export function rightsOf<Settings>(part: Part<Settings>, settings: Settings): Rights {
   const ofKinds = part.kinds.flatMap((kind) => [
     allow([...READ, "patch"], kind),
-    allow(["patch", "update"], kind, "status"),
+    allow(["patch"], kind, "status"),
   ]);
   return {
     cluster: [...ofKinds, ...part.rules(settings)],

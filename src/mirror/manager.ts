@@ -6,6 +6,7 @@ import type { Informer } from "../kube/informer.ts";
 import { apiVersionOf, type Resource } from "../kube/resource.ts";
 import { durationMs } from "../runtime/duration.ts";
 import { messageOf } from "../runtime/errors.ts";
+import { inParallel } from "../runtime/parallel.ts";
 import type { Leader } from "../runtime/part.ts";
 import { MIRROR_SELECTOR, SOURCE_SELECTOR } from "./dialects/kubemirror.ts";
 import { groupKindOf, kindNameOf } from "./kind-names.ts";
@@ -79,22 +80,19 @@ export class KindManager {
         unsure.add(groupKindOf(context.resource));
       else if (!core.includes(name) && !this.#allowed.includes(name)) this.#unregister(name);
     }
-    const todo = [...choice.allowed, ...choice.withheld]
-      .filter((it) => !core.includes(kindNameOf(it)) && !unsure.has(groupKindOf(it)))
-      .values();
-    const work = async (): Promise<void> => {
-      for (const resource of todo) {
-        const name = kindNameOf(resource);
-        try {
-          if (choice.allowed.includes(resource)) await this.#scanKind(resource);
-          else if (await hasAny(kube, resource, SOURCE_SELECTOR))
-            problems.set(name, notNamed(resource));
-        } catch (error) {
-          problems.set(name, { reason: UNREADABLE, message: messageOf(error) });
-        }
+    const todo = [...choice.allowed, ...choice.withheld].filter(
+      (it) => !core.includes(kindNameOf(it)) && !unsure.has(groupKindOf(it)),
+    );
+    await inParallel(todo, SCANS_AT_ONCE, async (resource) => {
+      const name = kindNameOf(resource);
+      try {
+        if (choice.allowed.includes(resource)) await this.#scanKind(resource);
+        else if (await hasAny(kube, resource, SOURCE_SELECTOR))
+          problems.set(name, notNamed(resource));
+      } catch (error) {
+        problems.set(name, { reason: UNREADABLE, message: messageOf(error) });
       }
-    };
-    await Promise.all(Array.from({ length: SCANS_AT_ONCE }, work));
+    });
   }
 
   /** A list that fails throws, and so changes nothing. */

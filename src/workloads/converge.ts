@@ -4,6 +4,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { hasStatus } from "../kube/transport.ts";
 import { type Health, reconciling, resting } from "../runtime/conditions.ts";
 import { Stall } from "../runtime/errors.ts";
+import { inParallel } from "../runtime/parallel.ts";
 import type { Externals } from "./externals.ts";
 import type { Placement } from "./observed.ts";
 import {
@@ -44,8 +45,8 @@ export async function bringUp(
   const { site, kube } = target;
   const seen = await site.observe(kube, target, secrets);
   const { steps, prune } = planUp(render(blueprint, target, seen), seen, unreadyValkeys);
-  const workloads = await inParallel(steps, (step) => take(target, step));
-  await inParallel(prune, (object) => site.delete(kube, object));
+  const workloads = await inParallel(steps, WRITERS, (step) => take(target, step));
+  await inParallel(prune, WRITERS, (object) => site.delete(kube, object));
   const wasRefused = workloads.some((status, i) => status !== steps[i]?.status);
   return {
     health: summarize(workloads),
@@ -95,13 +96,13 @@ export async function tearDown(
     .objects.filter(
       (it) => it.kind !== PersistentVolumeClaims.kind || isDisposable(it as PersistentVolumeClaim),
     );
-  await inParallel(doomed, (object) => site.delete(kube, object));
+  await inParallel(doomed, WRITERS, (object) => site.delete(kube, object));
   return "done";
 }
 
 async function stopNext(target: Target): Promise<DownPlan> {
   const plan = planDown(target.site.glance(target), Date.now());
-  await inParallel(plan.stop, (deployment) => target.site.stop(target.kube, deployment));
+  await inParallel(plan.stop, WRITERS, (deployment) => target.site.stop(target.kube, deployment));
   return plan;
 }
 
@@ -109,23 +110,4 @@ function stopping({ running }: DownPlan): Omit<Report, "workloads"> {
   const names = [...running].sort().slice(0, 8).join(", ");
   const health = reconciling("Stopping", `Stopping ${names}, dependents first.`);
   return { health, requeueAfterMs: LOST_POD_MS };
-}
-
-/** Throws the first failure only once all are done, so that no write outlives its pass. */
-async function inParallel<T, R>(items: readonly T[], run: (item: T) => Promise<R>): Promise<R[]> {
-  const results: R[] = [];
-  const failures: unknown[] = [];
-  const queue = items.entries();
-  const work = async (): Promise<void> => {
-    for (const [i, item] of queue) {
-      try {
-        results[i] = await run(item);
-      } catch (error) {
-        failures.push(error);
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: Math.min(WRITERS, items.length) }, work));
-  if (failures.length > 0) throw failures[0];
-  return results;
 }

@@ -1,6 +1,7 @@
 // A login with a part's own rights and no others, to prove that its rules are enough.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { RUNTIME_RIGHTS, rightsOf } from "../../src/install/rights.ts";
 import type { Part } from "../../src/runtime/part.ts";
 import { apply, kubectl, STATE } from "./cluster.ts";
 
@@ -8,12 +9,9 @@ import { apply, kubectl, STATE } from "./cluster.ts";
 export async function kubeconfigFor(part: Part, settings: unknown = {}): Promise<string> {
   const name = `davit-${part.name}-${crypto.randomUUID().slice(0, 6)}`;
   const apiGroup = "rbac.authorization.k8s.io";
-  const own = part.kinds.flatMap(({ plural }) => [plural, `${plural}/status`]);
-  const rules = [
-    ...part.rules(part.settings?.parse(settings)),
-    { apiGroups: ["davit.dev"], resources: own, verbs: ["get", "list", "watch", "patch"] },
-    { apiGroups: [""], resources: ["events"], verbs: ["create"] },
-  ].filter(({ resources }) => resources?.length);
+  const rules = [RUNTIME_RIGHTS, rightsOf(part, part.settings?.parse(settings))].flatMap(
+    ({ cluster }) => cluster,
+  );
   await apply(
     "default",
     { apiVersion: "v1", kind: "ServiceAccount", metadata: { name } },

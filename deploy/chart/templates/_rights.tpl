@@ -27,7 +27,6 @@
     - sandboxpools/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - davit.dev
   resources:
@@ -43,7 +42,6 @@
     - sandboxtemplates/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - ""
   resources:
@@ -97,7 +95,6 @@
     - valkeyclusters/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - davit.dev
   resources:
@@ -113,7 +110,6 @@
     - valkeyfailovers/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - davit.dev
   resources:
@@ -129,7 +125,6 @@
     - valkeysentinels/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - davit.dev
   resources:
@@ -145,7 +140,6 @@
     - valkeyusers/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - ""
   resources:
@@ -266,7 +260,6 @@
     - stacks/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - apps
   resources:
@@ -383,7 +376,6 @@
     - workspaceclasses/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - davit.dev
   resources:
@@ -399,7 +391,6 @@
     - workspacedeployments/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - apps
   resources:
@@ -533,7 +524,6 @@
     - workspaceclasses/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - davit.dev
   resources:
@@ -549,7 +539,6 @@
     - workspacedeployments/status
   verbs:
     - patch
-    - update
 - apiGroups:
     - apps
   resources:

@@ -9,7 +9,7 @@ import { DAVIT, davit, output } from "../../support/command.ts";
 import { eventually } from "../../support/eventually.ts";
 import { installGatewayApi } from "../../support/gateway-api.ts";
 import { createPool, storedKey, untilWarm } from "../../support/sandbox.ts";
-import { GATEWAY, pageAt, startTraefik } from "../workspace/rig.ts";
+import { GATEWAY, pageAt, startTraefik } from "../../support/traefik.ts";
 import { addressOf, logsOf, restrict, rolledOut, untilEmpty } from "./installed.ts";
 
 const home = "davit-system";

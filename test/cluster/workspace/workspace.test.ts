@@ -33,17 +33,15 @@ import { startDavit } from "../../support/davit.ts";
 import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 import { gatewayOf, installGatewayApi } from "../../support/gateway-api.ts";
 import { kubeconfigFor } from "../../support/part-login.ts";
+import { GATEWAY, pageAt, startTraefik } from "../../support/traefik.ts";
 import { httpd, literal, secret, volume } from "../../support/workloads.ts";
 import {
   deleteWorkspace,
   endpoint,
-  GATEWAY,
   inlineKubeconfig,
-  pageAt,
   putClass,
   putKubeconfig,
   putWorkspace,
-  startTraefik,
 } from "./rig.ts";
 
 const member = clientOf("member");
