@@ -52,7 +52,7 @@ export async function reconcileCluster(
     const steps = new ClusterSteps(upkeep, members);
     await labelRoles(instance, members, primaryOf);
     await steps.meet(plan.meetings);
-    await answerRequests(instance, plan);
+    await answerRequests(instance, members, plan);
     if (step) await upkeep.take(plan.health, () => steps.take(step));
     await releaseLostPods(
       instance,
@@ -122,13 +122,16 @@ function statusOf({ status = {} }: ValkeyCluster, members: readonly Member[], pl
   };
 }
 
-async function answerRequests(instance: Instance<ValkeyCluster>, plan: ClusterPlan): Promise<void> {
+async function answerRequests(
+  instance: Instance<ValkeyCluster>,
+  members: readonly Member[],
+  plan: ClusterPlan,
+): Promise<void> {
   // Consent is for one loss, and must not lie in wait for the next.
   if (plan.covered) await instance.clearRequest(REQUESTS.acceptDataLoss);
   const to = instance.request(REQUESTS.handover);
   const isDone = plan.shards.some(({ primary }) => primary === to);
-  const isBusy =
-    plan.step?.kind === "handover" || ["Settling", "Resharding"].includes(plan.health.reason);
+  const isBusy = plan.health.state === "reconciling" && members.some(({ pod }) => pod === to);
   if (to === undefined || (isBusy && !isDone)) return;
   if (!isDone)
     instance.world.leader.events.warning(

@@ -1,12 +1,20 @@
 // Who may feed whom. A replica syncs from whatever answers at its primary's address, whatever its
 // node id, so only a login keeps it from an empty successor or from another shard that got the IP.
-import { type Account, replicationUser } from "../instance/credentials.ts";
+import { type Account, REPLICATION_PREFIX, replicationUser } from "../instance/credentials.ts";
 import type { LiveMember, Member } from "../instance/member.ts";
+import { compareVersions } from "../protocol/info.ts";
+
+const SYNC = ["+psync", "+sync"];
+/** An atomic migration replays writes as the source shard's user. */
+const IMPORT = "+cluster|syncslots +select +@write ~* -flushall -flushdb -swapdb".split(" ");
 
 /** False for an empty primary while another Pod of its shard may hold data from a predecessor. */
 export function mayFeed({ pod, shard, server }: LiveMember, members: readonly Member[]): boolean {
   const myself = server.cluster?.myself;
   if (server.role !== "primary" || server.keys > 0 || myself?.slots.length) return true;
+  // Once it was safe it stays so: from then on, its siblings have followed this very process.
+  const own = server.users.find(({ name }) => name === replicationUser(shard));
+  if (own?.rules.includes("+psync")) return true;
   const mayHoldData = ({ server: other }: Member): boolean =>
     !other || (other.keys > 0 && other.cluster?.myself.primaryId !== myself?.id);
   return !members.some(
@@ -20,10 +28,11 @@ export function withFeeding(
   member: LiveMember,
   members: readonly Member[],
 ): readonly Account[] {
-  if (!mayFeed(member, members)) return accounts;
-  return accounts.map((account) =>
-    account.username === replicationUser(member.shard)
-      ? { ...account, rules: [...account.rules, "+psync", "+sync"] }
-      : account,
-  );
+  const forOwn = mayFeed(member, members) ? SYNC : [];
+  const forOthers = compareVersions(member.server.version, "9.0") >= 0 ? IMPORT : [];
+  return accounts.map((account) => {
+    if (!account.username.startsWith(REPLICATION_PREFIX)) return account;
+    const more = account.username === replicationUser(member.shard) ? forOwn : forOthers;
+    return { ...account, rules: [...account.rules, ...more] };
+  });
 }

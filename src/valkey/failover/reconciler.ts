@@ -12,6 +12,7 @@ import { wantedSize } from "../instance/rollout.ts";
 import { applyClientService } from "../instance/services.ts";
 import { beginUpkeep, type Upkeep } from "../instance/upkeep.ts";
 import { presentSizes } from "../instance/workloads.ts";
+import { storedTls } from "../tls/material.ts";
 import type { World } from "../world.ts";
 import type { ValkeyFailover } from "./kind.ts";
 import { davitMonitor, downAfterSeconds, type Monitor } from "./monitor.ts";
@@ -137,20 +138,32 @@ async function tend(
     await upkeep.take(health, () => takeStep(upkeep, members, step));
   await labelRoles(instance, members, () => primary?.pod);
   if (!primary) return undefined;
-  const to = instance.request(REQUESTS.handover);
-  if (to !== undefined && to !== primary.pod)
-    instance.world.leader.events.warning(
-      instance.object,
-      "HandoverRefused",
-      `${to} is not a replica in sync.`,
-    );
-  await instance.clearRequest(REQUESTS.handover);
+  await answerHandover(instance, members, plan);
   // Consent is for one loss, and must not lie in wait for the next.
   await instance.clearRequest(REQUESTS.acceptDataLoss);
   if (step?.kind === "handover") return undefined;
   await attachReplicas(upkeep, members, primary, monitor.policy === "Sentinel");
   await releaseLostPods(instance, members);
   return monitor.maintain(primary, members);
+}
+
+/** A request waits for a replica that is catching up. One that failed is not repeated: it pauses writes. */
+async function answerHandover(
+  instance: Failover,
+  members: readonly Member[],
+  { primary, step, health }: FailoverPlan,
+): Promise<void> {
+  const to = instance.request(REQUESTS.handover);
+  if (to !== undefined && to !== primary?.pod) {
+    const mayYet = health.state === "reconciling" && members.some(({ pod }) => pod === to);
+    if (mayYet && step?.kind !== "handover") return;
+    instance.world.leader.events.warning(
+      instance.object,
+      "HandoverRefused",
+      `${to} is not a replica in sync.`,
+    );
+  }
+  await instance.clearRequest(REQUESTS.handover);
 }
 
 /** If its Sentinels cannot be found, davit stands in for them and says so. */
@@ -178,16 +191,8 @@ async function openMonitor(
 async function releaseExternal(instance: Failover): Promise<boolean> {
   const external = instance.object.status?.externalSentinels;
   if (!external) return true;
-  const {
-    "tls.crt": cert,
-    "tls.key": key = "",
-    "ca.crt": ca = "",
-  } = await instance.readSecret("files");
-  const group = await externalSentinels(
-    instance,
-    external,
-    cert ? { cert, key, ca, formerCa: "" } : undefined,
-  );
+  const tls = storedTls(await instance.readSecret("files"));
+  const group = await externalSentinels(instance, external, tls);
   const monitor = new SentinelMonitor(instance, group, "");
   await monitor.observe([]);
   return monitor.release();

@@ -35,7 +35,8 @@ const epochOf = ({ primary }: View): number => Number(primary?.["config-epoch"] 
 
 /** Sentinels hand this address to clients. They take no host names unless told to. */
 export function publicAddress({ announced, internal }: Member): Address {
-  return (announced && isIP(announced.host) ? announced : internal) as Address;
+  const { host = "", port = 0 } = (announced && isIP(announced.host) ? announced : internal) ?? {};
+  return { host, port };
 }
 
 export class SentinelMonitor implements Monitor {
@@ -121,67 +122,47 @@ export class SentinelMonitor implements Monitor {
 
   async maintain(primary: LiveMember, members: readonly Member[]): Promise<Health | undefined> {
     const { monitorName: name, addresses } = this.group;
-    const settings = this.#settings();
-    if (Number(settings.quorum) > addresses.length)
+    if (Number(this.#settings().quorum) > addresses.length)
       return stalled(
         "InvalidQuorum",
         `monitor.quorum is more than the ${addresses.length} Sentinels.`,
       );
     const replicas = members.filter((member) => member.pod !== primary.pod && !member.terminating);
     // A Sentinel asks for the replicas at once, and then only every ten seconds.
-    const isAttaching =
+    const isEarly =
       replicas.some(({ server }) => server && !server.upstream?.up) &&
       !this.#views.some((it) => it.primary);
-    await this.#each((view): Command[] => {
-      const { host, port } = publicAddress(primary);
-      const login: Command = [
-        "SENTINEL",
-        "SET",
-        name,
-        "auth-user",
-        SENTINEL,
-        "auth-pass",
-        this.password,
-      ];
-      const stale = Object.entries(settings).filter(
-        ([key, value]) => view.primary?.[key] !== value,
-      );
-      const update: Command[] =
-        stale.length > 0 ? [["SENTINEL", "SET", name, ...stale.flat()]] : [];
-      if (!view.primary)
-        return isAttaching
-          ? []
-          : [["SENTINEL", "MONITOR", name, host, port, settings.quorum], login, ...update];
-      // A password cannot be read back. A Sentinel with the wrong one misses a primary that is up.
-      const needsLogin = hasFlag(view.primary, "s_down") && !view.link.sent.has(this.password);
-      if (needsLogin) view.link.sent.add(this.password);
-      return needsLogin ? [login, ...update] : update;
-    });
+    await this.#each((view) =>
+      view.primary ? this.#update(view) : isEarly ? [] : this.#monitor(primary),
+    );
 
-    const isCurrent = (entry: Fields) => !hasFlag(entry, "s_down");
+    const isUp = (entry: Fields): boolean => !hasFlag(entry, "s_down");
+    const isEntryOf = (entry: Fields, member: Member) =>
+      Bun.deepEquals(addressOf(entry), publicAddress(member));
     const knowsAll = (view: View): boolean =>
       view.primary !== undefined &&
-      isCurrent(view.primary) &&
-      view.peers.filter(isCurrent).length >= addresses.length - 1 &&
-      replicas.every((member) =>
-        view.replicas.some((it) => isCurrent(it) && isAt(member, addressOf(it))),
-      );
+      isUp(view.primary) &&
+      view.peers.filter(isUp).length >= addresses.length - 1 &&
+      replicas.every((member) => view.replicas.some((it) => isUp(it) && isEntryOf(it, member)));
+    const waiting = (message: string) => reconciling("WaitingForSentinels", message);
     if (this.#views.length < addresses.length)
-      return reconciling(
-        "WaitingForSentinels",
-        this.#silence ?? "Waiting for the Sentinels to start.",
-      );
+      return waiting(this.#silence ?? "Waiting for the Sentinels to start.");
     if (this.#isChanged || !this.#views.every(knowsAll))
-      return reconciling(
-        "WaitingForSentinels",
-        "The Sentinels have yet to find every server and each other.",
+      return waiting(
+        this.#silence ?? "The Sentinels have yet to find every server and each other.",
       );
+
     // All of them are whole and see a healthy primary, so one can afford to learn everything anew.
+    // Unlike SENTINEL RESET, a new monitor has it do that at once.
     const cluttered = this.#views.find(
-      (view) => ![...view.replicas, ...view.peers].every(isCurrent),
+      (view) =>
+        !view.peers.every(isUp) ||
+        view.replicas.some((it) => !members.some((m) => isEntryOf(it, m))),
     );
-    await this.#each((view) => (view === cluttered ? [["SENTINEL", "RESET", name]] : []));
-    return undefined;
+    await this.#each((view) =>
+      view === cluttered ? [["SENTINEL", "REMOVE", name], ...this.#monitor(primary)] : [],
+    );
+    return cluttered && waiting("The Sentinels are forgetting what has gone, one at a time.");
   }
 
   async release(): Promise<boolean> {
@@ -189,6 +170,32 @@ export class SentinelMonitor implements Monitor {
       primary ? [["SENTINEL", "REMOVE", this.group.monitorName]] : [],
     );
     return this.#silence === undefined;
+  }
+
+  #monitor(primary: Member): Command[] {
+    const name = this.group.monitorName;
+    const { host, port } = publicAddress(primary);
+    const settings = this.#settings();
+    return [
+      ["SENTINEL", "MONITOR", name, host, port, settings.quorum],
+      ["SENTINEL", "SET", name, ...this.#login(), ...Object.entries(settings).flat()],
+    ];
+  }
+
+  #update({ primary = {}, link }: View): Command[] {
+    const changes = Object.entries(this.#settings())
+      .filter(([key, value]) => primary[key] !== value)
+      .flat();
+    // A password cannot be read back. A Sentinel with the wrong one misses a primary that is up.
+    if (hasFlag(primary, "s_down") && !link.sent.has(this.password)) {
+      link.sent.add(this.password);
+      changes.push(...this.#login());
+    }
+    return changes.length > 0 ? [["SENTINEL", "SET", this.group.monitorName, ...changes]] : [];
+  }
+
+  #login(): string[] {
+    return ["auth-user", SENTINEL, "auth-pass", this.password];
   }
 
   #settings() {

@@ -10,7 +10,7 @@ import { headlessName, hostOf, SENTINEL_PORT, shardOf } from "../instance/layout
 import { podIp } from "../instance/servers.ts";
 import type { Target } from "../protocol/connection.ts";
 import { OWN_SENTINEL_SUFFIX, ValkeySentinels } from "../sentinel/kind.ts";
-import { clientTls, sourceSecretOf, type TlsMaterial } from "../tls/material.ts";
+import { clientTls, sourceSecretOf, storedTls, type TlsMaterial } from "../tls/material.ts";
 import type { ExternalSentinels, ValkeyFailover } from "./kind.ts";
 
 export interface SentinelGroup {
@@ -80,13 +80,8 @@ export async function managedSentinels(
     );
   const sentinel = new Instance(world, object, pass);
   const files = await sentinel.readSecret("files");
-  const {
-    "tls.crt": cert = "",
-    "tls.key": key = "",
-    "ca.crt": ca = "",
-    "operator-password": password,
-  } = files;
-  const tls = object.spec.tls && clientTls({ cert, key, ca, formerCa: "" });
+  const [password, material] = [files["operator-password"], storedTls(files)];
+  const tls = material && clientTls(material);
   const domain = hostOf(headlessName(object, 0), object, world.settings.clusterDomain);
   const hosts = world.pods
     .of(object)
@@ -108,7 +103,7 @@ export async function managedSentinels(
 export async function externalSentinels(
   instance: Instance<ValkeyFailover>,
   { addresses, username, passwordSecret }: ExternalSentinels,
-  material: Omit<TlsMaterial, "fingerprint"> | undefined,
+  material: TlsMaterial | undefined,
 ): Promise<SentinelGroup> {
   const { world, pass, object } = instance;
   const password =

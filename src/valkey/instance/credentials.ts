@@ -4,7 +4,8 @@ import type { Instance, Values } from "./instance.ts";
 import type { Mode } from "./layout.ts";
 
 export const OPERATOR = "davit-operator";
-export const replicationUser = (shard: number): string => `davit-replication-${shard}`;
+export const REPLICATION_PREFIX = "davit-replication-";
+export const replicationUser = (shard: number): string => `${REPLICATION_PREFIX}${shard}`;
 export const SENTINEL = "davit-sentinel";
 export const EXPORTER = "davit-exporter";
 
@@ -78,8 +79,8 @@ const OPERATOR_RULES = `+@connection +info +role +config|get +config|set +acl`;
 const DATA_RULES = {
   cluster: {
     operator: `${OPERATOR_RULES} +cluster +migrate +restore-asking ~*`,
-    // An atomic migration replays writes as this user. Older servers lack the subcommand.
-    replication: "+replconf +ping +cluster +select +@write ~* -flushall -flushdb -swapdb",
+    // cluster/replication.ts adds the rest, server by server.
+    replication: "+replconf +ping",
   },
   failover: {
     operator: `${OPERATOR_RULES} +replicaof +failover`,

@@ -5,7 +5,7 @@ import ready from "../pod/ready.sh" with { type: "text" };
 import start from "../pod/start.sh" with { type: "text" };
 import stop from "../pod/stop.sh" with { type: "text" };
 import { configText, type Directive } from "../protocol/quote.ts";
-import type { TlsMaterial } from "../tls/material.ts";
+import { type TlsMaterial, tlsFiles } from "../tls/material.ts";
 import { baseSettings, settingTag, userSettings } from "./config.ts";
 import {
   type Account,
@@ -47,10 +47,7 @@ export function renderFiles(object: InstanceObject, inputs: FileInputs): Values 
     "replication-password": credentials.replication,
     "sentinel-password": credentials.sentinel,
     "exporter-password": credentials.exporter,
-    "tls.crt": tls?.cert,
-    "tls.key": tls?.key,
-    "ca.crt": tls && tls.ca + tls.formerCa,
-    "issuer.crt": tls?.ca,
+    ...(tls && tlsFiles(tls)),
   };
 }
 

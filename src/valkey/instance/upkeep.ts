@@ -95,7 +95,7 @@ export class Upkeep {
     const shards = [...sizes.keys()].sort((a, b) => a - b);
     const accounts = [open, ...systemAccounts(instance, credentials, shards), ...users.accounts];
     const isRenewed = members.every(({ server }) => server?.fingerprint === this.tls?.fingerprint);
-    const tls = this.tls && isRenewed ? { ...this.tls, formerCa: "" } : this.tls;
+    const tls = this.tls && isRenewed ? { ...this.tls, former: undefined } : this.tls;
     const files = {
       ...renderFiles(instance.object, { credentials, accounts, tls }),
       ...extras.files,

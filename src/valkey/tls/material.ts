@@ -21,8 +21,8 @@ const Certificates = defineResource<NamespacedObject & { spec: object }>(
 
 export interface TlsMaterial extends KeyPair {
   readonly ca: string;
-  /** The CA before this one, which is trusted until every server has moved on. */
-  readonly formerCa: string;
+  /** The CA before this one with a pair that it signed, until every server has moved on. */
+  readonly former: (KeyPair & { readonly ca: string }) | undefined;
   readonly fingerprint: string;
 }
 
@@ -41,13 +41,28 @@ export function sourceSecretOf({
 }
 
 /** Pods are dialled by IP, which no certificate names. As between the servers, the chain is checked. */
-export function clientTls({
-  cert,
-  key,
-  ca,
-  formerCa,
-}: Omit<TlsMaterial, "fingerprint">): ConnectionOptions {
-  return { cert, key, ca: ca + formerCa, checkServerIdentity: () => undefined };
+export function clientTls(material: TlsMaterial): ConnectionOptions {
+  // A server that has not reloaded yet knows only the former CA, and one that has knows both.
+  const { cert, key } = material.former ?? material;
+  return { cert, key, ca: trustOf(material), checkServerIdentity: () => undefined };
+}
+
+function trustOf({ ca, former }: TlsMaterial): string {
+  return ca + (former?.ca ?? "");
+}
+
+export function tlsFiles(material: TlsMaterial): Values {
+  const { cert, key } = material;
+  return {
+    "tls.crt": cert,
+    "tls.key": key,
+    "ca.crt": trustOf(material),
+    "tls.json": JSON.stringify(material),
+  };
+}
+
+export function storedTls(files: Values): TlsMaterial | undefined {
+  return files["tls.json"] ? (JSON.parse(files["tls.json"]) as TlsMaterial) : undefined;
 }
 
 /** If the source is missing or bad, the servers keep what they have. */
@@ -56,13 +71,14 @@ export async function resolveTls(
   files: Values,
 ): Promise<TlsMaterial | undefined> {
   if (!instance.spec.tls) return undefined;
-  const { "tls.crt": cert, "tls.key": key, "issuer.crt": ca, "ca.crt": trusted = "" } = files;
-  const stored = cert && key && ca ? { cert, key, ca } : undefined;
-  const read = () => readSource(instance, stored);
-  const current = stored ? ((await instance.attempt(read)) ?? stored) : await read();
+  const stored = storedTls(files);
+  const before = stored && { cert: stored.cert, key: stored.key, ca: stored.ca };
+  const read = () => readSource(instance, before);
+  const current = before ? ((await instance.attempt(read)) ?? before) : await read();
+  const isNewCa = stored && before && before.ca !== current.ca;
   return {
     ...current,
-    formerCa: trusted.replace(current.ca, ""),
+    former: isNewCa ? { ...(stored.former ?? before), ca: trustOf(stored) } : stored?.former,
     fingerprint: certificatesIn(current.cert)[0]?.fingerprint256 ?? "",
   };
 }
