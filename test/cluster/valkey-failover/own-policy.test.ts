@@ -174,6 +174,7 @@ describe("in memory", () => {
 });
 
 test("with an issuer, davit writes a Certificate and waits for its Secret", async () => {
+  await rig.kubectl("delete", "crd/certificates.cert-manager.io", "--ignore-not-found");
   const set = await rig.create(ValkeyFailovers, "issued", {
     image: VALKEY,
     replicas: 0,
