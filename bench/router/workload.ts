@@ -59,9 +59,12 @@ export function requestMessage(id: string): Buffer {
 }
 
 /** The right answer, encoded by Envoy's own protos. */
-export function expectedReply({ id, ip }: Pick<SandboxPod, "id" | "ip">): Buffer {
+export function expectedReply(
+  { id, ip }: Pick<SandboxPod, "id" | "ip">,
+  port = SANDBOX_PORT,
+): Buffer {
   const setHeaders = Object.entries({
-    "x-envoy-original-dst-host": `${ip}:${SANDBOX_PORT}`,
+    "x-envoy-original-dst-host": `${ip}:${port}`,
     "x-davit-sandbox": id,
   }).map(([key, value]) => ({ header: { key, rawValue: Buffer.from(value) }, appendAction: 2 }));
   const response = { headerMutation: { setHeaders, removeHeaders: ["agentbox-api-key"] } };

@@ -60,11 +60,12 @@ export const measure: Measure = async ({ gate }) => {
   const envoys = {
     davit: envoy,
     go: await envoyWith(await servers.extProc("grpc-go", workload)),
+    floor: await envoyWith(await servers.extProc("floor", workload, String(originPort))),
     static: await envoyWith(davit, (config) =>
       withStaticRoute(config, workload.first.ip, originPort),
     ),
   };
-  return [...rows, await addedLatency(envoys, load, () => servers.file("log", ""))];
+  return [...rows, ...(await addedLatency(envoys, load, () => servers.file("log", "")))];
 };
 
 async function throughput(
@@ -104,26 +105,34 @@ async function throughput(
 }
 
 async function addedLatency(
-  envoys: Record<"davit" | "go" | "static", Server>,
+  envoys: Record<"davit" | "go" | "floor" | "static", Server>,
   load: LoadFor,
   newLog: () => string,
-): Promise<Row> {
+): Promise<Row[]> {
   const run = (server: Server) => async () =>
     (await latencies(load(server, 1000, "-c 1 --rps 1000"), newLog())).p50;
   for (const server of Object.values(envoys)) await h2load(load(server, 10_000, "-c 1"));
   const p50 = await interleave(11, {
     davit: run(envoys.davit),
     go: run(envoys.go),
+    floor: run(envoys.floor),
     static: run(envoys.static),
   });
   const added = (values: number[]) => values.map((it, round) => it - (p50.static[round] ?? 0));
-  return compare({
+  const common = {
     name: "p50 added to Envoy's static route, 1,000 requests/s",
     unit: "µs",
-    of: { label: "davit", values: added(p50.davit) },
     to: { label: "grpc-go", values: added(p50.go) },
-    target: { atMost: 0.5 },
-  });
+  };
+  return [
+    compare({
+      ...common,
+      of: { label: "davit", values: added(p50.davit) },
+      target: { atMost: 0.5 },
+    }),
+    // Envoy's own filter and the extra hop, which no ExtProc server can go below.
+    compare({ ...common, of: { label: "bare frame loop", values: added(p50.floor) } }),
+  ];
 }
 
 /** The same config with no ExtProc filter, and a fixed address behind the sandboxes' cluster. */
