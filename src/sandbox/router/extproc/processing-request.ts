@@ -1,6 +1,7 @@
 // Reads Envoy's ProcessingRequest. Only the headers that routing needs become strings.
 import { HEADER_NAMES, RequestHead } from "../request-head.ts";
 import { LENGTH_DELIMITED, MalformedMessage, type Reader, tagOf, VARINT } from "./protobuf.ts";
+import { RecentText } from "./recent-text.ts";
 
 /** The first and last field numbers of the `request` oneof. */
 export const REQUEST_HEADERS = 2;
@@ -32,6 +33,7 @@ export class ProcessingRequest {
   observeOnly = false;
   /** Envoy says how it is configured in a stream's first message. */
   hasProtocolConfig = false;
+  readonly #recent = HEADER_NAMES.map(() => new RecentText());
 
   read(reader: Reader, end: number): void {
     this.head.clear();
@@ -66,7 +68,7 @@ export class ProcessingRequest {
    * tag, size, KEY, size, the name, RAW_VALUE, size, the value.
    */
   #readShortHeaders(reader: Reader, end: number): void {
-    const { bytes, words } = reader;
+    const { words } = reader;
     let at = reader.at;
     while (at + 6 <= end) {
       const lead = words.getInt32(at, true);
@@ -78,7 +80,7 @@ export class ProcessingRequest {
       if (headerEnd > end || valueSize < 0) break;
       if (words.getUint16(nameEnd, true) !== (RAW_VALUE | (valueSize << 8))) break;
       const header = headerNamed(words, at + 4, lead >> 24);
-      if (header >= 0) this.head.set(header, latin1(bytes, nameEnd + 2, headerEnd));
+      if (header >= 0) this.#set(header, reader, nameEnd + 2, headerEnd);
       at = headerEnd;
     }
     reader.at = at;
@@ -103,7 +105,11 @@ export class ProcessingRequest {
       }
       reader.at = fieldEnd;
     }
-    if (header >= 0) this.head.set(header, latin1(reader.bytes, valueStart, valueEnd));
+    if (header >= 0) this.#set(header, reader, valueStart, valueEnd);
+  }
+
+  #set(header: number, reader: Reader, start: number, end: number): void {
+    this.head.set(header, (this.#recent[header] as RecentText).read(reader, start, end));
   }
 }
 
@@ -119,12 +125,4 @@ function headerNamed(words: DataView, start: number, length: number): number {
     candidates ^= 1 << header;
   }
   return -1;
-}
-
-/** What `toString("latin1")` calls, once it has parsed the name of the encoding. */
-function latin1(bytes: Buffer, start: number, end: number): string {
-  return (bytes as Buffer & { latin1Slice(start: number, end: number): string }).latin1Slice(
-    start,
-    end,
-  );
 }
