@@ -1,6 +1,7 @@
 // What passes between the main thread and a router thread.
 import type { ApiKeys, Route, RouterSettings } from "./protocol.ts";
 import type { TableChange } from "./route-table.ts";
+import type { SocketFault } from "./socket-faults.ts";
 
 export type Change =
   | TableChange
@@ -23,4 +24,6 @@ export interface MainCalls {
   push(route: Route): Promise<void>;
   evict(id: string): Promise<void>;
   lastActive(): Promise<Activity>;
+  /** A thread has no log of its own. */
+  logFault(fault: SocketFault): void;
 }

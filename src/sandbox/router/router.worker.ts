@@ -6,6 +6,7 @@ import { serveGateway } from "./gateway/server.ts";
 import type { MainCalls, ThreadCalls } from "./messages.ts";
 import type { RouterSettings, Routers } from "./protocol.ts";
 import { Router } from "./router.ts";
+import { socketFaults } from "./socket-faults.ts";
 
 declare const self: Worker;
 
@@ -29,6 +30,7 @@ const channel: CallChannel<MainCalls, ThreadCalls> = new CallChannel<MainCalls, 
   },
 );
 self.onmessage = ({ data }) => channel.receive(data);
+socketFaults.onReport = (fault) => void channel.call("logFault", fault);
 
 const wholeProcess: Routers = {
   push: (route) => channel.call("push", route),

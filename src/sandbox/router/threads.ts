@@ -8,6 +8,7 @@ import type { ApiKeys, LocalRouters, Route, RouterSettings, SandboxPod } from ".
 import { newRequestCounts, sumRequestCounts } from "./request-counts.ts";
 import { RouteTable, type TableChange } from "./route-table.ts";
 import { RouterThread } from "./router-thread.ts";
+import type { SocketFault } from "./socket-faults.ts";
 
 type LogLine = (fields: object, message: string) => void;
 export type RouterLog = Readonly<Record<"info" | "warn" | "error", LogLine>>;
@@ -102,6 +103,10 @@ class RouterThreads implements LocalRouters {
     const reports =
       this.#drained ?? Promise.all(this.#threads.map((it) => it.calls.call("lastActive")));
     return mergeActivity(await reports);
+  }
+
+  logFault(fault: SocketFault): void {
+    this.#log.error(fault, "an exception in the router closed a connection");
   }
 
   notReady(): string | undefined {

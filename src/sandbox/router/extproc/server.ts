@@ -1,12 +1,14 @@
 import { type Draining, listenOptions, waitUntil } from "../listening.ts";
 import type { Endpoint } from "../protocol.ts";
 import type { Router } from "../router.ts";
+import { socketFaults } from "../socket-faults.ts";
 import { GrpcConnection } from "./grpc-connection.ts";
 import { PATHS, Services } from "./services.ts";
 
 export const MAX_CONNECTIONS = 1024;
 /** For streams that were on their way when the shutdown was announced. */
 const SHUTDOWN_GRACE_MS = 200;
+const LARGE_READ_BYTES = 4096;
 
 export function serveExtProc(endpoint: Endpoint, shared: boolean, router: Router): Draining {
   const open = new Map<GrpcConnection, Services>();
@@ -23,9 +25,15 @@ export function serveExtProc(endpoint: Endpoint, shared: boolean, router: Router
           return services;
         });
       },
-      data: (socket, bytes) => socket.data?.receive(bytes),
+      data(socket, bytes) {
+        socket.data?.receive(bytes);
+        if (bytes.length >= LARGE_READ_BYTES) release(bytes);
+      },
       drain: (socket) => socket.data?.onWritable(),
-      error: (socket) => socket.terminate(),
+      error(socket, error) {
+        socketFaults.note("extProc", error);
+        socket.terminate();
+      },
       close({ data: connection }) {
         if (!connection) return;
         connection.onClosed();
@@ -44,4 +52,12 @@ export function serveExtProc(endpoint: Endpoint, shared: boolean, router: Router
       await waitUntil(() => open.size === 0, Math.min(deadline, Date.now() + SHUTDOWN_GRACE_MS));
     },
   };
+}
+
+/**
+ * Bun allocates a buffer for each read. Freed now, its memory serves the next read while it is still
+ * in the CPU's cache. Left to the collector, every read touches new pages.
+ */
+function release({ buffer, length }: Buffer): void {
+  if (buffer instanceof ArrayBuffer && buffer.byteLength === length) buffer.transfer(0);
 }

@@ -2,6 +2,7 @@
 import { type Draining, listenOptions, waitUntil } from "../listening.ts";
 import type { Endpoint } from "../protocol.ts";
 import type { Router } from "../router.ts";
+import { socketFaults } from "../socket-faults.ts";
 import { Client } from "./client.ts";
 import type { Gateway } from "./exchange.ts";
 import { Pool } from "./pool.ts";
@@ -33,7 +34,10 @@ export function serveGateway(
       },
       data: (socket, bytes) => socket.data?.onData(bytes),
       drain: (socket) => socket.data?.onWritable(),
-      error: (socket) => socket.terminate(),
+      error(socket, error) {
+        socketFaults.note("gateway", error);
+        socket.terminate();
+      },
       close({ data: client }) {
         if (client && clients.delete(client)) client.onClosed();
       },

@@ -1,6 +1,7 @@
 // One connection from the gateway to a port of a sandbox.
 import type { Socket, SocketHandler } from "bun";
 import type { Sandbox } from "../route-table.ts";
+import { socketFaults } from "../socket-faults.ts";
 import { HttpParser, type MessageHandler, type MessageHead } from "./http-parser.ts";
 import { Outlet } from "./outlet.ts";
 
@@ -20,7 +21,10 @@ const handlers: SocketHandler<Upstream> = {
   data: (socket, bytes) => socket.data.onData(bytes),
   drain: (socket) => socket.data.onWritable(),
   close: (socket, error) => socket.data.onClosed(error === undefined),
-  error: (socket) => socket.data.destroy("closed"),
+  error(socket, error) {
+    socketFaults.note("upstream", error);
+    socket.data.destroy("closed");
+  },
 };
 
 export class Upstream implements MessageHandler {
