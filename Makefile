@@ -47,7 +47,7 @@ test-cluster: test-tools build
 
 demo: build
 	@scripts/toolchain.sh cluster python
-	@$(WITH_CLUSTER) bun scripts/demo.ts
+	@CLUSTERS=main NODES=main IMAGES="busybox davit" scripts/with-cluster.sh bun scripts/demo.ts
 
 bench: bench-tools build
 	@$(WITH_CLUSTER) bun bench/run.ts
@@ -55,7 +55,7 @@ bench: bench-tools build
 bench-gate: bench-tools build
 	@$(WITH_CLUSTER) bun bench/run.ts --gate
 
-soak: bench-tools build
+soak: test-tools build
 	@$(WITH_CLUSTER) bun bench/soak.ts
 
 toolchain:

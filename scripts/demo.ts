@@ -19,7 +19,7 @@ function show(text: string): void {
 
 await step("Installing the CRDs", installCrds);
 await using davit = await step("Starting davit", () =>
-  startSandboxDavit({ config: { controllers: undefined } }),
+  startSandboxDavit({ config: { controllers: undefined, leaderElection: true } }),
 );
 const envoy = await step("Starting Envoy with the output of `davit envoy-config`", () =>
   startEnvoyFor(davit),

@@ -23,6 +23,6 @@ export async function serve(
   const running = readOnly
     ? [routerPart]
     : parts.filter(({ name }) => config.controllers.includes(name));
-  log.info({ version, parts: running.map(({ name }) => name) }, "Starting");
+  log.info({ version, parts: running.map(({ name }) => name), listen: config.listen }, "Starting");
   await new Manager({ config, parts: running, kube, log, readOnly }).run(stop);
 }

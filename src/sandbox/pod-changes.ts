@@ -29,6 +29,8 @@ export interface ClaimTerms {
   readonly labels?: Record<string, string> | undefined;
   readonly annotations?: Record<string, string> | undefined;
   readonly metadata?: Record<string, string> | undefined;
+  /** Handed to the agent, and never written to the Pod. */
+  readonly envVars?: Record<string, string> | undefined;
   readonly idleTimeout?: string | undefined;
   /** Gives the sandbox a deadline, which replaces the idle timeout. */
   readonly lifetimeMs?: number | undefined;

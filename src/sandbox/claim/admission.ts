@@ -19,6 +19,9 @@ export function admit(
   const { spec, metadata } = pool;
   const closed = whyClosed(pool);
   if (closed) throw new Refusal(409, "POOL_CLOSED", `The pool ${metadata.name} is ${closed}.`);
+  if (blueprint.agent === "None" && Object.keys(terms.envVars ?? {}).length > 0) {
+    throw invalid("envVars needs an agent, and the pool has agent: None.");
+  }
   const permit = (
     what: string,
     value: string,

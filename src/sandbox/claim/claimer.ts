@@ -33,7 +33,6 @@ const CANCELED: Ending = {
 export interface ClaimRequest extends ClaimTerms {
   readonly caller: Caller;
   readonly pool: SandboxPool;
-  readonly envVars?: Record<string, string> | undefined;
   readonly startupTimeoutMs?: number | undefined;
   /** A claim that repeats one gets the first one's sandbox. */
   readonly idempotencyKey?: string | undefined;

@@ -80,6 +80,7 @@ test.concurrent("bad requests are refused with their cause, and hold no Pod", as
     [{ ...base, idleTimout: "1m" }, 400, "idleTimeout"],
     [{ ...base, labels: { "davit.dev/sandbox-phase": "idle" } }, 400, "set by davit"],
     [{ ...base, labels: { ok: "not ok" } }, 400, "value"],
+    [{ ...base, envVars: { A: "b" } }, 400, "needs an agent"],
     [{ ...base, containerImages: { other: "x" } }, 400, "no container"],
     [{ ...base, metadata: { big: "x".repeat(40_000) } }, 400, "32 KiB"],
     [{ ...base, metadata: { big: "x".repeat(2_000_000) } }, 413, "1 MiB"],
