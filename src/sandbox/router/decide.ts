@@ -1,5 +1,6 @@
 // The one decision behind every request, for ExtProc and the gateway alike.
 import { AGENT_PORT } from "../agent/contract.ts";
+import { NOT_IPV4 } from "./ipv4.ts";
 import { EVERY_NAMESPACE, type Keyring, matchesSecret } from "./keyring.ts";
 import { notFound, notRunning, type Refusal, refusal } from "./refusal.ts";
 import {
@@ -66,9 +67,8 @@ export function decide(head: RequestHead, view: View, now: number): Verdict | Wa
   const sandbox = view.table.find(target.id);
   if (!sandbox) return decideUnknown(head, target, view, now);
   const decision = authorize(head, target, sandbox, view.keys);
-  if (decision.kind === "refuse" || (sandbox.phase === "running" && sandbox.ip !== "")) {
-    return decision;
-  }
+  const hasAddress = sandbox.ipv4 !== NOT_IPV4 || sandbox.ip !== "";
+  if (decision.kind === "refuse" || (sandbox.phase === "running" && hasAddress)) return decision;
   if (sandbox.phase === "stopping" || sandbox.phase === "idle") return notRunning(target);
   return { kind: "wait", otherwise: refusal(502, "The sandbox is not running yet", target) };
 }

@@ -1,5 +1,7 @@
 // Which Pod a sandbox id leads to. Each router thread has one table, and the main thread keeps
 // another to refill them from.
+import { IdIndex } from "./id-index.ts";
+import { packIPv4 } from "./ipv4.ts";
 import type { Route, SandboxPod } from "./protocol.ts";
 
 const UNMATCHED_PUSH_MS = 60_000;
@@ -17,11 +19,13 @@ export type TableChange =
 /** A Pod as the table holds it. It is the same object for as long as the id, UID and IP last. */
 export type Sandbox = { -readonly [Field in keyof SandboxPod]: SandboxPod[Field] } & {
   evicted: boolean;
+  /** From `packIPv4`. */
+  ipv4: number;
 };
 
 export class RouteTable {
   readonly #pods = new Map<string, Map<string, Sandbox>>();
-  readonly #signed = new Map<string, Sandbox>();
+  readonly #signed = new IdIndex<Sandbox>();
   /** Further signed Pods with an id that is taken, as a retried claim can leave for a moment. */
   readonly #twins = new Set<Sandbox>();
   readonly #pushed = new Map<string, { route: Route; at: number }>();
@@ -77,7 +81,7 @@ export class RouteTable {
       if (now - at >= UNMATCHED_PUSH_MS && !this.#pushedPod(id)) this.#pushed.delete(id);
     }
     for (const [id, { at }] of this.#ended) {
-      if (now - at >= REMEMBER_ENDED_MS && !this.#signed.has(id)) this.#ended.delete(id);
+      if (now - at >= REMEMBER_ENDED_MS && !this.#signed.get(id)) this.#ended.delete(id);
     }
   }
 
@@ -132,7 +136,7 @@ export class RouteTable {
       return;
     }
     if (holder) this.#twins.add(holder);
-    this.#signed.set(sandbox.id, sandbox);
+    this.#signed.add(sandbox);
   }
 
   #unindex(sandbox: Sandbox): void {
@@ -174,13 +178,14 @@ function toSandbox(pod: SandboxPod, evicted: boolean): Sandbox {
   return {
     evicted,
     phase: pod.phase === "running" ? "running" : pod.phase,
-    ip: pod.ip,
+    ipv4: packIPv4(pod.ip),
     lastActive: pod.lastActive,
     namespace: pod.namespace,
     token: pod.token,
     trafficToken: pod.trafficToken,
     // Only the MAC vouches for the access mode.
     access: pod.signed ? pod.access : "private",
+    ip: pod.ip,
     id: pod.id,
     name: pod.name,
     uid: pod.uid,

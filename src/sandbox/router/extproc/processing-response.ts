@@ -1,5 +1,6 @@
 // Writes Envoy's ProcessingResponse. Each writer returns where it ended.
 import type { Forward, Verdict } from "../decide.ts";
+import { ipv4TextLength, NOT_IPV4, writeIPv4 } from "../ipv4.ts";
 import type { Refusal } from "../refusal.ts";
 import {
   ACCESS_TOKEN,
@@ -9,6 +10,7 @@ import {
   type RequestHead,
   ROUTED_ID_HEADER,
 } from "../request-head.ts";
+import type { Sandbox } from "../route-table.ts";
 import {
   fieldSize,
   tagOf,
@@ -36,9 +38,8 @@ export function writeVerdict(bytes: Buffer, at: number, verdict: Verdict, head: 
 
 function writeForward(bytes: Buffer, start: number, forward: Forward, setPath: boolean): number {
   const { sandbox, target, remove, addToken } = forward;
-  const host = sandbox.ip.includes(":") ? `[${sandbox.ip}]` : sandbox.ip;
   const port = String(target.port);
-  const destinationSize = host.length + 1 + port.length;
+  const destinationSize = hostSize(sandbox) + 1 + port.length;
 
   let size = setHeaderSize(DESTINATION_HEADER, destinationSize);
   size += setHeaderSize(ROUTED_ID_HEADER, target.id.length);
@@ -50,7 +51,7 @@ function writeForward(bytes: Buffer, start: number, forward: Forward, setPath: b
   let at = writeFieldHead(bytes, start, REQUEST_HEADERS, fieldSize(fieldSize(size)));
   at = writeFieldHead(bytes, at, 1, fieldSize(size));
   at = writeFieldHead(bytes, at, 2, size);
-  at = writeLatin1(bytes, writeUpToValue(bytes, at, DESTINATION_HEADER, destinationSize), host);
+  at = writeHost(bytes, writeUpToValue(bytes, at, DESTINATION_HEADER, destinationSize), sandbox);
   at = writeLatin1(bytes, writeLatin1(bytes, at, ":"), port);
   at = writeOverwrite(bytes, at);
   at = writeSetHeader(bytes, at, ROUTED_ID_HEADER, target.id);
@@ -74,6 +75,18 @@ function writeRefusal(bytes: Buffer, start: number, { status, body }: Refusal): 
   at = writeVarint(bytes, writeVarint(bytes, at, tagOf(1, VARINT)), status);
   at = writeSetHeader(bytes, writeFieldHead(bytes, at, 2, headersSize), name, value);
   return writeTextField(bytes, at, 3, body);
+}
+
+function hostSize({ ipv4, ip }: Sandbox): number {
+  return ipv4 === NOT_IPV4 ? hostText(ip).length : ipv4TextLength(ipv4);
+}
+
+function writeHost(bytes: Buffer, at: number, { ipv4, ip }: Sandbox): number {
+  return ipv4 === NOT_IPV4 ? writeLatin1(bytes, at, hostText(ip)) : writeIPv4(bytes, at, ipv4);
+}
+
+function hostText(ip: string): string {
+  return ip.includes(":") ? `[${ip}]` : ip;
 }
 
 function lowestName(bits: number): string {

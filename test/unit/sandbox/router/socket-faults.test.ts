@@ -10,7 +10,7 @@ import {
   SocketFaults,
   socketFaults,
 } from "../../../../src/sandbox/router/socket-faults.ts";
-import { freePort, settings, until } from "./rig.ts";
+import { freePort, pod, rawClient, readyRouters, settings, until } from "./rig.ts";
 
 function reportsOf(faults: SocketFaults) {
   const reports: SocketFault[] = [];
@@ -48,4 +48,14 @@ test("an exception closes its connection and is reported without its message", a
   expect(reports).toMatchObject([{ socket: "extProc", error: "RangeError" }]);
   expect(reports[0]?.stack[0]).toContain("socket-faults.test.ts");
   expect(JSON.stringify(reports)).not.toContain("secret");
+}, 40_000);
+
+test("a fault in a router thread's gateway reaches the log", async () => {
+  // Comparing a token with none throws.
+  const routers = await readyRouters([pod("one", { token: undefined })]);
+  const { socket } = rawClient(routers.ports.gateway);
+  socket.write("GET /sandboxes/one/80/ HTTP/1.1\r\nHost: a\r\nX-Access-Token: b\r\n\r\n");
+  await until(() => socket.destroyed && routers.errors.length > 0);
+  await routers.drain();
+  expect(routers.errors).toMatchObject([{ socket: "gateway", error: "TypeError", skipped: 0 }]);
 }, 40_000);

@@ -5,6 +5,7 @@ import { sandboxesInUse } from "../../../../../src/sandbox/router/extproc/access
 import { ProcessingRequest } from "../../../../../src/sandbox/router/extproc/processing-request.ts";
 import { writeVerdict } from "../../../../../src/sandbox/router/extproc/processing-response.ts";
 import { MalformedMessage, Reader } from "../../../../../src/sandbox/router/extproc/protobuf.ts";
+import { packIPv4 } from "../../../../../src/sandbox/router/ipv4.ts";
 import { refusal } from "../../../../../src/sandbox/router/refusal.ts";
 import { HEADER_NAMES, RequestHead } from "../../../../../src/sandbox/router/request-head.ts";
 import { pod } from "../rig.ts";
@@ -94,7 +95,8 @@ test("Envoy's decoder reads every routed reply as it was meant", () => {
   fc.assert(
     fc.property(forward, ({ ip, port, path, remove, addToken }) => {
       const target = { id: "one", port, path };
-      const verdict = { kind: "forward", sandbox: pod("one", { ip }), target, remove, addToken };
+      const sandbox = { ...pod("one", { ip }), ipv4: packIPv4(ip) };
+      const verdict = { kind: "forward", sandbox, target, remove, addToken };
       const mutation = written(verdict, head).request_headers.response.header_mutation;
       expect(headersSet(mutation)).toEqual({
         "x-envoy-original-dst-host": ip.includes(":") ? `[${ip}]:${port}` : `${ip}:${port}`,
