@@ -73,7 +73,7 @@ test("a problem is placed at its key, or at the nearest one above a missing key"
   expect(document.describe({ path: ["spec", "absent"], message: "m" })).toBe("f:3: spec.absent: m");
 });
 
-test("any data survives as YAML and as JSON", () => {
+test("any data survives as YAML and as JSON", async () => {
   const text = fc.string({ unit: "grapheme-ascii" });
   const data = fc.dictionary(
     fc.stringMatching(/^[a-z]{1,8}$/),
@@ -84,10 +84,10 @@ test("any data survives as YAML and as JSON", () => {
     for (const source of [stringify(value), JSON.stringify(value)])
       expect(parseDocuments(source, "f")[0].value).toEqual(value);
   };
-  fc.assert(fc.property(data, survives), { seed: 1, numRuns: 200 });
+  await fc.assert(fc.property(data, survives), { seed: 1, numRuns: 200 });
 });
 
-test("any text is read, or refused with a line number", () => {
+test("any text is read, or refused with a line number", async () => {
   const pieces = fc.constantFrom(
     ..."a: |- |[|]|{|}|&x |*x|\n|  |---\n|'|\"|<<: |? |!t |,|#".split("|"),
   );
@@ -99,7 +99,7 @@ test("any text is read, or refused with a line number", () => {
       expect(error.message).toMatch(/^f:\d+: /);
     }
   };
-  fc.assert(fc.property(fc.array(pieces, { maxLength: 20 }), readsOrRefuses), {
+  await fc.assert(fc.property(fc.array(pieces, { maxLength: 20 }), readsOrRefuses), {
     seed: 1,
     numRuns: 2000,
   });

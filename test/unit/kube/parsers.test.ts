@@ -8,7 +8,7 @@ import { LineSplitter } from "../../../src/kube/watch.ts";
 
 const seeded = { seed: 1, numRuns: 300 };
 
-test("lines come out whole, wherever the chunks end", () => {
+test("lines come out whole, wherever the chunks end", async () => {
   const line = fc
     .string({ unit: "grapheme", minLength: 1 })
     .filter((text) => !/[\n\ufeff]/.test(text));
@@ -20,12 +20,12 @@ test("lines come out whole, wherever the chunks end", () => {
       found.push(...splitter.push(bytes.subarray(i, i + size)));
     expect([found, splitter.unfinished]).toEqual([lines, false]);
   };
-  fc.assert(fc.property(fc.array(line), fc.integer({ min: 1, max: 9 }), whole), seeded);
+  await fc.assert(fc.property(fc.array(line), fc.integer({ min: 1, max: 9 }), whole), seeded);
 });
 
-test("resourceVersions order as integers of any length", () => {
+test("resourceVersions order as integers of any length", async () => {
   const version = fc.bigInt({ min: 0n, max: 10n ** 30n });
-  fc.assert(
+  await fc.assert(
     fc.property(version, version, (a, b) => isNewer(String(a), String(b)) === a > b),
     seeded,
   );

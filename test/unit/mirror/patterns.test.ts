@@ -7,12 +7,12 @@ import { parseSelector } from "../../../src/mirror/selector.ts";
 const over = (letters: string, maxLength: number) =>
   fc.string({ unit: fc.constantFrom(...letters), maxLength });
 
-test("a glob agrees with the regular expression that it stands for", () => {
+test("a glob agrees with the regular expression that it stands for", async () => {
   const property = fc.property(over("ab*?", 6), over("ab", 8), (pattern, name) => {
     const regex = new RegExp(`^${pattern.replaceAll("?", ".").replaceAll("*", ".*")}$`);
     return glob(pattern)(name) === regex.test(name);
   });
-  fc.assert(property, { seed: 1, numRuns: 1000 });
+  await fc.assert(property, { seed: 1, numRuns: 1000 });
 });
 
 test("a glob has classes", () => {

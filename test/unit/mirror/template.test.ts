@@ -39,7 +39,7 @@ test.each([
   expect(() => render(template)).toThrow(message);
 });
 
-test("any template gives text or a clear refusal", () => {
+test("any template gives text or a clear refusal", async () => {
   const words =
     '{{ }} {{- -}} if else end range with ( ) | . .Name .Labels $x := "a" " 1 , len eq printf slice index';
   const property = fc.property(fc.array(fc.constantFrom(...words.split(" "))), (tokens) => {
@@ -49,5 +49,5 @@ test("any template gives text or a clear refusal", () => {
       return error instanceof BadInput;
     }
   });
-  fc.assert(property, { seed: 1, numRuns: 2000 });
+  await fc.assert(property, { seed: 1, numRuns: 2000 });
 });

@@ -77,7 +77,7 @@ test("a workload may read its own outputs", () => {
   );
 });
 
-test("any JSON gets an answer rather than a crash", () => {
+test("any JSON gets an answer rather than a crash", async () => {
   const field = fc.constantFrom(
     "id",
     "ports",
@@ -92,7 +92,7 @@ test("any JSON gets an answer rather than a crash", () => {
     fc.oneof(fc.jsonValue(), fc.dictionary(field, fc.jsonValue())),
     { minKeys: 1 },
   );
-  fc.assert(
+  await fc.assert(
     fc.property(workloads, (it) => typeof validate(stackSpec, { workloads: it }).ok === "boolean"),
     { seed: 1, numRuns: 200 },
   );

@@ -166,12 +166,12 @@ test("hostPort publishes on the node, with no load balancer and no second Pod", 
   });
 });
 
-test("encoding and escaping can be undone", () => {
+test("encoding and escaping can be undone", async () => {
   const text = fc.oneof(
     fc.string({ unit: "grapheme" }),
     fc.string({ unit: fc.constantFrom("$", "(", ")", "A") }),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(text, (it) => {
       const encoded = percentEncode(Buffer.from(it)).toString();
       expect(encoded).toMatch(/^[\w.~%-]*$/);

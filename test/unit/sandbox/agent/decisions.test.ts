@@ -26,7 +26,7 @@ test("refuses an account that is missing or out of reach", () => {
   expect(() => accounts(PASSWD, 7).choose("user")).toThrow("only root can change user");
 });
 
-test("a frame is read back whole, and refused when cut", () => {
+test("a frame is read back whole, and refused when cut", async () => {
   const property = fc.property(
     fc.dictionary(fc.string(), fc.string({ unit: "grapheme" })),
     fc.nat(),
@@ -36,10 +36,10 @@ test("a frame is read back whole, and refused when cut", () => {
       expect(() => unframe(bytes.subarray(0, cut % bytes.length))).toThrow(Failure);
     },
   );
-  fc.assert(property, { seed: 1 });
+  await fc.assert(property, { seed: 1 });
 });
 
-test("a field has the type that was asked for, or is refused by name", () => {
+test("a field has the type that was asked for, or is refused by name", async () => {
   const types = {
     text: "string",
     flag: "boolean",
@@ -60,7 +60,7 @@ test("a field has the type that was asked for, or is refused by name", () => {
       return typeof value === types[reader];
     },
   );
-  fc.assert(property, { seed: 1, numRuns: 500 });
+  await fc.assert(property, { seed: 1, numRuns: 500 });
 });
 
 const MACHINE = {

@@ -2,13 +2,13 @@ import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { matches } from "../../../../src/sandbox/claim/admission.ts";
 
-test("a pattern matches as the regular expression that it stands for", () => {
+test("a pattern matches as the regular expression that it stands for", async () => {
   const agrees = (pattern, text) => {
     expect(matches(pattern, text)).toBe(
       new RegExp(`^${pattern.replaceAll("*", ".*")}$`).test(text),
     );
   };
-  fc.assert(
+  await fc.assert(
     fc.property(fc.stringMatching(/^[ab*]{0,6}$/), fc.stringMatching(/^[ab]{0,6}$/), agrees),
     { seed: 1, numRuns: 2000 },
   );

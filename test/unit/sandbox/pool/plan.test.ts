@@ -110,7 +110,7 @@ test.each([
   expect(plan(spec, pods, more)).toEqual(expected);
 });
 
-test("any pool settles within its cap, on the new template, and no claimed Pod is deleted", () => {
+test("any pool settles within its cap, on the new template, and no claimed Pod is deleted", async () => {
   const anyPod = fc.record({
     phase: fc.constantFrom("idle", "idle", "starting", "running", "stopping"),
     ready: fc.boolean(),
@@ -141,7 +141,7 @@ test("any pool settles within its cap, on the new template, and no claimed Pod i
       Array(Math.max(0, Math.min(warm, maxReplicas - claimed.length))).fill("new"),
     );
   };
-  fc.assert(fc.property(fc.array(anyPod, { maxLength: 8 }), fc.nat(6), fc.nat(8), settles), {
+  await fc.assert(fc.property(fc.array(anyPod, { maxLength: 8 }), fc.nat(6), fc.nat(8), settles), {
     seed: 1,
     numRuns: 300,
   });

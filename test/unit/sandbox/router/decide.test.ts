@@ -135,7 +135,7 @@ describe("credentials", () => {
   });
 });
 
-test("no spelling of a control path reaches the agent", () => {
+test("no spelling of a control path reaches the agent", async () => {
   const parts = [
     "/",
     "//",
@@ -152,7 +152,7 @@ test("no spelling of a control path reaches the agent", () => {
   ];
   const prefix = fc.array(fc.constantFrom(...parts), { maxLength: 5 }).map((it) => it.join(""));
   const name = fc.constantFrom("init", "INIT", "%69nit", "reset", "freeze", "upgrade");
-  fc.assert(
+  await fc.assert(
     fc.property(prefix, name, fc.constantFrom("", "/", "?a"), (before, control, after) => {
       const path = `/${before}/${control}${after}`.replace(/^\/\/(?=\w)/, "/");
       // An unknown method of a service is the agent's own to refuse.

@@ -11,9 +11,9 @@ const ids = [
   ...["\x01\x00", "\x00\u0100"],
 ];
 
-test("an index answers as a Map does, through growth, collisions and deletions", () => {
+test("an index answers as a Map does, through growth, collisions and deletions", async () => {
   const step = fc.record({ id: fc.constantFrom(...ids), action: fc.nat(2) });
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(step, { maxLength: 300, size: "max" }), (steps) => {
       const index = new IdIndex();
       const model = new Map();

@@ -79,7 +79,7 @@ test("connections are given up exactly when a Pod stops being the route", () => 
   for (const ending of endings) expect(tableAfter(set("a"), ending).unroutable).toEqual(["uid-a"]);
 });
 
-test("a snapshot rebuilds the same routes", () => {
+test("a snapshot rebuilds the same routes", async () => {
   const [id, name] = [fc.constantFrom("a", "b"), fc.constantFrom("p", "q", "r")];
   const change = fc.oneof(
     // One signed Pod for each id, as between two running twins either may be found.
@@ -89,7 +89,7 @@ test("a snapshot rebuilds the same routes", () => {
     fc.tuple(id, name).map(([a, b]) => push(a, b)),
   );
   const routes = (table) => ["a", "b"].map((it) => table.find(it)?.name);
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(change, { maxLength: 20 }), (changes) => {
       const table = tableAfter(...changes);
       expect(routes(tableAfter(...table.snapshot()))).toEqual(routes(table));

@@ -32,7 +32,7 @@ function written(verdict, head = new RequestHead()) {
   return Process.responseDeserialize(bytes.subarray(3, writeVerdict(bytes, 3, verdict, head)));
 }
 
-test("the reader finds the headers that Envoy's encoder wrote", () => {
+test("the reader finds the headers that Envoy's encoder wrote", async () => {
   const known = fc.constantFrom(...HEADER_NAMES);
   const nearMiss = fc
     .tuple(known, fc.nat(23))
@@ -43,7 +43,7 @@ test("the reader finds the headers that Envoy's encoder wrote", () => {
     raw: fc.boolean(),
   });
   const list = fc.uniqueArray(header, { selector: ({ key }) => key });
-  fc.assert(
+  await fc.assert(
     fc.property(list, fc.boolean(), (given, observability_mode) => {
       const headers = given.map(({ key, value, raw }) =>
         raw ? { key, raw_value: Buffer.from(value) } : { key, value },
@@ -62,11 +62,11 @@ test("the reader finds the headers that Envoy's encoder wrote", () => {
   );
 });
 
-test("a damaged message is read within its bounds, or is refused", () => {
+test("a damaged message is read within its bounds, or is refused", async () => {
   const whole = Process.requestSerialize(headersMessage({ "x-sandbox-id": "abc", other: "x" }));
   const edits = fc.array(fc.tuple(fc.nat(whole.length - 1), fc.nat(255)), { maxLength: 3 });
   let refused = 0;
-  fc.assert(
+  await fc.assert(
     fc.property(edits, fc.nat(2 * whole.length), (changes, length) => {
       const damaged = Buffer.from(whole);
       for (const [at, byte] of changes) damaged[at] = byte;
@@ -82,7 +82,7 @@ test("a damaged message is read within its bounds, or is refused", () => {
   expect(refused).toBeGreaterThan(1000);
 });
 
-test("Envoy's decoder reads every routed reply as it was meant", () => {
+test("Envoy's decoder reads every routed reply as it was meant", async () => {
   const forward = fc.record({
     ip: fc.oneof(fc.ipV4(), fc.ipV6()),
     port: fc.integer({ min: 1, max: 65535 }),
@@ -92,7 +92,7 @@ test("Envoy's decoder reads every routed reply as it was meant", () => {
   });
   const head = new RequestHead();
   head.set(0, "/");
-  fc.assert(
+  await fc.assert(
     fc.property(forward, ({ ip, port, path, remove, addToken }) => {
       const target = { id: "one", port, path };
       const sandbox = { ...pod("one", { ip }), ipv4: packIPv4(ip) };
@@ -111,8 +111,8 @@ test("Envoy's decoder reads every routed reply as it was meant", () => {
   );
 });
 
-test("and every refusal", () => {
-  fc.assert(
+test("and every refusal", async () => {
+  await fc.assert(
     fc.property(fc.constantFrom(400, 401, 404, 502, 503), text, (code, message) => {
       const { status, headers, body } = written(refusal(code, message)).immediate_response;
       expect(status.code).toBe(code);
