@@ -19,6 +19,7 @@ check:
 	@scripts/toolchain.sh bun shellcheck
 	biome ci --error-on-warnings .
 	tsc
+	bun scripts/generate.ts --check
 	shellcheck --check-sourced $(SHELL_PROGRAMS)
 	shellcheck --external-sources src/valkey/pod/*.sh
 
