@@ -77,6 +77,8 @@ run_node() {
   ip link set lo up
   ip address add "$(node_address "$1")/24" dev eth0
   ip route add default via 10.200.0.1
+  # CNI turns this on only with the node's first Pod, but Service traffic may pass through before that.
+  echo 1 >/proc/sys/net/ipv4/ip_forward
 
   daemon "$name-containerd" containerd --config "$folder/containerd.toml"
   await test -S /run/containerd/containerd.sock
