@@ -38,8 +38,17 @@ export interface Copy extends Marks {
   readonly hash: string;
 }
 
-/** Throws BadInput if a transform rule fails for this target. */
-export function copyFor({ source, offer, pull, target }: Order, policy: Policy): Copy {
+/** An offer is read from one version of a source. With no rules, all its targets get the same. */
+const sharedCopies = new WeakMap<Offer, Copy>();
+
+/** Throws BadInput if a transform rule fails for this target. The result must not be changed. */
+export function copyFor(order: Order, policy: Policy): Copy {
+  const { offer, pull } = order;
+  if (pull || offer.rules?.length) return makeCopy(order, policy);
+  return sharedCopies.getOrInsertComputed(offer, () => makeCopy(order, policy));
+}
+
+function makeCopy({ source, offer, pull, target }: Order, policy: Policy): Copy {
   const { labels, annotations } = marksOf(source);
   const metadata = {
     labels: offer.copiesLabels && !pull ? pickKeys(labels, travels) : {},

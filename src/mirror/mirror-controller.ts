@@ -1,5 +1,4 @@
 // Keeps each mirror as its source wants it. Each target is a key of its own, with its own retries.
-import { setImmediate as yieldTurn } from "node:timers/promises";
 import type { KubeClient } from "../kube/client.ts";
 import type { Informer } from "../kube/informer.ts";
 import { keyOf, refOf } from "../kube/resource.ts";
@@ -106,8 +105,7 @@ export class MirrorController {
       };
       this.#note(key, decision.findings, existing, concerned);
       if (!(error instanceof BadInput)) throw error;
-      // With no request to wait for, many failing targets would run as one long turn.
-      return yieldTurn(undefined);
+      return undefined;
     }
     this.#note(key, decision.findings, existing, concerned);
     const isUnwatched = existing && !cached && decision.findings.length > 0;

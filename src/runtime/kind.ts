@@ -1,5 +1,5 @@
 // A custom kind: one zod schema gives its type, its validation and its CRD.
-import { z } from "zod";
+import type { z } from "zod";
 import type { KubeObject, NamespacedObject, Resource } from "../kube/resource.ts";
 import type { Condition } from "./conditions.ts";
 import { type Problem, type Validation, validate } from "./problems.ts";
@@ -74,16 +74,14 @@ export function validateSpec<T extends AnyCustom>(
 ): Validation<T["spec"]> {
   const { maxNameLength } = definition;
   const { name } = object.metadata;
-  const parsed = validate(z.object({ spec: definition.spec }), { spec: object.spec });
+  const parsed = validate(definition.spec, object.spec);
   const problems = parsed.ok
-    ? (definition.check?.(parsed.value.spec, name) ?? [])
-    : parsed.problems;
+    ? (definition.check?.(parsed.value, name) ?? [])
+    : parsed.problems.map((it) => ({ ...it, path: ["spec", ...it.path] }));
   if (maxNameLength && !(name.length <= maxNameLength && SHORT_NAME.test(name))) {
     problems.unshift({ path: ["metadata", "name"], message: shortNameRule(maxNameLength) });
   }
-  return parsed.ok && problems.length === 0
-    ? { ok: true, value: parsed.value.spec }
-    : { ok: false, problems };
+  return parsed.ok && problems.length === 0 ? parsed : { ok: false, problems };
 }
 
 export const SHORT_NAME = /^[a-z]([-a-z0-9]*[a-z0-9])?$/;

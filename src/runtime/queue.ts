@@ -91,11 +91,12 @@ export class WorkQueue {
     await Promise.all([...this.#running.values()].map(({ done }) => done));
   }
 
-  // Deferred, so that a pass never starts inside the watch handler that added its key.
+  // In a turn of its own: a pass never starts inside the watch handler that added its key, and
+  // thousands that wait for nothing do not hold up a claim or the Lease.
   #planDispatch(): void {
     if (this.#dispatchPlanned) return;
     this.#dispatchPlanned = true;
-    queueMicrotask(() => {
+    setImmediate(() => {
       this.#dispatchPlanned = false;
       for (const [key, addedAt] of this.#waiting) {
         if (this.#state !== "started" || this.#running.size >= this.#options.workers) return;

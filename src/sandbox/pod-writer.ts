@@ -92,10 +92,9 @@ export class PodWriter {
   }
 
   async #tell(call: (routers: Routers) => Promise<void>): Promise<void> {
-    const answered = new AbortController();
-    void call(this.routers.remote)
-      .catch((err: unknown) => this.log.debug({ err }, "A router was not told of a route"))
-      .finally(() => answered.abort());
-    await Promise.all([call(this.routers.local), sleep(REMOTE_WAIT_MS, answered.signal)]);
+    const remote = call(this.routers.remote).catch((err: unknown) =>
+      this.log.debug({ err }, "A router was not told of a route"),
+    );
+    await Promise.all([call(this.routers.local), Promise.race([remote, sleep(REMOTE_WAIT_MS)])]);
   }
 }

@@ -5,7 +5,7 @@ beforeEach(() => jest.useFakeTimers());
 afterEach(() => jest.useRealTimers());
 
 async function settle() {
-  for (let i = 0; i < 10; i++) await Promise.resolve();
+  for (let turns = 0; turns < 3; turns++) await new Promise(setImmediate);
 }
 
 function queueOf(workers) {
