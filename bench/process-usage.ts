@@ -1,18 +1,18 @@
-// What another process has used, from /proc.
-import { readdirSync, readFileSync } from "node:fs";
+// What another process has used.
+import { dlopen } from "bun:ffi";
+import { readFileSync } from "node:fs";
 
-/** Over its living threads, in microseconds. /proc/<pid>/stat counts only in steps of 10 ms. */
+const libc = dlopen("libc.so.6", {
+  clock_getcpuclockid: { args: ["i32", "ptr"], returns: "i32" },
+  clock_gettime: { args: ["i32", "ptr"], returns: "i32" },
+}).symbols;
+
+/** In microseconds. /proc either counts in steps of 10 ms, or forgets the threads that have ended. */
 export function cpuMicros(pid: number): number {
-  let nanos = 0;
-  for (const thread of readdirSync(`/proc/${pid}/task`)) {
-    try {
-      nanos += Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, "utf8"), 10);
-    } catch (error) {
-      const { code } = error as NodeJS.ErrnoException;
-      if (code !== "ENOENT" && code !== "ESRCH") throw error;
-    }
-  }
-  return nanos / 1000;
+  const [clock, time] = [new Int32Array(1), new BigInt64Array(2)];
+  if (libc.clock_getcpuclockid(pid, clock) || libc.clock_gettime(clock[0] as number, time))
+    throw new Error(`the process ${pid} has ended`);
+  return Number(time[0]) * 1e6 + Number(time[1]) / 1000;
 }
 
 /** `RssAnon` leaves out the pages of the executable, which processes share. */

@@ -1,5 +1,6 @@
 // Mirroring beside a bare client that makes the same writes, and the memory that it takes.
 import { ConfigMaps, Namespaces, Secrets } from "../../src/kube/builtin.ts";
+import { Informers } from "../../src/kube/informers.ts";
 import { pathOf, type Resource } from "../../src/kube/resource.ts";
 import { KUBEMIRROR as K } from "../../src/mirror/marks.ts";
 import { MIRROR_WORKERS } from "../../src/mirror/mirror-controller.ts";
@@ -30,7 +31,7 @@ export const measure: Measure = async ({ gate }) => {
   const load = { namespaces, sources: 5 };
   try {
     const rows = await againstBareClient(load, gate ? 3 : 5);
-    return gate ? rows : [...rows, ...(await atScale(load)), ...(await besideUnrelatedSecrets())];
+return gate ? rows : [...rows, ...(await atScale(load)), ...(await besideUnrelatedSecrets())];
   } finally {
     await clear(ConfigMaps, [HOME, ...namespaces]);
     await clear(Secrets, [HOME]);
@@ -39,21 +40,36 @@ export const measure: Measure = async ({ gate }) => {
 
 async function againstBareClient(load: Load, rounds: number): Promise<Row[]> {
   const mirrors = load.namespaces.length * load.sources;
-  const { davit, bare } = await interleave(rounds, {
-    davit: () => mirrorOnce(load),
-    bare: async () => ({ ms: await writeBare(load), rssMb: 0, addedMb: 0 }),
+  const unmeasured = { rssMb: 0, addedMb: 0, againMs: 0 };
+  const { davit, bare, watching } = await interleave(rounds, {
+    davit: () => mirrorOnce(load, { again: true }),
+    bare: async () => ({ ms: await writeBare(load), ...unmeasured }),
+    watching: async () => ({ ms: await writeBare(load, { watch: true }), ...unmeasured }),
   });
+  const common = {
+    name: `${mirrors.toLocaleString("en")} mirrors over ${load.namespaces.length} namespaces`,
+    unit: "ms",
+    to: { label: "bare client", values: bare.map(({ ms }) => ms) },
+  };
   return [
     compare({
-      name: `${mirrors} mirrors over ${load.namespaces.length} namespaces`,
-      unit: "ms",
-      of: { label: "davit", values: davit.map(({ ms }) => ms) },
-      to: { label: "bare client", values: bare.map(({ ms }) => ms) },
+      ...common,
+      of: { label: "davit, just started", values: davit.map(({ ms }) => ms) },
       target: { atMost: 1.25 },
-      gate: { atMost: 4 },
+      gate: { atMost: 3 },
     }),
     compare({
-      name: `RSS with ${mirrors} mirrors`,
+      ...common,
+      of: { label: "davit, its second batch", values: davit.map(({ againMs }) => againMs) },
+      target: { atMost: 1.25 },
+    }),
+    // Any controller that repairs its mirrors has the API server send each of them back.
+    compare({
+      ...common,
+      of: { label: "bare client with a watch", values: watching.map(({ ms }) => ms) },
+    }),
+    compare({
+      name: `RSS with ${mirrors.toLocaleString("en")} mirrors`,
       unit: "MB",
       of: { label: "davit", values: davit.map(({ rssMb }) => rssMb) },
       to: budget(100, rounds),
@@ -68,7 +84,7 @@ async function atScale(load: Load): Promise<Row[]> {
   const large = await mirrorOnce({ ...load, sources: load.sources * 10 });
   return (["ms", "addedMb"] as const).map((figure) =>
     compare({
-      name: `${figure === "ms" ? "time" : "added memory"} at ten times the mirrors`,
+      name: `${figure === "ms" ? "Time" : "Added memory"} at ten times the mirrors`,
       unit: figure === "ms" ? "ms" : "MB",
       of: { label: "10,000 mirrors", values: [large[figure]] },
       to: { label: "1,000 mirrors", values: [small[figure]] },
@@ -111,15 +127,30 @@ async function start(): Promise<Davit> {
   return davit;
 }
 
-async function mirrorOnce(load: Load, { restart = false } = {}) {
-  const mirrors = load.namespaces.length * load.sources;
+async function mirrorOnce(load: Load, { restart = false, again = false } = {}) {
   await using davit = await start();
   const idleMb = davit.rssMb();
+  const ms = await mirrorBatch(davit, load, 0);
+  const rssMb = davit.rssMb();
+  const againMs = again ? await mirrorBatch(davit, load, 1) : 0;
+  if (restart) await expectNoWrites(davit, (load.namespaces.length + 1) * load.sources);
+  await davit.stop();
+  if (restart) {
+    await using successor = await start();
+    await expectNoWrites(successor, 0);
+  }
+  await clear(ConfigMaps, [HOME, ...load.namespaces]);
+  return { ms, againMs, rssMb, addedMb: rssMb - idleMb };
+}
+
+/** Creates the sources, and returns how long their mirrors took. Batches count from 0. */
+async function mirrorBatch(davit: Davit, load: Load, batch: number): Promise<number> {
+  const mirrors = load.namespaces.length * load.sources;
   const started = performance.now();
   await withWorkers([...Array(load.sources).keys()], (i) =>
     kube.create(ConfigMaps, {
       metadata: {
-        name: `copy-${i}`,
+        name: `copy-${batch}-${i}`,
         namespace: HOME,
         labels: { [`${K}enabled`]: "true", [LABEL]: "" },
         annotations: { [`${K}sync`]: "true", [`${K}target-namespaces`]: `${HOME}-*` },
@@ -127,28 +158,13 @@ async function mirrorOnce(load: Load, { restart = false } = {}) {
       data: DATA,
     }),
   );
-  await untilWritten(davit, mirrors);
-  const ms = performance.now() - started;
-  const rssMb = davit.rssMb();
-  if (restart) await expectNoWrites(davit, mirrors + load.sources);
-  await davit.stop();
-  if (restart) {
-    await using successor = await start();
-    await expectNoWrites(successor, 0);
-  }
-  await clear(ConfigMaps, [HOME, ...load.namespaces]);
-  return { ms, rssMb, addedMb: rssMb - idleMb };
-}
-
-/** Each scrape costs davit time, so the next is put off until half of the rest should be done. */
-async function untilWritten(davit: Davit, mirrors: number): Promise<void> {
-  const started = performance.now();
+  // Each scrape costs davit time, so the next is put off until half of the rest should be done.
   for (let waitMs = 100; performance.now() - started < 120_000; ) {
     await Bun.sleep(waitMs);
-    const done = await davit.metric("davit_mirror_writes_total", { action: "create" });
-    if (done >= mirrors) return;
-    const restMs = ((performance.now() - started) / (done + 1)) * (mirrors - done);
-    waitMs = Math.min(Math.max(restMs / 2, 10), mirrors / 4);
+    const created = await davit.metric("davit_mirror_writes_total", { action: "create" });
+    const [done, ms] = [created - batch * mirrors, performance.now() - started];
+    if (done >= mirrors) return ms;
+    waitMs = Math.min(Math.max(((ms / (done + 1)) * (mirrors - done)) / 2, 10), mirrors / 4);
   }
   throw new Error("the mirrors did not converge");
 }
@@ -160,7 +176,7 @@ async function expectNoWrites(davit: Davit, earlier: number): Promise<void> {
 }
 
 /** Its objects are shaped like mirrors, marks and all. */
-async function writeBare({ namespaces, sources }: Load): Promise<number> {
+async function writeBare({ namespaces, sources }: Load, { watch = false } = {}): Promise<number> {
   const labels = { [LABEL]: "", [`${K}managed-by`]: "bench", [`${K}mirror`]: "true" };
   const annotations = {
     [`${K}source-namespace`]: HOME,
@@ -176,9 +192,13 @@ async function writeBare({ namespaces, sources }: Load): Promise<number> {
   );
   // Like each round's new davit, it has yet to open its connections.
   const client = clientOf();
+  const stop = new AbortController();
+  const informers = new Informers(client, console);
+  if (watch) await informers.watch(ConfigMaps, { metadataOnly: true }, stop.signal).whenSynced();
   const started = performance.now();
   await withWorkers(targets, (metadata) => client.create(ConfigMaps, { metadata, data: DATA }));
   const ms = performance.now() - started;
+  stop.abort();
   client.transport.close();
   await clear(ConfigMaps, namespaces);
   return ms;

@@ -30,7 +30,10 @@ function create(namespace: string, name: string): Promise<Workspace> {
   return kube.create(WorkspaceDeployments, { metadata: { namespace, name }, spec });
 }
 
-/** From the first create until every workspace's status has a URL. */
+/**
+ * From the first create until every workspace's status has a URL. One goes ahead, untimed: davit
+ * lists a cluster when it first needs it, and earlier rounds have left hundreds of routes there.
+ */
 async function millisToRoute(
   namespace: string,
   route: (workspace: Workspace) => Promise<void>,
@@ -42,11 +45,13 @@ async function millisToRoute(
     stop.signal,
   );
   await watched.whenSynced();
+  const routed = () => watched.list().filter(({ status }) => status?.access?.[0]?.url).length;
+  await route(await create(namespace, namespace));
+  await eventually(() => routed() === 1);
   const names = Array.from({ length: COUNT }, (_, i) => `${namespace}-${i}`);
   const started = performance.now();
   await forEach(names, async (name) => route(await create(namespace, name)));
-  const routed = () => watched.list().filter(({ status }) => status?.access?.[0]?.url).length;
-  await eventually(() => routed() === COUNT, { everyMs: 10, timeoutMs: 180_000 });
+  await eventually(() => routed() > COUNT, { everyMs: 10, timeoutMs: 180_000 });
   stop.abort();
   return performance.now() - started;
 }
@@ -130,7 +135,7 @@ export const measure: Measure = async ({ gate }) => {
       await first.stop();
       // A second process remembers nothing, so it has to compare every object.
       await using fresh = await startDavit({ config });
-      await eventually(async () => (await fresh.metric(passes)) > COUNT);
+      await eventually(async () => (await fresh.metric(passes)) > COUNT + 1);
       writes.push(await fresh.writes());
       await fresh.stop();
       await drop(namespace);
