@@ -31,7 +31,7 @@ export const measure: Measure = async ({ gate }) => {
   const load = { namespaces, sources: 5 };
   try {
     const rows = await againstBareClient(load, gate ? 3 : 5);
-return gate ? rows : [...rows, ...(await atScale(load)), ...(await besideUnrelatedSecrets())];
+    return gate ? rows : [...rows, ...(await atScale(load)), ...(await besideUnrelatedSecrets())];
   } finally {
     await clear(ConfigMaps, [HOME, ...namespaces]);
     await clear(Secrets, [HOME]);

@@ -53,6 +53,8 @@ export async function startValkeyRig() {
     },
     /** Removes every instance, so that the next test has the processor to itself. */
     async clear(): Promise<void> {
+      // A test that failed may have left davit dead, and finalizers would then hold this up.
+      if (Bun.peek.status(rig.davit.exited) !== "pending") await rig.revive();
       await rig.kubectl("delete", "vkc,vkf,vks,vku", "--all");
       await rig.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false");
     },

@@ -1,8 +1,9 @@
 // Carries out a failover set's plan.
 import { sleep } from "../../kube/backoff.ts";
+import { replicationUser } from "../instance/credentials.ts";
 import { isAt, isLive, type LiveMember, type Member } from "../instance/member.ts";
 import type { Upkeep } from "../instance/upkeep.ts";
-import type { Command } from "../protocol/connection.ts";
+import { type Command, Connection } from "../protocol/connection.ts";
 import { parseFields } from "../protocol/info.ts";
 import type { FailoverStep } from "./plan.ts";
 import { publicAddress } from "./sentinel-monitor.ts";
@@ -37,9 +38,11 @@ export async function takeStep(
 }
 
 /** The primary pauses writes, waits for the replica and steps down by itself, even if davit dies. */
-async function handOver({ servers }: Upkeep, from: LiveMember, to: Member): Promise<void> {
+async function handOver(upkeep: Upkeep, from: LiveMember, to: Member): Promise<void> {
+  const { servers } = upkeep;
   const address = from.server.replicas.find((it) => isAt(to, it));
   if (!address) throw new Error(`${to.pod} is not a replica of ${from.pod}`);
+  using replica = await connectAsReplicator(upkeep, to);
   await servers.change(from.pod, [
     "FAILOVER",
     "TO",
@@ -53,6 +56,9 @@ async function handOver({ servers }: Upkeep, from: LiveMember, to: Member): Prom
     performance.now() < until;
     await Bun.sleep(5)
   ) {
+    // Unasked, a replica reports its offset once a second, and writes would stay paused until then.
+    // The command has no reply, so it takes a connection of its own.
+    replica?.send([["REPLCONF", "GETACK", "*"]]).catch(() => undefined);
     const info = parseFields(
       String(await servers.connection(from.pod).call(["INFO", "replication"])),
     );
@@ -61,6 +67,15 @@ async function handOver({ servers }: Upkeep, from: LiveMember, to: Member): Prom
     break;
   }
   throw new Error(`${to.pod} did not catch up in time`);
+}
+
+async function connectAsReplicator(
+  { servers, credentials }: Upkeep,
+  { internal }: Member,
+): Promise<Connection | undefined> {
+  const login = { username: replicationUser(0), password: credentials.replication };
+  const target = internal && { ...internal, ...servers.login, ...login };
+  return target && Connection.open(target).catch(() => undefined);
 }
 
 /** Points every other server at the primary. A deposed primary loses what it alone was sent. */
