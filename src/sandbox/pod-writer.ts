@@ -13,7 +13,7 @@ import { type Ending, type Sandbox, sandboxOf } from "./sandbox.ts";
 
 const MAX_CONFLICTS = 20;
 /** A router that misses a push or an eviction learns the same from its informer. */
-const REMOTE_WAIT_MS = 250;
+const ROUTER_WAIT_MS = 250;
 
 export class PodWriter {
   constructor(
@@ -82,19 +82,26 @@ export class PodWriter {
     await this.#evict(sandbox);
   }
 
+  /**
+   * Our own threads have the route in their queue before this returns, and hold a request for a
+   * new sandbox until they have read it, so only other routers are waited for.
+   */
   async push({ id, namespace, pod }: Sandbox): Promise<void> {
-    await this.#tell((routers) => routers.push({ id, namespace, podName: pod.metadata.name }));
+    const route = { id, namespace, podName: pod.metadata.name };
+    void this.#briefly(this.routers.local.push(route));
+    await this.#briefly(this.routers.remote.push(route));
   }
 
   async #evict({ id, pod }: Sandbox): Promise<void> {
     // The end of a Pod that only copied an id is not the end of that id.
-    if (this.registry.signed(pod)) await this.#tell((routers) => routers.evict(id));
+    if (!this.registry.signed(pod)) return;
+    await Promise.all([this.routers.local.evict(id), this.#briefly(this.routers.remote.evict(id))]);
   }
 
-  async #tell(call: (routers: Routers) => Promise<void>): Promise<void> {
-    const remote = call(this.routers.remote).catch((err: unknown) =>
+  #briefly(call: Promise<void>): Promise<void> {
+    const told = call.catch((err: unknown) =>
       this.log.debug({ err }, "A router was not told of a route"),
     );
-    await Promise.all([call(this.routers.local), Promise.race([remote, sleep(REMOTE_WAIT_MS)])]);
+    return Promise.race([told, sleep(ROUTER_WAIT_MS)]);
   }
 }
