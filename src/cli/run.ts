@@ -1,7 +1,10 @@
 import type { Command } from "commander";
+import { UserError } from "../runtime/errors.ts";
 
 /** Bun runs 256 fetches at once by default, and every watch and followed log holds one. */
 const FETCH_LIMIT = "BUN_CONFIG_MAX_HTTP_REQUESTS";
+/** What a shell makes of `<(…)`. */
+const EXTRA_DESCRIPTOR = /^\/(dev|proc\/self)\/fd\/(?![012]$)/;
 
 interface RunOptions {
   config?: string;
@@ -29,12 +32,7 @@ export function define(command: Command): void {
 }
 
 async function run(options: RunOptions): Promise<void> {
-  // The limit is read once, at start, so the process starts over with it set.
-  if (!process.env[FETCH_LIMIT]) {
-    const script = Bun.main.startsWith("/$bunfs/") ? [] : [Bun.main];
-    const argv = [process.argv0, ...script, ...process.argv.slice(2)];
-    process.execve?.(process.execPath, argv, { ...process.env, [FETCH_LIMIT]: "8192" });
-  }
+  if (!process.env[FETCH_LIMIT]) startOver(options);
   const stop = new AbortController();
   for (const signal of ["SIGTERM", "SIGINT"] as const) {
     process.on(signal, () =>
@@ -43,4 +41,14 @@ async function run(options: RunOptions): Promise<void> {
   }
   const { serve } = await import("./serve.ts");
   await serve(options, stop.signal);
+}
+
+/** The limit is read once, at start. Only the three standard descriptors survive this. */
+function startOver({ config, kubeconfig }: RunOptions): void {
+  const lost = [config, kubeconfig].find((file) => EXTRA_DESCRIPTOR.test(file ?? ""));
+  if (lost)
+    throw new UserError(`davit run cannot read the pipe ${lost}. Give it a file, or /dev/stdin.`);
+  const script = Bun.main.startsWith("/$bunfs/") ? [] : [Bun.main];
+  const argv = [process.argv0, ...script, ...process.argv.slice(2)];
+  process.execve?.(process.execPath, argv, { ...process.env, [FETCH_LIMIT]: "8192" });
 }
