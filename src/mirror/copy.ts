@@ -156,12 +156,23 @@ const PLACEHOLDERS: Record<string, Texts> = {
   "kubernetes.io/basic-auth": { username: "", password: "" },
 };
 
+/** Such a mirror holds data that did not come from its source, and that would go with it. */
+export function holdsOwnData({ kind }: { kind: string }): boolean {
+  return kind === "PersistentVolumeClaim" || kind === "VolumeSnapshot";
+}
+
 /** What is left of a mirror without its source's data. Undefined if nothing is: delete it. */
 export function remainsOf(
   mirror: AnyObject,
   dialect: Dialect,
   pull: boolean,
 ): AnyDraft | undefined {
+  if (holdsOwnData(mirror)) {
+    const [labels, annotations] = [mirror.metadata.labels, mirror.metadata.annotations].map(
+      (marks) => pickKeys(marks ?? {}, (key) => !isReservedKey(key)),
+    );
+    return { ...mirror, metadata: { ...mirror.metadata, labels, annotations } };
+  }
   const own = Object.fromEntries(DATA_MAPS.map((map) => [map, ownData(mirror, map, dialect)]));
   const isShared = dialect.keysAnnotation && hasData(mirror) && dataKeys(own).length > 0;
   if (!pull && !isShared) return undefined;

@@ -4,13 +4,11 @@ import type { Resource } from "../kube/resource.ts";
 import { hasStatus } from "../kube/transport.ts";
 import { timestamp } from "../runtime/conditions.ts";
 import { contentOf, mergePatch } from "./content.ts";
-import { type Copy, draftFor, isUpToDate, type Order, remainsOf } from "./copy.ts";
+import { type Copy, draftFor, holdsOwnData, isUpToDate, type Order, remainsOf } from "./copy.ts";
 import { mirrorWrites } from "./metrics.ts";
 import { type AnyDraft, type AnyObject, type Claim, marksOf } from "./model.ts";
 
 const IMMUTABLE = /immutable|cannot change|may not change|updates to .* are forbidden/i;
-/** Deleting one of these may delete a volume. */
-const NEVER_RECREATED = ["PersistentVolumeClaim", "VolumeSnapshot"];
 
 export class MirrorWriter {
   constructor(
@@ -30,8 +28,7 @@ export class MirrorWriter {
       const write = isShared ? this.#amend(mirror, draft) : kube.replace(resource, draft);
       return await this.#counted("update", write);
     } catch (error) {
-      const mayRecreate =
-        !order.pull && !order.offer.neverRecreate && !NEVER_RECREATED.includes(resource.kind);
+      const mayRecreate = !order.pull && !order.offer.neverRecreate && !holdsOwnData(resource);
       if (!mayRecreate || !hasStatus(error, 422) || !IMMUTABLE.test(error.message)) throw error;
     }
     // Keys of the mirror's own must survive; addresses that it was assigned must not.

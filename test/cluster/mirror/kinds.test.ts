@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { Deployments } from "../../../src/kube/builtin.ts";
+import { Deployments, PersistentVolumeClaims } from "../../../src/kube/builtin.ts";
 import { defineResource } from "../../../src/kube/resource.ts";
 import { mirrorPart } from "../../../src/mirror/part.ts";
 import { startApiProxy } from "../../support/api-proxy.ts";
@@ -123,4 +123,52 @@ test("a forbidden or unknown kind is reported, and a named workload kind is mirr
   await reports(davit, "Secret.v1", "KindUnreadable");
   await reports(davit, "Service.v1", "KindUnreadable");
   await reports(davit, "Nothing.v1.example.com", "KindNotServed");
+});
+
+test("a Job gets a selector of its own, and a volume claim outlives its source", async () => {
+  const { home, a, all } = await scene();
+  const kinds = ["Job.v1.batch", "PersistentVolumeClaim.v1"];
+  await using davit = await start(all, kinds, await kubeconfigFor(mirrorPart, { kinds }));
+  const jobs = on(defineResource("batch/v1", "Job", "jobs"));
+  const pod = { restartPolicy: "Never", containers: [{ name: "c", image: "i" }] };
+  await jobs.create(marked(home, a), { spec: { suspend: true, template: { spec: pod } } });
+  const { metadata, spec } = await jobs.holds(a);
+  expect(Object.values(spec.selector.matchLabels)).toEqual([metadata.uid]);
+  await jobs.annotate(home, { note: "new" });
+  await eventually(async () => (await jobs.holds(a)).metadata.annotations.note === "new");
+
+  const claims = on(PersistentVolumeClaims);
+  const wanted = { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Mi" } } };
+  await claims.create(marked(home, a, {}, { team: "red" }), { spec: wanted });
+  const { uid } = (await claims.holds(a)).metadata;
+  await claims.remove(home);
+  await eventually(async () => !(await claims.holds(a)).metadata.labels[`${K}mirror`]);
+  const left = (await claims.holds(a)).metadata;
+  expect([left.uid, left.deletionTimestamp, left.labels]).toEqual([
+    uid,
+    undefined,
+    { team: "red" },
+  ]);
+  expect(await davit.metric("davit_mirror_writes_total", { action: "recreate" })).toBe(0);
+});
+
+test("Roles and RoleBindings are mirrored if they grant no more than davit has", async () => {
+  const { home, a, all } = await scene();
+  const group = "rbac.authorization.k8s.io";
+  const kinds = [`Role.v1.${group}`, `RoleBinding.v1.${group}`];
+  await using _davit = await start(all, kinds, await kubeconfigFor(mirrorPart, { kinds }));
+  const roles = on(defineResource(`${group}/v1`, "Role", "roles"));
+  const bindings = on(defineResource(`${group}/v1`, "RoleBinding", "rolebindings"));
+  const rules = [{ apiGroups: [group], resources: ["roles"], verbs: ["get"] }];
+  const binding = {
+    roleRef: { apiGroup: group, kind: "Role", name: "shared" },
+    subjects: [{ apiGroup: group, kind: "User", name: "reader" }],
+  };
+  await bindings.create(marked(home, a), binding);
+  await roles.create(marked(home, a), { rules });
+  await roles.holds(a, { rules });
+  await bindings.holds(a, binding);
+  await roles.patch(home, { rules: [{ apiGroups: [""], resources: ["pods"], verbs: ["delete"] }] });
+  await warning(home, "WriteFailed", "not currently held");
+  await roles.holds(a, { rules });
 });
