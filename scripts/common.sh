@@ -30,6 +30,6 @@ become_root() {
   has sudo || die "the local cluster needs root, and sudo is missing. Run this as root."
   say "The local cluster needs root for its namespaces and cgroups: using sudo for this step"
   # Made now, so that these belong to the user and not to root.
-  mkdir -p "$root"/build/{cluster,logs}
+  mkdir -p "$root"/build/{cluster,logs/davit}
   exec sudo --preserve-env --set-home env "PATH=$PATH" CLUSTER_PREPARED=1 "$program" "$@"
 }

@@ -1,7 +1,6 @@
 // Finds the API server and keeps the credentials for it fresh.
 import { existsSync, readFileSync } from "node:fs";
 import type { RequestOptions } from "node:https";
-import { homedir } from "node:os";
 import { delimiter, join } from "node:path";
 import { type Login, parseKubeconfig, selectLogin } from "./kubeconfig.ts";
 
@@ -24,7 +23,8 @@ export function findLogin({ kubeconfig, context }: LoginOptions): Login {
   if (kubeconfig && !existsSync(kubeconfig)) {
     throw new Error(`the kubeconfig ${kubeconfig} does not exist`);
   }
-  const candidates = process.env.KUBECONFIG || join(homedir(), ".kube", "config");
+  // Not `homedir`, which throws for a user with no passwd entry, such as a systemd service's.
+  const candidates = process.env.KUBECONFIG || join(process.env.HOME || "/", ".kube", "config");
   const files = kubeconfig ? [kubeconfig] : candidates.split(delimiter).filter(existsSync);
   if (files.length === 0) return serviceAccountLogin(candidates);
   try {

@@ -69,6 +69,13 @@ test("with no CRDs and no API server it says so, and recovers unaided", async ()
   expect(await davit.stop()).toBe(0);
 });
 
+test("it runs as a user with no name and no home, as under systemd", async () => {
+  await installCrds();
+  const command = ["env", "-u", "HOME", "-u", "KUBECONFIG", "unshare", "--map-user=4321", DAVIT];
+  await using davit = await startDavit({ command, args: ["--kubeconfig", kubeconfigOf()] });
+  expect(await davit.stop()).toBe(0);
+});
+
 test("it runs in an empty, read-only root that has only glibc", async () => {
   await installCrds();
   const root = mkdtempSync(join(STATE, "root-"));
