@@ -163,18 +163,28 @@ export class Handle<T extends AnyCustom> {
 
   /** Ends the server's process at once. Its Pod stays, and the container is started again. */
   async crash(pod: string, signal = "SIGKILL"): Promise<void> {
-    const found = await eventually(() => kube.get(Pods, { ...this.ref, name: pod }));
-    const id = found.status?.containerStatuses?.[0]?.containerID?.split("//")[1] ?? "";
-    await clusterScript(
-      "node-exec",
-      found.spec.nodeName?.slice(4) ?? "",
-      "ctr",
-      "task",
-      "kill",
-      "-s",
-      signal,
-      id,
-    );
+    const { id, onNode } = await this.#container(pod);
+    await onNode("ctr", "task", "kill", "-s", signal, id);
+  }
+
+  /** Drops the packets between the Pod and these addresses, until the result is disposed of. */
+  async cutOff(pod: string, from = "0.0.0.0/0"): Promise<AsyncDisposable> {
+    const { id, onNode } = await this.#container(pod);
+    const [, pid = ""] = new RegExp(`${id} +(\\d+)`).exec(await onNode("ctr", "task", "ls")) ?? [];
+    const nft = (script: string) => onNode("nsenter", "--target", pid, "--net", "nft", script);
+    await nft(`add table ip cut;
+      add chain ip cut from { type filter hook input priority 0; ip saddr ${from} drop; };
+      add chain ip cut toward { type filter hook output priority 0; ip daddr ${from} drop; }`);
+    return { [Symbol.asyncDispose]: async () => void (await nft("delete table ip cut")) };
+  }
+
+  async #container(pod: string) {
+    const { spec, status } = await eventually(() => kube.get(Pods, { ...this.ref, name: pod }));
+    const node = spec.nodeName?.slice("node".length) ?? "";
+    return {
+      id: status?.containerStatuses?.[0]?.containerID?.split("//")[1] ?? "",
+      onNode: (...command: string[]) => clusterScript("node-exec", node, ...command),
+    };
   }
 
   /** A stock client, by way of the instance's Service. */

@@ -49,6 +49,17 @@ describe("in memory", () => {
     expect([await rig.secret("cache-auth"), await rig.secret("cache-files")]).toEqual(before);
   });
 
+  test("a paused set is left alone, and is caught up with afterwards", async () => {
+    await set.patch({ paused: true, config: { hz: 20 } });
+    await set.until("resting", "Paused");
+    const primary = await set.primary();
+    await expect(rig.cli("failover", set.ref.name)).rejects.toThrow("paused");
+    expect(await set.ask(primary, "CONFIG", "GET", "hz")).toEqual(["hz", "10"]);
+    await set.patch({ paused: false });
+    await set.until();
+    expect(await set.ask(primary, "CONFIG", "GET", "hz")).toEqual(["hz", "20"]);
+  });
+
   test("an evicted primary hands over", async () => {
     const primary = await set.primary();
     using writer = await set.startWriter();
@@ -231,19 +242,10 @@ describe("with volumes, on two nodes", () => {
 
   const primaryNode = async () => (await set.nodes()).find(({ role }) => role === "primary");
 
-  /** Drops what the primary's node forwards between the Pod and these addresses. */
-  async function cutOff({ nodeName, ip }, from) {
-    const nft = (script) => clusterScript("node-exec", nodeName.slice(4), "nft", script);
-    await nft(`add table ip cut; add chain ip cut forward { type filter hook forward priority -10; };
-      add rule ip cut forward ip saddr ${ip} ip daddr ${from} drop;
-      add rule ip cut forward ip daddr ${ip} ip saddr ${from} drop`);
-    return { [Symbol.asyncDispose]: async () => void (await nft("delete table ip cut")) };
-  }
-
   test("a primary that only davit cannot reach stays the primary", async () => {
     const [node, epoch] = [await primaryNode(), await epochOf(set)];
     {
-      await using _ = await cutOff(node, "10.200.0.1");
+      await using _ = await set.cutOff(node.pod, "10.200.0.1");
       await set.until("reconciling", "PrimaryUnreachable");
       // What is tested is that twice the timeout passes and nothing happens.
       await Bun.sleep(6000);
@@ -256,7 +258,7 @@ describe("with volumes, on two nodes", () => {
   test("a primary in a partition is replaced, and returns as a replica", async () => {
     const node = await primaryNode();
     {
-      await using _ = await cutOff(node, "0.0.0.0/0");
+      await using _ = await set.cutOff(node.pod);
       await untilNewPrimary(set, node.pod);
       keys.push(...(await (await set.startWriter()).stop()));
       const behind = await rig.kubectl("get", "service/kept-rw", "-o", "jsonpath={.spec.selector}");

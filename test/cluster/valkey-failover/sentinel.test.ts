@@ -88,6 +88,19 @@ describe("its own Sentinels, with a CA that davit makes", () => {
     expect(await set.missing(keys)).toEqual([]);
   });
 
+  test("they replace a primary in a partition, which returns as a replica", async () => {
+    const keys = await set.fill();
+    const primary = await set.primary();
+    {
+      await using _ = await set.cutOff(primary);
+      await patiently(async () => (await set.primary()) !== primary);
+      keys.push(...(await (await set.startWriter()).stop()));
+    }
+    await set.until();
+    expect((await set.ask(primary, "ROLE"))[0]).toBe("slave");
+    expect(await set.missing(keys)).toEqual([]);
+  });
+
   test("they fail over while davit is away, and davit then follows them", async () => {
     const keys = await set.fill();
     const primary = await set.primary();
@@ -163,6 +176,20 @@ describe("shared Sentinels, on Redis 7.2, behind node ports", () => {
       );
     });
     expect(await askSentinels(sentinels, "MYID")).toEqual(ids);
+  });
+
+  test("they grow to five and shrink again, and the quorum and their peers follow", async () => {
+    for (const replicas of [5, 3]) {
+      await sentinels.patch({ replicas });
+      await sentinels.until();
+      await patiently(async () => {
+        const views = parseRecords(await askSentinels(sentinels, "MASTER", "first"));
+        expect(views.map((it) => [it.quorum, it["num-other-sentinels"]].map(Number))).toEqual(
+          Array(replicas).fill([(replicas + 1) / 2, replicas - 1]),
+        );
+        return true;
+      });
+    }
   });
 
   test("each instance has a monitor of its own, which goes when it does", async () => {
