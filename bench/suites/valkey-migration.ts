@@ -45,6 +45,7 @@ async function secondsToMove(move: Mover): Promise<number> {
     targetId: String(await target.call(["CLUSTER", "MYID"])),
     login: { host: HOST, port: to.port, username: "default", password: "any" },
     databases: [0],
+    marksBlock: false,
     guard: () => undefined,
   };
   const started = performance.now();

@@ -7,6 +7,7 @@ source "$root/scripts/oci.sh"
 umask 022
 
 cache=$root/build/images
+module=$root/test/fixtures/valkey/empty-module.cc
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 # PID 1 has to handle TERM, or every stop lasts the whole grace period.
@@ -35,7 +36,10 @@ fill_server() {
   copy_libraries "$1" "$2/bin/$3"-{server,cli}
 }
 
-fill_valkey() { fill_server "$1" "$TOOLS" valkey; }
+fill_valkey() {
+  fill_server "$1" "$TOOLS" valkey
+  g++ -shared -fPIC -nostdlib "$module" -o "$1/empty-module.so"
+}
 
 fill_redis() { fill_server "$1" "$tools/redis" redis; }
 
@@ -58,7 +62,7 @@ fill_bash() {
   printf '%s\n' 'root:x:0:' 'user:x:1000:' >"$1/etc/group"
 }
 
-# image NAME VERSION CMD_JSON [INPUT_FILE]: busybox, below a layer that fill_NAME writes.
+# image NAME VERSION CMD_JSON [INPUT_FILE...]: busybox, below a layer that fill_NAME writes.
 image() {
   local archive=$cache/$1-$2.tar layer=$work/$1-$2 input stale=
   for input in "$0" "$root/scripts/oci.sh" "${@:4}"; do [[ $archive -nt $input ]] || stale=1; done
@@ -79,7 +83,7 @@ for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
   case $name in
     pause) image pause 1 '["sleep","inf"]' ;;
     busybox) for version in 1 2; do image busybox "$version" "$idle"; done ;;
-    valkey) image valkey 9 '["valkey-server"]' "$TOOLS/.pins" ;;
+    valkey) image valkey 9 '["valkey-server"]' "$TOOLS/.pins" "$module" ;;
     redis)
       "$root/scripts/toolchain.sh" redis
       image redis 7.2 '["redis-server"]' "$tools/redis/.pins"

@@ -18,39 +18,53 @@ export interface Migration {
   readonly login: Address & { readonly username: string; readonly password: string };
   /** Those of the source that hold keys. */
   readonly databases: readonly number[];
+  /**
+   * From Valkey 8 on, SETSLOT blocks until the node's replicas have it. A pipeline then gains
+   * nothing, and Valkey 9.0 can leave the rest of one unread.
+   */
+  readonly marksBlock: boolean;
   /** Throws if the work has to stop. It is called before each change. */
   guard(): void;
 }
 
-/** The servers do the work, and undo it if it fails. Returns false if it has failed. */
+/** The servers do the work, and undo it if it fails. A module that predates it can rule it out. */
 export async function migrateAtomically(
   migration: Migration,
   ranges: readonly SlotRange[],
-): Promise<boolean> {
+): Promise<"started" | "failed" | "unsupported"> {
   const { source, targetId, guard } = migration;
   guard();
-  await source.call(["CLUSTER", "MIGRATESLOTS", "SLOTSRANGE", ...ranges.flat(), "NODE", targetId]);
+  const [reply] = await source.send([
+    ["CLUSTER", "MIGRATESLOTS", "SLOTSRANGE", ...ranges.flat(), "NODE", targetId],
+  ]);
+  if (reply instanceof Refusal && reply.message.includes("does not support atomic"))
+    return "unsupported";
+  throwRefusal([reply]);
   for (const until = performance.now() + WATCH_MS; performance.now() < until; await Bun.sleep(20)) {
     const [job] = parseRecords(await source.call(["CLUSTER", "GETSLOTMIGRATIONS"]));
     if (job?.state === "success") break;
-    if (job?.state === "failed" || job?.state === "cancelled") return false;
+    if (job?.state === "failed" || job?.state === "cancelled") return "failed";
   }
-  return true;
+  return "started";
 }
 
-/** For servers before 9. It can be cut off anywhere and run again. */
+/** For servers that cannot move slots atomically. It can be cut off anywhere and run again. */
 export async function migrateByKey(
   migration: Migration,
   ranges: readonly SlotRange[],
 ): Promise<void> {
-  const { source, target, sourceId, targetId, guard } = migration;
+  const { source, target, sourceId, targetId, marksBlock, guard } = migration;
   const all = listSlots(ranges);
   for (let start = 0; start < all.length; start += SLOTS_PER_BATCH) {
     const slots = all.slice(start, start + SLOTS_PER_BATCH);
-    const mark = (node: Connection, state: string, id: string): Promise<unknown[]> => {
-      guard();
+    const mark = async (node: Connection, state: string, id: string): Promise<unknown[]> => {
       const commands = slots.map((slot): Command => ["CLUSTER", "SETSLOT", slot, state, id]);
-      return node.send(commands, { timeoutMs: MIGRATE_MS });
+      for (const batch of marksBlock ? commands.map((it) => [it]) : [commands]) {
+        guard();
+        const replies = await node.send(batch, { timeoutMs: MIGRATE_MS });
+        if (replies.some((reply) => reply instanceof Refusal)) return replies;
+      }
+      return [];
     };
     throwRefusal(await mark(target, "IMPORTING", sourceId));
     throwRefusal(await mark(source, "MIGRATING", targetId));

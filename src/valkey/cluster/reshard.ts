@@ -50,6 +50,10 @@ function routeOf(
   return { slot, from: node, to: topology.shards[shard]?.primary };
 }
 
+export function oneStepByKey(ranges: readonly SlotRange[]): SlotRange[] {
+  return SlotSet.of(ranges).lowest(LEGACY_SLOTS_PER_STEP).ranges();
+}
+
 export function nextMove(
   moves: readonly Move[],
   topology: Topology,
@@ -66,9 +70,7 @@ export function nextMove(
     return { health: reconciling("MixedVersions", message) };
   }
   const atomic = compareVersions(from.server.version, "9.0") >= 0;
-  const ranges = atomic
-    ? move.ranges
-    : SlotSet.of(move.ranges).lowest(LEGACY_SLOTS_PER_STEP).ranges();
+  const ranges = atomic ? move.ranges : oneStepByKey(move.ranges);
   const failure = from.migrationFailure ? ` The last attempt failed: ${from.migrationFailure}` : "";
   return {
     health: reconciling(

@@ -4,7 +4,9 @@ import { BUS_PORT } from "../instance/layout.ts";
 import type { Member } from "../instance/member.ts";
 import type { Upkeep } from "../instance/upkeep.ts";
 import type { Command } from "../protocol/connection.ts";
+import { compareVersions } from "../protocol/info.ts";
 import { migrateAtomically, migrateByKey } from "./migration.ts";
+import { oneStepByKey } from "./reshard.ts";
 import type { ClusterStep, Meeting, MoveStep } from "./step.ts";
 
 const ROLE_CHANGE_MS = 6000;
@@ -89,16 +91,21 @@ export class ClusterSteps {
       targetId: target.id,
       login: { ...target.address, username: OPERATOR, password: credentials.operator },
       databases: source.databases,
+      marksBlock: source.marksBlock || target.marksBlock,
       guard: instance.guard,
     };
-    if (!atomic) await migrateByKey(migration, ranges);
+    if (!atomic) return migrateByKey(migration, ranges);
+    const outcome = await migrateAtomically(migration, ranges);
+    if (outcome === "unsupported") await migrateByKey(migration, oneStepByKey(ranges));
     // Each attempt forks the source.
-    else if (!(await migrateAtomically(migration, ranges))) await Bun.sleep(AFTER_FAILED_MOVE_MS);
+    if (outcome === "failed") await Bun.sleep(AFTER_FAILED_MOVE_MS);
   }
 
   #node(pod: string) {
     const { server, internal } = this.#members.get(pod) ?? {};
     if (!server?.cluster || !internal) throw new Error(`${pod} did not answer`);
-    return { id: server.cluster.myself.id, address: internal, databases: server.databases };
+    const { cluster, databases, version, replicas } = server;
+    const marksBlock = replicas.length > 0 && compareVersions(version, "8.0") >= 0;
+    return { id: cluster.myself.id, address: internal, databases, marksBlock };
   }
 }

@@ -260,3 +260,28 @@ describe("a cluster on Redis 7.2, with no volumes", () => {
     await expectTidy(cluster, 1);
   });
 });
+
+test("with a module that rules out atomic migration, slots move key by key", async () => {
+  await rig.clear();
+  const cluster = await rig.create(ValkeyClusters, "modular", {
+    image: VALKEY,
+    shards: 1,
+    modules: [{ path: "/empty-module.so", args: ["a b", "$(HOME)"] }],
+  });
+  await cluster.until();
+  expect(await cluster.ask("modular-0-0", "MODULE", "LIST")).toContainEqual(
+    expect.arrayContaining(["empty", ["a b", "$(HOME)"]]),
+  );
+  await fillWithEveryType(cluster);
+  using writer = await cluster.startWriter();
+  const slots = [
+    { shard: 0, first: 0, last: 15_000 },
+    { shard: 1, first: 15_001, last: 16_383 },
+  ];
+  await cluster.patch({ shards: 2, slots });
+  await cluster.until();
+  expect(await cluster.ask(await cluster.primary(1), "DBSIZE")).toBeGreaterThan(0);
+  expect(await cluster.missing(await writer.stop())).toEqual([]);
+  await expectEveryType(cluster);
+  await expectTidy(cluster, 4);
+});
