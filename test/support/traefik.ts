@@ -1,4 +1,4 @@
-// Traefik as the main cluster's Gateway.
+// Traefik as the main cluster's Gateway and Ingress controller.
 import { openSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
@@ -18,6 +18,7 @@ export async function startTraefik() {
       ...[web, ...pool].map((port) => `--entryPoints.p${port}.address=127.0.0.1:${port}`),
       "--global.checkNewVersion=false",
       "--providers.providersThrottleDuration=100ms",
+      "--providers.kubernetesIngress=true",
       "--providers.kubernetesGateway.experimentalChannel=true",
       "--providers.kubernetesGateway.statusAddress.ip=127.0.0.1",
     ],

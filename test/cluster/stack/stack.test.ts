@@ -30,6 +30,7 @@ import { startDavit } from "../../support/davit.ts";
 import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 import { installGatewayApi } from "../../support/gateway-api.ts";
 import { kubeconfigFor } from "../../support/part-login.ts";
+import { GATEWAY, pageAt, startTraefik } from "../../support/traefik.ts";
 import {
   credential,
   httpd,
@@ -389,6 +390,23 @@ test("the API server accepts a nine-service stack, and all that it renders to", 
   for (const { resource, draft } of rendered.flatMap((it) => [...it.surroundings, ...it.runtime]))
     await kube.create(resource, draft, { dryRun: true });
   await expect(s.put({ web: { health: { kind: "http", port: 1 } } })).rejects.toThrow("health");
+});
+
+test("a request reaches a public workload through an Ingress, and through a Gateway", async () => {
+  await using s = await scene();
+  await installGatewayApi();
+  const traefik = await startTraefik();
+  try {
+    const web = { ...httpd(literal("public")), exposure: "public" };
+    for (const networking of [{ domain: "a.ws.test" }, { domain: "b.ws.test", gateway: GATEWAY }]) {
+      await s.put({ web }, { networking });
+      const { status } = await untilHealth(Stacks, s.ref);
+      expect(await pageAt(`${status.workloads[0].outputs.endpoint}:${traefik.web}`)).toBe("public");
+    }
+    expect(await s.names(Ingresses)).toEqual([]);
+  } finally {
+    traefik.stop();
+  }
 });
 
 test("the example comes up", async () => {
