@@ -38,6 +38,9 @@ fill_server() {
 
 fill_valkey() {
   fill_server "$1" "$TOOLS" valkey
+  # Official images have dash or busybox as their shell. The Redis image keeps the latter.
+  install -D /bin/sh "$1/bin/sh"
+  copy_libraries "$1" /bin/sh
   g++ -shared -fPIC -nostdlib "$module" -o "$1/empty-module.so"
 }
 
