@@ -1,17 +1,17 @@
-// bun bench/run.ts [--gate] [--chart] [suite…]
+// bun bench/run.ts [--gate] [suite…]
 // Runs the suites in bench/suites/, prints one table and writes build/bench.json. A full run of
-// every suite, or --chart, also draws docs/benchmarks.svg.
+// every suite also rewrites the chart and the results in docs/benchmarks.md.
 import { availableParallelism, cpus, release } from "node:os";
 import { basename, join } from "node:path";
 import { parseArgs } from "node:util";
 import { Glob } from "bun";
-import { chart } from "./chart.ts";
+import { publish } from "./publish.ts";
 import { failsGate, type Measure, type Row } from "./suite.ts";
 import { table } from "./table.ts";
 
 process.chdir(join(import.meta.dir, ".."));
 const { values: flags, positionals: asked } = parseArgs({
-  options: { gate: { type: "boolean", default: false }, chart: { type: "boolean" } },
+  options: { gate: { type: "boolean", default: false } },
   allowPositionals: true,
 });
 
@@ -40,9 +40,7 @@ for (const name of asked.length > 0 ? asked : known) {
 const machine = { cpu: cpus()[0]?.model, cores: availableParallelism(), kernel: release() };
 const report = { date: new Date(), bun: Bun.version, machine, gate: flags.gate, rows };
 await Bun.write("build/bench.json", `${JSON.stringify(report, null, 2)}\n`);
-if (flags.chart ?? (!flags.gate && asked.length === 0 && broken.length === 0)) {
-  await Bun.write("docs/benchmarks.svg", chart(rows));
-}
+if (!flags.gate && asked.length === 0 && broken.length === 0) await publish(rows, machine);
 
 console.log(table(rows));
 for (const name of broken) console.error(`The suite "${name}" did not finish.`);

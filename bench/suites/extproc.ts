@@ -60,20 +60,21 @@ async function saturated(contenders: Contenders, load: LoadFor, rounds: number):
       of: { label: "grpc-js", values: cpu.js },
       to: davit,
       target: { atLeast: 20 },
-      gate: { atLeast: 10 },
+      gate: { atLeast: 14 },
     }),
     compare({
       ...common,
       of: { label: "grpc-go", values: cpu.go },
       to: davit,
       target: { atLeast: 7 },
-      gate: { atLeast: 3 },
+      gate: { atLeast: 4.5 },
     }),
     compare({
       ...common,
       of: davit,
       to: { label: "bare frame loop", values: cpu.floor },
       target: { atMost: 2 },
+      gate: { atMost: 4.5 },
     }),
   ];
 }
@@ -104,5 +105,9 @@ async function oneInFlight(
       to: { label: "davit", values: davit.map((it) => it[field]) },
       target: { atLeast },
     });
-  return [row("CPU per request", "cpu", 2), row("p50", "p50", 1), row("p99", "p99", 1)];
+  return [
+    { ...row("CPU per request", "cpu", 2), gate: { atLeast: 1.5 } },
+    row("p50", "p50", 1),
+    row("p99", "p99", 1),
+  ];
 }

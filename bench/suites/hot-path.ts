@@ -56,8 +56,8 @@ export const measure: Measure = async ({ gate }) => {
       gate: { atLeast },
     });
   return [
-    row("Decode a request", times.decode, "proto-loader", times.libraryDecode, 1.5),
-    row("Decide, key check on", times.decide, "one SHA-256 of the key", times.hash, 0.5),
-    row("Encode a reply", times.encode, "proto-loader", times.libraryEncode, 1),
+    row("Decode a request", times.decode, "proto-loader", times.libraryDecode, 3.5),
+    row("Decide, key check on", times.decide, "one SHA-256 of the key", times.hash, 0.8),
+    row("Encode a reply", times.encode, "proto-loader", times.libraryEncode, 2.5),
   ];
 };

@@ -56,7 +56,7 @@ async function againstBareClient(load: Load, rounds: number): Promise<Row[]> {
       ...common,
       of: { label: "davit, just started", values: davit.map(({ ms }) => ms) },
       target: { atMost: 1.25 },
-      gate: { atMost: 3 },
+      gate: { atMost: 2.5 },
     }),
     compare({
       ...common,
@@ -74,7 +74,7 @@ async function againstBareClient(load: Load, rounds: number): Promise<Row[]> {
       of: { label: "davit", values: davit.map(({ rssMb }) => rssMb) },
       to: budget(100, rounds),
       target: { atMost: 1 },
-      gate: { atMost: 1.3 },
+      gate: { atMost: 1.1 },
     }),
   ];
 }

@@ -93,13 +93,13 @@ async function throughput(
       ...common,
       to: { label: "Traefik", values: rates.traefik },
       target: { atLeast: 3 },
-      gate: { atLeast: 1.3 },
+      gate: { atLeast: 2 },
     }),
     compare({
       ...common,
       to: { label: "Envoy + ExtProc", values: rates.envoy },
       target: { atLeast: 1 },
-      gate: { atLeast: 1 },
+      gate: { atLeast: 3.5 },
     }),
   ];
 }

@@ -25,7 +25,7 @@ export const measure: Measure = async ({ gate }) => {
       of: { label: "100,000 routes", values: cpu.large },
       to: { label: "1,000 routes", values: cpu.small },
       target: { atMost: 1.3 },
-      gate: { atMost: 3 },
+      gate: { atMost: 1.8 },
     }),
     compare({
       name: "Router thread's heap per route, 100,000 routes",
@@ -33,7 +33,7 @@ export const measure: Measure = async ({ gate }) => {
       of: { label: "davit", values: [heapPerRoute(large)] },
       to: budget(1024, 1),
       target: { atMost: 1 },
-      gate: { atMost: 1.25 },
+      gate: { atMost: 1 },
     }),
   ];
 };

@@ -72,7 +72,7 @@ async function claimRows(davit: SandboxDavit, namespace: string, rounds: number)
       of: { label: "davit", values: claim },
       to: { label: "one bare Pod patch", values: patch },
       target: { atMost: 1.5 },
-      gate: { atMost: 3 },
+      gate: { atMost: 2.3 },
     }),
   ];
 }
@@ -141,12 +141,12 @@ async function createRows(davit: SandboxDavit, namespace: string, gate: boolean)
     });
   const rows: Row[] = [
     {
-      ...speedUp("Sandbox.create() to first output, times faster", (all) => all),
-      gate: { atLeast: 5 },
+      ...speedUp("Sandbox.create() to first output", (all) => all),
+      gate: { atLeast: 12 },
     },
   ];
   if (gate) return rows;
-  rows.push(speedUp("The same at p95", (all) => [percentile(all, 0.95)]));
+  rows.push(speedUp("Sandbox.create() to first output, p95", (all) => [percentile(all, 0.95)]));
 
   await patchPool(namespace, "bash", { warm: BURST, maxReplicas: BURST });
   await untilWarm(namespace, "bash", BURST);

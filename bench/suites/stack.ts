@@ -92,7 +92,7 @@ export const measure: Measure = async ({ gate }) => {
       of: { label: "davit", values: chains.map(({ total }) => total) },
       to: { label: "their own start times", values: chains.map(({ own }) => own) },
       target: { atMost: 1.2 },
-      gate: { atMost: 2 },
+      gate: { atMost: 1.5 },
     }),
     compare({
       name: "Planning a stack",
@@ -100,7 +100,7 @@ export const measure: Measure = async ({ gate }) => {
       of: { label: "1,000 workloads", values: planning.large },
       to: { label: "100 workloads", values: planning.small },
       target: { atMost: 11 },
-      gate: { atMost: 25 },
+      gate: { atMost: 20 },
     }),
     compare({
       name: "Writes for a stack at rest",

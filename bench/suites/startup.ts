@@ -29,7 +29,7 @@ export const measure: Measure = async ({ gate }) => {
       of: { label: "davit", values: davit },
       to: { label: "empty Bun program", values: empty },
       target: { atMost: 3 },
-      gate: { atMost: 5 },
+      gate: { atMost: 2.5 },
     }),
   ];
 };

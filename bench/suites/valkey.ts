@@ -80,19 +80,19 @@ export const measure: Measure = async ({ gate }) => {
       rounds,
       { label: "TypeScript table", items: KEYS, run: () => tableSlots(batch) },
       { label: "add-on batch", items: KEYS, run: () => keySlots(batch) },
-      { name: "CRC16 of a 32-byte key", unit: "ns", target: { atLeast: 4 }, gate: { atLeast: 2 } },
+      { name: "CRC16 of a 32-byte key", unit: "ns", target: { atLeast: 4 }, gate: { atLeast: 3 } },
     ),
     await race(
       rounds,
       { label: "Set of numbers", items: 1, run: () => plainLeft.difference(plainRight).size },
       { label: "bitmap", items: 1, run: () => bitsLeft.minus(bitsRight).size },
-      { name: "Difference of two slot sets", unit: "ns", gate: { atLeast: 10 } },
+      { name: "Difference of two slot sets", unit: "ns", gate: { atLeast: 50 } },
     ),
     await race(rounds, parser(10_000), parser(1000), {
       name: "CLUSTER NODES, time per node",
       unit: "ns",
       target: { atMost: 1.5 },
-      gate: { atMost: 4 },
+      gate: { atMost: 2.5 },
     }),
   ];
 };

@@ -44,7 +44,7 @@ async function memoryRow(davit: SandboxDavit, name: string, limit: number): Prom
     of: { label: "davit", values },
     to: budget(limit, values.length),
     target: { atMost: 1 },
-    gate: { atMost: 1.25 },
+    gate: { atMost: 1 },
   });
 }
 

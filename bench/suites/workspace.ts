@@ -122,7 +122,7 @@ export const measure: Measure = async ({ gate }) => {
   await prepare();
   const writes: number[] = [];
   const passes = "controller_runtime_reconcile_total";
-  const { davit, bare } = await interleave(gate ? 1 : 5, {
+  const { davit, bare } = await interleave(gate ? 3 : 7, {
     async davit() {
       const namespace = await newNamespace("davit");
       const config = {
@@ -155,7 +155,7 @@ export const measure: Measure = async ({ gate }) => {
       of: { label: "davit", values: davit },
       to: { label: "a bare client's same writes", values: bare },
       target: { atMost: 1.5 },
-      gate: { atMost: 4 },
+      gate: { atMost: 2.5 },
     }),
     compare({
       name: "Writes for 100 workspaces at rest",
