@@ -39,7 +39,7 @@ export const measure: Measure = async ({ gate }) => {
   // The fastest batch, as these are wall-clock times and a busy machine inflates the rest.
   const nanos = (step: () => unknown) => async () =>
     (await sample(() => do_not_optimize(step()), { min_cpu_time: 50e6, gc: false })).min;
-  const times = await interleave(gate ? 3 : 9, {
+  const times = await interleave(gate ? 7 : 9, {
     decode: nanos(decode),
     decide: nanos(() => decide(request.head, router, now)),
     encode: nanos(encode),

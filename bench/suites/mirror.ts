@@ -13,6 +13,7 @@ import { budget, compare, interleave, type Measure, type Row } from "../suite.ts
 const HOME = "mirror-bench";
 const LABEL = "mirror-bench";
 const DATA = { value: "x".repeat(200) };
+const ROUNDS = 5;
 const SETTLE_MS = 12_000;
 
 interface Load {
@@ -30,7 +31,7 @@ export const measure: Measure = async ({ gate }) => {
   });
   const load = { namespaces, sources: 5 };
   try {
-    const rows = await againstBareClient(load, gate ? 3 : 5);
+    const rows = await againstBareClient(load);
     return gate ? rows : [...rows, ...(await atScale(load)), ...(await besideUnrelatedSecrets())];
   } finally {
     await clear(ConfigMaps, [HOME, ...namespaces]);
@@ -38,10 +39,10 @@ export const measure: Measure = async ({ gate }) => {
   }
 };
 
-async function againstBareClient(load: Load, rounds: number): Promise<Row[]> {
+async function againstBareClient(load: Load): Promise<Row[]> {
   const mirrors = load.namespaces.length * load.sources;
   const unmeasured = { rssMb: 0, addedMb: 0, againMs: 0 };
-  const { davit, bare, watching } = await interleave(rounds, {
+  const { davit, bare, watching } = await interleave(ROUNDS, {
     davit: () => mirrorOnce(load, { again: true }),
     bare: async () => ({ ms: await writeBare(load), ...unmeasured }),
     watching: async () => ({ ms: await writeBare(load, { watch: true }), ...unmeasured }),
@@ -72,7 +73,7 @@ async function againstBareClient(load: Load, rounds: number): Promise<Row[]> {
       name: `RSS with ${mirrors.toLocaleString("en")} mirrors`,
       unit: "MB",
       of: { label: "davit", values: davit.map(({ rssMb }) => rssMb) },
-      to: budget(100, rounds),
+      to: budget(100, ROUNDS),
       target: { atMost: 1 },
       gate: { atMost: 1.1 },
     }),

@@ -53,7 +53,7 @@ export const measure: Measure = async ({ gate }) => {
   };
   const rows = [];
   for (const connections of [32, 200]) {
-    rows.push(...(await throughput(proxies, load, connections, gate ? 3 : 9)));
+    rows.push(...(await throughput(proxies, load, connections, gate ? 5 : 9)));
   }
   if (gate) return rows;
 
