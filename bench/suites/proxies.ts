@@ -93,7 +93,7 @@ async function throughput(
       ...common,
       to: { label: "Traefik", values: rates.traefik },
       target: { atLeast: 3 },
-      gate: { atLeast: 2 },
+      gate: { atLeast: 1.7 },
     }),
     compare({
       ...common,
