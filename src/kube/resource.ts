@@ -120,3 +120,9 @@ export function refOf(key: string): Ref {
 export function isNewer(version: string, than: string): boolean {
   return version.length === than.length ? version > than : version.length > than.length;
 }
+
+/** The oldest first, and by key within one second, which is how the Gateway API settles conflicts. */
+export function byAge(a: KubeObject, b: KubeObject): number {
+  const rank = ({ metadata }: KubeObject) => `${metadata.creationTimestamp} ${keyOf(metadata)}`;
+  return rank(a) < rank(b) ? -1 : 1;
+}

@@ -1,5 +1,5 @@
 // Which host or listener each endpoint gets. Pure, but for the reservations that it is given.
-import { keyOf } from "../../kube/resource.ts";
+import { byAge, keyOf } from "../../kube/resource.ts";
 import { hostAndPort } from "../../workloads/exposure.ts";
 import { type Gateway, type Listener, pointsAt, type Route } from "../../workloads/gateway-api.ts";
 import type { AccessEndpoint } from "../kinds.ts";
@@ -122,8 +122,6 @@ function attaches(route: Route, gateway: Gateway, { name, port }: Listener): boo
   );
 }
 
-/** The Gateway API's own rule for conflicts. */
 function oldest(routes: readonly Route[]): Route | undefined {
-  const rank = ({ metadata }: Route) => `${metadata.creationTimestamp} ${keyOf(metadata)}`;
-  return routes.toSorted((a, b) => (rank(a) < rank(b) ? -1 : 1))[0];
+  return routes.toSorted(byAge)[0];
 }

@@ -1,6 +1,8 @@
 // Addresses with no Gateway: each endpoint gets a port on every node of the workspace's cluster.
+
 import { type Node, Nodes, type Service, Services } from "../../kube/builtin.ts";
 import type { Informer } from "../../kube/informer.ts";
+import { byAge } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
 import { applyOwned, pruneOwned } from "../../runtime/apply.ts";
 import { fitName } from "../../runtime/names.ts";
@@ -90,12 +92,11 @@ async function expose(
 
 /** Of the oldest ready node, so that URLs change as seldom as they can. */
 function addressOf(nodes: readonly Node[]): string | undefined {
-  const rank = ({ metadata }: Node) => `${metadata.creationTimestamp} ${metadata.name}`;
   const addresses = nodes
     .filter(({ status }) =>
       status?.conditions?.some((it) => it.type === "Ready" && it.status === "True"),
     )
-    .sort((a, b) => (rank(a) < rank(b) ? -1 : 1))
+    .sort(byAge)
     .flatMap(({ status }) => status?.addresses ?? []);
   const ofType = (type: string) => addresses.find((it) => it.type === type)?.address;
   return ofType("ExternalIP") ?? ofType("InternalIP");
