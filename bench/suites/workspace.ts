@@ -5,7 +5,7 @@ import { conditionsFor, reconciling } from "../../src/runtime/conditions.ts";
 import { addFinalizer, removeFinalizer } from "../../src/runtime/finalizers.ts";
 import { ownerMarks } from "../../src/runtime/ownership.ts";
 import { inParallel } from "../../src/runtime/parallel.ts";
-import { Gateways, HttpRoutes } from "../../src/workloads/gateway-api.ts";
+import { HttpRoutes } from "../../src/workloads/gateway-api.ts";
 import {
   type Workspace,
   WorkspaceClasses,
@@ -14,7 +14,7 @@ import {
 import { apply, installCrds, kube, newNamespace } from "../../test/support/cluster.ts";
 import { startDavit } from "../../test/support/davit.ts";
 import { eventually } from "../../test/support/eventually.ts";
-import { gatewayOf, installGatewayApi } from "../../test/support/gateway-api.ts";
+import { gatewayOf, installGatewayApi, markProgrammed } from "../../test/support/gateway-api.ts";
 import { budget, compare, interleave, type Measure } from "../suite.ts";
 
 const COUNT = 100;
@@ -104,16 +104,7 @@ async function prepare(): Promise<void> {
     ]),
   );
   // No Gateway controller runs, so that only the writes are measured.
-  const conditions = [
-    {
-      type: "Programmed",
-      status: "True",
-      reason: "Programmed",
-      message: "",
-      lastTransitionTime: "2026-01-01T00:00:00Z",
-    },
-  ];
-  await kube.patch(Gateways, GATEWAY, { status: { conditions } }, { subresource: "status" });
+  await markProgrammed(GATEWAY);
   const accessEndpoints = [{ name: "web", protocol: "HTTP" as const, port: 80 }];
   await kube.apply(WorkspaceClasses, { metadata: { name: "bench" }, spec: { accessEndpoints } });
 }

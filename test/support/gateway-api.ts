@@ -1,5 +1,7 @@
 // The Gateway API's CRDs, and a Gateway.
-import { kubectl } from "./cluster.ts";
+import type { Ref } from "../../src/kube/resource.ts";
+import { Gateways } from "../../src/workloads/gateway-api.ts";
+import { kube, kubectl } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 
 const GROUP = "gateway.networking.k8s.io";
@@ -95,4 +97,18 @@ export function gatewayOf(name: string, listeners: object[]) {
       listeners: listeners.map((it) => ({ allowedRoutes: { namespaces: { from: "All" } }, ...it })),
     },
   };
+}
+
+/** For a Gateway that no controller serves. */
+export async function markProgrammed(gateway: Ref): Promise<void> {
+  const conditions = [
+    {
+      type: "Programmed",
+      status: "True",
+      reason: "Programmed",
+      message: "",
+      lastTransitionTime: "2026-01-01T00:00:00Z",
+    },
+  ];
+  await kube.patch(Gateways, gateway, { status: { conditions } }, { subresource: "status" });
 }

@@ -11,7 +11,7 @@ import {
   secretData,
 } from "../../../src/kube/builtin.ts";
 import { ownerMarks } from "../../../src/runtime/ownership.ts";
-import { Gateways, HttpRoutes, TcpRoutes } from "../../../src/workloads/gateway-api.ts";
+import { HttpRoutes, TcpRoutes } from "../../../src/workloads/gateway-api.ts";
 import { checkGateway } from "../../../src/workspace/gateway-check.ts";
 import { WorkspaceClasses, WorkspaceDeployments } from "../../../src/workspace/kinds.ts";
 import { workspacePart } from "../../../src/workspace/part.ts";
@@ -31,7 +31,7 @@ import {
 import { ROOT } from "../../support/command.ts";
 import { startDavit } from "../../support/davit.ts";
 import { eventually, eventuallyPasses } from "../../support/eventually.ts";
-import { gatewayOf, installGatewayApi } from "../../support/gateway-api.ts";
+import { gatewayOf, installGatewayApi, markProgrammed } from "../../support/gateway-api.ts";
 import { kubeconfigFor } from "../../support/part-login.ts";
 import { GATEWAY, pageAt, startTraefik } from "../../support/traefik.ts";
 import { httpd, literal, secret, volume } from "../../support/workloads.ts";
@@ -390,21 +390,7 @@ test("a mesh gets its labels and a twin Service, and ambient mode checks its way
     ...waypoint,
     spec: { ...waypoint.spec, gatewayClassName: "istio-waypoint" },
   });
-  const conditions = [
-    {
-      type: "Programmed",
-      status: "True",
-      reason: "Programmed",
-      message: "",
-      lastTransitionTime: "2026-01-01T00:00:00Z",
-    },
-  ];
-  await kube.patch(
-    Gateways,
-    { namespace: "default", name: "member-waypoint" },
-    { status: { conditions } },
-    { subresource: "status" },
-  );
+  await markProgrammed({ namespace: "default", name: "member-waypoint" });
   await eventuallyPasses(async () =>
     expect(await stalledBy(ref, "RoutingInfraNotReady")).toStartWith("On the cluster member:"),
   );
