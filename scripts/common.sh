@@ -6,8 +6,8 @@ program=$(realpath "$0")
 tools=$(realpath -m "$root/.tools")
 export TOOLS=${TOOLS:-$tools/conda}
 
-tool_path=$tools/bun/node_modules/.bin:$root/node_modules/.bin:$TOOLS/bin:$tools/python/bin
-[[ $PATH == "$tool_path":* ]] || export PATH=$tool_path:$PATH:$tools/go/bin:/usr/sbin:/sbin
+tool_path=$tools/bun/node_modules/.bin:$root/node_modules/.bin:$tools/etcd:$TOOLS/bin:$tools/python/bin:$tools/go/bin
+[[ $PATH == "$tool_path":* ]] || export PATH=$tool_path:$PATH:/usr/sbin:/sbin
 
 say() { echo "==> $*" >&2; }
 
@@ -17,9 +17,6 @@ die() {
 }
 
 has() { command -v "$1" >/dev/null; }
-
-# need PROGRAM DEBIAN_PACKAGE
-need() { has "$1" || die "$1 is missing. Install it with: sudo apt-get install $2"; }
 
 # is_current STAMP_FILE TEXT: whether the last finished run recorded the same inputs.
 is_current() { [[ -f $1 && $(<"$1") == "$2" ]]; }

@@ -1,15 +1,17 @@
 #!/usr/bin/env bash
 # Installs pinned tools into .tools/. Does nothing for a component that is already there.
+# Debian packages that are missing are installed first: unasked as root, and otherwise on request.
 #   toolchain.sh [bun | nghttp2 | conda | cluster | redis | python | go | h2load | nginx | shellcheck]...
-# With no argument, all of them. `cluster` is `conda` plus a check for the system programs it needs.
+# With no argument, all of them. `cluster` is `conda` plus etcd and the system programs it needs.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
+source "$root/scripts/packages.sh"
 
 bun_pin=bun@1.5.0
 nghttp2_pin=libnghttp2-static=1.68.1
 # Kubernetes is retiring cgroup v1, which 1.34 still runs on.
 cluster_pins=(
-  kubernetes-{server,node,client}"=1.34.3" etcd=3.4.16 coredns=1.8.4 runc=1.4.1 cni-plugins=1.3.0
+  kubernetes-{server,node,client}"=1.34.3" coredns=1.8.4 runc=1.4.1 cni-plugins=1.3.0
   valkey-server=9.1.0 traefik=3.7.1 kubernetes-helm=4.2.0 jq=1.8.2 openssl=3.6 "$nghttp2_pin"
 )
 redis_pin=redis-server=7.2.11
@@ -38,7 +40,6 @@ provide() {
 }
 
 from_npm() {
-  has npm || die "npm is missing. Install it with: sudo apt-get install npm"
   npm install --prefix "$1" --save-exact --no-audit --no-fund --loglevel error "${@:2}"
 }
 
@@ -50,9 +51,12 @@ from_conda() {
 }
 
 from_pypi() {
-  python3 -c 'import ensurepip' 2>/dev/null ||
-    die "Python's venv is missing. Install it with: sudo apt-get install python3-venv"
   python3 -m venv "$1" && "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
+}
+
+# from_go FOLDER: the module's own go.sum pins what is built.
+from_go() {
+  CGO_ENABLED=0 go build -C "$root/scripts/cluster/etcd" -buildvcs=false -o "$1/etcd" . 2>&1
 }
 
 install_bun() {
@@ -67,41 +71,35 @@ install_bun() {
 
 # The static library is preferred: with it, the binary needs nothing but glibc.
 install_nghttp2() {
-  need g++ g++
   if [[ -n ${NGHTTP2_PREFIX-} || -f $tools/conda/lib/libnghttp2.a ]]; then
     return
   elif [[ -d $tools/nghttp2 ]] || conda_tool >/dev/null; then
     provide nghttp2 from_conda "$nghttp2_pin"
-  elif ! g++ -E -x c++ - <<<'#include <nghttp2/nghttp2.h>' &>/dev/null; then
-    die "nghttp2 is missing. Install it with: sudo apt-get install libnghttp2-dev"
   fi
 }
 
+# An older Go would fetch the one that go.mod names by itself, which not every network allows.
+install_go() {
+  [[ $(GOTOOLCHAIN=local go env GOVERSION 2>/dev/null) =~ ^go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 26)) ||
+    provide go from_conda "$go_pin"
+}
+
 install_cluster() {
-  local pair missing=()
-  for pair in containerd:containerd ctr:containerd busybox:busybox-static ip:iproute2 nft:nftables \
-    iptables:iptables curl:curl nsenter:util-linux; do
-    has "${pair%:*}" || missing+=("${pair#*:}")
-  done
-  # Images hold busybox without a C library.
-  if has busybox && ldd "$(command -v busybox)" &>/dev/null; then missing+=(busybox-static); fi
-  ((${#missing[@]} == 0)) || die "the local cluster lacks some programs. Install them with:" \
-    "sudo apt-get install $(printf '%s\n' "${missing[@]}" | sort -u | xargs)"
   provide conda from_conda "${cluster_pins[@]}"
+  install_go
+  provide etcd from_go "$(grep -oP 'go\.etcd\.io/etcd/server/v3 \S+' "$root/scripts/cluster/etcd/go.mod")"
 }
 
 [[ $(uname) == Linux ]] || die "davit builds and runs on Linux only"
 (($# > 0)) || set -- bun cluster nghttp2 redis python go h2load nginx shellcheck
+provide_packages "$@"
 for component; do
   case $component in
-    bun | nghttp2 | cluster) "install_$component" ;;
+    bun | nghttp2 | cluster | go) "install_$component" ;;
     conda) provide conda from_conda "${cluster_pins[@]}" ;;
     redis) provide redis from_conda "$redis_pin" ;;
     python) provide python from_pypi "${python_pins[@]}" ;;
-    go) has go || provide go from_conda "$go_pin" ;;
-    h2load) need h2load nghttp2-client ;;
-    nginx) need nginx nginx-light ;;
-    shellcheck) need shellcheck shellcheck ;;
+    h2load | nginx | shellcheck) ;;
     *) die "unknown component '$component'" ;;
   esac
 done

@@ -3,5 +3,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-PATH=$PATH:$PWD/.tools/go/bin
+PATH=$PWD/.tools/go/bin:$PATH
 CGO_ENABLED=0 go build -C bench/peers/grpc-go -buildvcs=false -o "$PWD/build/bench/grpc-go" .

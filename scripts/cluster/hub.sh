@@ -50,8 +50,7 @@ END
 launch_apiserver() {
   local address hub
   address=$(cluster_address "$1") hub=$(pid_of hub)
-  # No watch cache: with etcd older than 3.4.31 it fails any watch that names no resourceVersion.
-  start_unit "$1-apiserver" nsenter --target "$hub" --net kube-apiserver --watch-cache=false \
+  start_unit "$1-apiserver" nsenter --target "$hub" --net kube-apiserver \
     --etcd-servers http://127.0.0.1:2379 --etcd-prefix "/$1" \
     --bind-address "$address" --advertise-address "$address" \
     --service-cluster-ip-range "$(service_network "$1").0/16" \
