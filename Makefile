@@ -7,7 +7,7 @@ SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
-.PHONY: generate package test-packages toolchain test-tools bench-tools
+.PHONY: generate package test-packages test-upgrade toolchain demo-tools test-tools bench-tools
 
 build:
 	@scripts/build.sh
@@ -37,17 +37,20 @@ package:
 test-packages: test-tools build
 	@scripts/test-packages.sh
 
+test-upgrade: test-tools build
+	@scripts/with-cluster.sh --suite test/upgrade bun test --timeout 400000 ./test/upgrade/
+
 test: test-tools build
 	@scripts/test.sh all
 
-test-unit: test-tools build
+test-unit: build
+	@scripts/toolchain.sh conda redis python
 	@scripts/test.sh unit
 
 test-cluster: test-tools build
 	@scripts/test.sh cluster
 
-demo: build
-	@scripts/toolchain.sh cluster python
+demo: demo-tools build
 	@CLUSTERS=main NODES=main IMAGES="busybox davit" scripts/with-cluster.sh bun scripts/demo.ts
 
 bench: bench-tools build
@@ -62,9 +65,12 @@ soak: test-tools build
 toolchain:
 	@scripts/toolchain.sh
 
+demo-tools:
+	@scripts/toolchain.sh bun cluster nghttp2 python
+
 test-tools:
-	@scripts/toolchain.sh bun conda redis python
+	@scripts/toolchain.sh bun cluster nghttp2 redis python
 
 bench-tools:
-	@scripts/toolchain.sh bun cluster python go h2load nginx
+	@scripts/toolchain.sh bun cluster nghttp2 python go h2load nginx
 	@bench/peers/build.sh

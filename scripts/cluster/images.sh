@@ -53,6 +53,8 @@ fill_envoy() {
   copy_libraries "$1" "$binary"
 }
 
+fill_released() { cp -r "$root/build/released/root/." "$1"; }
+
 fill_bash() {
   local libc
   mkdir -p "$1"/{etc,home/user}
@@ -66,6 +68,7 @@ fill_bash() {
 }
 
 # image NAME VERSION CMD_JSON [INPUT_FILE...]: busybox, below a layer that fill_NAME writes.
+# With START=Entrypoint, the command is the entry point.
 image() {
   local archive=$cache/$1-$2.tar layer=$work/$1-$2 input stale=
   for input in "$0" "$root/scripts/oci.sh" "${@:4}"; do [[ $archive -nt $input ]] || stale=1; done
@@ -75,7 +78,7 @@ image() {
     [[ -d $work/base ]] || fill_base "$work/base"
     "fill_$1" "$layer" "$2"
     pack_image "$archive" "localhost/$1:$2" \
-      "{\"Cmd\":$3,\"Env\":[\"PATH=/usr/local/bin:/usr/bin:/bin\"]}" "$work/base" "$layer"
+      "{\"${START:-Cmd}\":$3,\"Env\":[\"PATH=/usr/local/bin:/usr/bin:/bin\"]}" "$work/base" "$layer"
   fi
   echo "$archive"
 }
@@ -97,6 +100,10 @@ for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
       [[ ${CLUSTER_PREPARED-} && -f $root/dist/davit-image.tar ]] || "$root/scripts/image.sh" >&2
       echo "$root/dist/davit-image.tar"
       ;;
-    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, davit, envoy or all" ;;
+    released)
+      "$root/scripts/build-release.sh"
+      START=Entrypoint image released 1 '["davit"]' "$root/build/released/.commit"
+      ;;
+    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, davit, envoy, released or all" ;;
   esac
 done

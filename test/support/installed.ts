@@ -1,7 +1,7 @@
 // davit as Pods, in a namespace that enforces the restricted level.
-import { Namespaces, Pods, Services } from "../../../src/kube/builtin.ts";
-import { kube, kubectl } from "../../support/cluster.ts";
-import { eventually } from "../../support/eventually.ts";
+import { Namespaces, Pods, Services } from "../../src/kube/builtin.ts";
+import { kube, kubectl } from "./cluster.ts";
+import { eventually } from "./eventually.ts";
 
 export async function restrict(name: string): Promise<void> {
   await kube.apply(Namespaces, {

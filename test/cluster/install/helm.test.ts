@@ -4,8 +4,8 @@ import { SandboxPools } from "../../../src/sandbox/kinds.ts";
 import { kube, kubectl, newNamespace } from "../../support/cluster.ts";
 import { davit, output } from "../../support/command.ts";
 import { eventually } from "../../support/eventually.ts";
+import { addressOf, logsOf, restrict, rolledOut, untilEmpty } from "../../support/installed.ts";
 import { createPool, restClient, storedKey } from "../../support/sandbox.ts";
-import { addressOf, logsOf, restrict, rolledOut, untilEmpty } from "./installed.ts";
 
 const home = "davit-helm";
 

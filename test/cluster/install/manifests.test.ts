@@ -8,9 +8,9 @@ import { clusterScript, kube, kubectl, untilHealth } from "../../support/cluster
 import { DAVIT, davit, output } from "../../support/command.ts";
 import { eventually } from "../../support/eventually.ts";
 import { installGatewayApi } from "../../support/gateway-api.ts";
+import { addressOf, logsOf, restrict, rolledOut, untilEmpty } from "../../support/installed.ts";
 import { createPool, storedKey, untilWarm } from "../../support/sandbox.ts";
 import { GATEWAY, pageAt, startTraefik } from "../../support/traefik.ts";
-import { addressOf, logsOf, restrict, rolledOut, untilEmpty } from "./installed.ts";
 
 const home = "davit-system";
 const manifests = (...flags) =>
