@@ -1,5 +1,5 @@
 // The add-on's entry point. Each binding adds its exports here, and their types to
-// src/runtime/native.ts.
+// src/lib/native.ts.
 #include <napi.h>
 
 void ExportCrc16(Napi::Env env, Napi::Object exports);

@@ -1,7 +1,7 @@
 // A plain ExtProc server on grpc-js that does davit's work for a routed request.
 // Usage: bun grpc-js.ts PORT WORKLOAD_FILE
 import { Server, ServerCredentials, type ServerDuplexStream } from "@grpc/grpc-js";
-import { Keyring } from "../../src/sandbox/router/keyring.ts";
+import { Keyring } from "../../src/router/decision/keyring.ts";
 import { externalProcessor } from "../router/envoy-protos.ts";
 import type { Workload } from "../router/workload.ts";
 

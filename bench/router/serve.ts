@@ -1,6 +1,6 @@
 // davit's router threads, fed from a file where the product has its informer.
 // Usage: bun serve.ts EXT_PROC_PORT WORKLOAD_FILE [GATEWAY_PORT]
-import { startRouters } from "../../src/sandbox/router/threads.ts";
+import { startRouters } from "../../src/router/threads/threads.ts";
 import type { Workload } from "./workload.ts";
 
 const [extProcPort, file, gatewayPort] = process.argv.slice(2);

@@ -1,7 +1,7 @@
 // ExtProc load that names a different sandbox in each request, which h2load cannot do, and checks
 // every reply byte for byte.
-import { PATHS } from "../../src/sandbox/router/extproc/services.ts";
-import type { SandboxPod } from "../../src/sandbox/router/protocol.ts";
+import { PATHS } from "../../src/router/extproc/services.ts";
+import type { SandboxPod } from "../../src/router/protocol.ts";
 import * as h2 from "./frames.ts";
 import { expectedReply, requestMessage } from "./workload.ts";
 

@@ -1,6 +1,6 @@
 // The routes, the key and the request that every server in the router's suites is given.
-import type { ApiKeys, SandboxPod } from "../../src/sandbox/router/protocol.ts";
-import { newSandboxId } from "../../src/sandbox/router/sandbox-id.ts";
+import type { ApiKeys, SandboxPod } from "../../src/router/protocol.ts";
+import { newSandboxId } from "../../src/router/table/sandbox-id.ts";
 import { externalProcessor } from "./envoy-protos.ts";
 
 export interface Workload {

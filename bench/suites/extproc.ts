@@ -1,5 +1,5 @@
 // The whole ExtProc path, from socket to socket, beside plain servers that do the same work.
-import { PATHS } from "../../src/sandbox/router/extproc/services.ts";
+import { PATHS } from "../../src/router/extproc/services.ts";
 import { grpcFrame } from "../router/frames.ts";
 import { h2load, type Load, latencies } from "../router/h2load.ts";
 import { cpuPerRequest, type Server, Servers } from "../router/servers.ts";

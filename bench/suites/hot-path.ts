@@ -1,11 +1,11 @@
 // The three steps of one ExtProc request in TypeScript, under mitata.
 import { do_not_optimize, measure as sample } from "mitata";
-import { decide } from "../../src/sandbox/router/decide.ts";
-import { ProcessingRequest } from "../../src/sandbox/router/extproc/processing-request.ts";
-import { writeVerdict } from "../../src/sandbox/router/extproc/processing-response.ts";
-import { Reader } from "../../src/sandbox/router/extproc/protobuf.ts";
-import { newRequestCounts } from "../../src/sandbox/router/request-counts.ts";
-import { Router } from "../../src/sandbox/router/router.ts";
+import { decide } from "../../src/router/decision/decide.ts";
+import { ProcessingRequest } from "../../src/router/extproc/processing-request.ts";
+import { writeDecision } from "../../src/router/extproc/processing-response.ts";
+import { Reader } from "../../src/router/extproc/protobuf.ts";
+import { newRequestCounts } from "../../src/router/request-counts.ts";
+import { Router } from "../../src/router/router.ts";
 import { externalProcessor } from "../router/envoy-protos.ts";
 import { expectedReply, KEY, makeWorkload, requestMessage } from "../router/workload.ts";
 import { compare, interleave, type Measure } from "../suite.ts";
@@ -31,7 +31,7 @@ export const measure: Measure = async ({ gate }) => {
   const verdict = decide(request.head, router, now);
   if (verdict.kind !== "forward") throw new Error("the request was not routed");
   const output = Buffer.alloc(1024);
-  const encode = () => writeVerdict(output, 0, verdict, request.head);
+  const encode = () => writeDecision(output, 0, verdict, request.head);
   if (!output.subarray(0, encode()).equals(expectedReply(first))) throw new Error("a wrong reply");
   const { requestDeserialize, responseDeserialize, responseSerialize } = externalProcessor.Process;
   const reply = responseDeserialize(expectedReply(first));

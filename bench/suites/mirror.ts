@@ -2,9 +2,9 @@
 import { ConfigMaps, Namespaces, Secrets } from "../../src/kube/builtin.ts";
 import { Informers } from "../../src/kube/informers.ts";
 import { pathOf, type Resource } from "../../src/kube/resource.ts";
+import { inParallel } from "../../src/lib/parallel.ts";
+import { MIRROR_WORKERS } from "../../src/mirror/controllers/mirror-controller.ts";
 import { KUBEMIRROR as K } from "../../src/mirror/marks.ts";
-import { MIRROR_WORKERS } from "../../src/mirror/mirror-controller.ts";
-import { inParallel } from "../../src/runtime/parallel.ts";
 import { clientOf, kube } from "../../test/support/cluster.ts";
 import { type Davit, startDavit } from "../../test/support/davit.ts";
 import { eventually } from "../../test/support/eventually.ts";

@@ -1,5 +1,5 @@
 // Whole HTTP requests to nginx: the gateway beside Traefik and Envoy, and what ExtProc adds.
-import { envoyConfig } from "../../src/sandbox/router/envoy-config.ts";
+import { envoyConfig } from "../../src/router/envoy-config.ts";
 import { h2load, type Load, latencies } from "../router/h2load.ts";
 import {
   cpuPerRequest,

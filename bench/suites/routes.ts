@@ -1,6 +1,6 @@
 // How the router's cost grows with its table.
 import { heapStats } from "bun:jsc";
-import { RouteTable } from "../../src/sandbox/router/route-table.ts";
+import { RouteTable } from "../../src/router/table/route-table.ts";
 import { cpuPerRequest, Servers } from "../router/servers.ts";
 import { spreadLoad } from "../router/spread-load.ts";
 import { makeWorkload, type Workload } from "../router/workload.ts";

@@ -1,11 +1,11 @@
 // What davit adds to a chain of starts, how planning grows, and what it writes at rest.
 import { Deployments } from "../../src/kube/builtin.ts";
 import { Informers } from "../../src/kube/informers.ts";
-import { healthOf } from "../../src/runtime/conditions.ts";
+import { healthOf } from "../../src/runtime/controller/conditions.ts";
 import { Stacks, stackSpec } from "../../src/stack/kind.ts";
-import { changesOf } from "../../src/workloads/changes.ts";
 import { Observed } from "../../src/workloads/observed.ts";
-import { render } from "../../src/workloads/render.ts";
+import { render } from "../../src/workloads/render/render.ts";
+import { changesOf } from "../../src/workloads/rollout/changes.ts";
 import { installCrds, kube, newNamespace } from "../../test/support/cluster.ts";
 import { startDavit } from "../../test/support/davit.ts";
 import { eventually } from "../../test/support/eventually.ts";

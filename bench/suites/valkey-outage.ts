@@ -1,7 +1,7 @@
 // How long writes fail during a handover and after a primary dies, beside Sentinel with no davit.
 import { Services } from "../../src/kube/builtin.ts";
 import { ValkeyFailovers } from "../../src/valkey/failover/kind.ts";
-import { Connection, type Target } from "../../src/valkey/protocol/connection.ts";
+import { Connection, type ServerAddress } from "../../src/valkey/protocol/connection.ts";
 import { kube } from "../../test/support/cluster.ts";
 import { eventually } from "../../test/support/eventually.ts";
 import { startValkeyRig, VALKEY } from "../../test/support/valkey.ts";
@@ -18,7 +18,7 @@ type Fault = keyof typeof FAULTS;
 
 /** The longest time between two acknowledged writes, for a client that reconnects at each failure. */
 async function outageMs(
-  locate: () => Promise<Target>,
+  locate: () => Promise<ServerAddress>,
   disturb: () => Promise<unknown>,
 ): Promise<number> {
   const acknowledged: number[] = [];
@@ -69,7 +69,7 @@ async function bareOutage(fault: Fault): Promise<number> {
       /other-sentinels,2/.test(String(await sentinel.call(["SENTINEL", "MASTER", "bare"]))),
     );
   const first = sentinels[0] as Connection;
-  const locate = async (): Promise<Target> => {
+  const locate = async (): Promise<ServerAddress> => {
     const [, port] = (await first.call([
       "SENTINEL",
       "GET-MASTER-ADDR-BY-NAME",

@@ -1,8 +1,8 @@
 // One davit with all five parts on: its memory, and what reconciling costs its router.
 import { ConfigMaps, Namespaces } from "../../src/kube/builtin.ts";
+import { inParallel } from "../../src/lib/parallel.ts";
 import { KUBEMIRROR } from "../../src/mirror/marks.ts";
-import { inParallel } from "../../src/runtime/parallel.ts";
-import { PATHS } from "../../src/sandbox/router/extproc/services.ts";
+import { PATHS } from "../../src/router/extproc/services.ts";
 import { ValkeyClusters } from "../../src/valkey/cluster/kind.ts";
 import { ValkeyFailovers } from "../../src/valkey/failover/kind.ts";
 import {

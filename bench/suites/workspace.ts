@@ -1,10 +1,10 @@
 // Routes for 100 workspaces, beside a bare client that makes the same writes.
 import { Events, Namespaces } from "../../src/kube/builtin.ts";
 import { Informers } from "../../src/kube/informers.ts";
-import { conditionsFor, reconciling } from "../../src/runtime/conditions.ts";
-import { addFinalizer, removeFinalizer } from "../../src/runtime/finalizers.ts";
-import { ownerMarks } from "../../src/runtime/ownership.ts";
-import { inParallel } from "../../src/runtime/parallel.ts";
+import { inParallel } from "../../src/lib/parallel.ts";
+import { conditionsFor, reconciling } from "../../src/runtime/controller/conditions.ts";
+import { addFinalizer, removeFinalizer } from "../../src/runtime/controller/finalizers.ts";
+import { ownerMarks } from "../../src/runtime/ownership/marks.ts";
 import { HttpRoutes } from "../../src/workloads/gateway-api.ts";
 import {
   type Workspace,

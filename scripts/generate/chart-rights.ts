@@ -2,7 +2,7 @@
 import { toYaml } from "../../src/cli/output.ts";
 import { type Rights, RUNTIME_RIGHTS, rightsOf } from "../../src/install/rights.ts";
 import type { PolicyRule } from "../../src/kube/builtin.ts";
-import { DISCOVER } from "../../src/mirror/kind-names.ts";
+import { DISCOVER } from "../../src/mirror/kinds/names.ts";
 import { kindEntries, mirrorSettings } from "../../src/mirror/settings.ts";
 import { parts } from "../../src/parts.ts";
 import { MANAGE, type Part } from "../../src/runtime/part.ts";

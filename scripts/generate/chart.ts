@@ -1,12 +1,12 @@
 // The Helm chart: the objects of `davit manifests`, with template expressions for their inputs.
 import { z } from "zod";
 import { toYaml } from "../../src/cli/output.ts";
-import { configSchema } from "../../src/config/load.ts";
 import { DEFAULTS, installedEnvoyConfig } from "../../src/install/defaults.ts";
 import { type Inputs, installObjects, routerAddress } from "../../src/install/objects.ts";
 import { rightsOf } from "../../src/install/rights.ts";
 import { parts } from "../../src/parts.ts";
-import { crdOf } from "../../src/runtime/crd.ts";
+import { configSchema } from "../../src/runtime/config/load.ts";
+import { crdOf } from "../../src/runtime/kinds/crd.ts";
 import { routerPart } from "../../src/sandbox/part.ts";
 import { sandboxSettings } from "../../src/sandbox/settings.ts";
 import { version } from "../../src/version.ts";

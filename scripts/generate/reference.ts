@@ -1,9 +1,9 @@
 // The field references, from the schemas.
 import { z } from "zod";
-import { configSchema } from "../../src/config/load.ts";
 import { parts } from "../../src/parts.ts";
-import { type Schema, schemaOf } from "../../src/runtime/crd.ts";
-import type { Kind } from "../../src/runtime/kind.ts";
+import { configSchema } from "../../src/runtime/config/load.ts";
+import { type Schema, schemaOf } from "../../src/runtime/kinds/crd.ts";
+import type { Kind } from "../../src/runtime/kinds/kind.ts";
 
 const HEADER = "<!-- Written by `make generate` from the schemas. Do not edit. -->";
 const COLUMNS = "| Field | Type | Default | Meaning |\n| --- | --- | --- | --- |";

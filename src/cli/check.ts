@@ -1,10 +1,10 @@
 import type { Command } from "commander";
-import { type Document, readDocuments } from "../config/documents.ts";
-import { configSchema } from "../config/load.ts";
-import { isManifest, manifestProblems } from "../config/manifests.ts";
+import { type Document, readDocuments } from "../lib/documents.ts";
+import { FileError } from "../lib/errors.ts";
+import { type Problem, validate } from "../lib/validation.ts";
 import { parts } from "../parts.ts";
-import { FileError } from "../runtime/errors.ts";
-import { type Problem, validate } from "../runtime/problems.ts";
+import { configSchema } from "../runtime/config/load.ts";
+import { isManifest, manifestProblems } from "../runtime/config/manifests.ts";
 import { print } from "./output.ts";
 
 export function define(command: Command): void {

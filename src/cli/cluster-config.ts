@@ -1,13 +1,13 @@
 // The config of the davit that serves a cluster, for the commands that must judge as it does.
 import type { Command } from "commander";
-import { parseDocuments } from "../config/documents.ts";
-import { loadConfig, parseConfig } from "../config/load.ts";
-import type { Config } from "../config/schema.ts";
 import { CONFIG_FILE, CONFIG_MAP } from "../install/objects.ts";
 import { ConfigMaps } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus } from "../kube/transport.ts";
+import { parseDocuments } from "../lib/documents.ts";
 import { parts } from "../parts.ts";
+import { loadConfig, parseConfig } from "../runtime/config/load.ts";
+import type { Config } from "../runtime/config/schema.ts";
 import { withDavitNamespace } from "./cluster-options.ts";
 
 export interface ConfigOptions {

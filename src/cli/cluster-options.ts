@@ -5,13 +5,13 @@ import { findLogin, type LoginOptions } from "../kube/credentials.ts";
 import { Transport } from "../kube/transport.ts";
 import type { OutputFormat } from "./output.ts";
 
-export interface ClusterOptions extends LoginOptions {
+export interface ClusterFlags extends LoginOptions {
   readonly namespace?: string;
   readonly allNamespaces?: boolean;
   readonly output?: OutputFormat;
 }
 
-export interface Cluster {
+export interface ClusterAccess {
   readonly kube: KubeClient;
   /** From `-n`, or else the kubeconfig's context. */
   readonly namespace: string;
@@ -40,7 +40,7 @@ export function withOutputOption(command: Command): Command {
   );
 }
 
-export function openCluster(options: ClusterOptions): Cluster {
+export function openCluster(options: ClusterFlags): ClusterAccess {
   const login = findLogin(options);
   const namespace = options.namespace ?? login.namespace;
   const kube = new KubeClient(new Transport(login));

@@ -1,7 +1,6 @@
 // Shell completion, written from the command tree.
 import { Argument, type Command } from "commander";
 import { print } from "./output.ts";
-import { buildProgram } from "./program.ts";
 
 /** For each path such as `davit sandbox key`, the words that may follow it. */
 type Words = [path: string, subcommands: string[], flags: string[]][];
@@ -12,7 +11,7 @@ const SCRIPTS: Record<string, (words: Words) => string> = {
   fish,
 };
 
-export function define(command: Command): void {
+export function define(command: Command, wholeProgram: () => Promise<Command>): void {
   command
     .addArgument(new Argument("<shell>").choices(Object.keys(SCRIPTS)))
     .addHelpText(
@@ -20,7 +19,7 @@ export function define(command: Command): void {
       "\nFor bash or zsh: source <(davit completion bash)\nFor fish: davit completion fish | source",
     )
     .action(async (shell: string) =>
-      print(SCRIPTS[shell]?.(wordsOf(await buildProgram(() => true), "davit")) ?? ""),
+      print(SCRIPTS[shell]?.(wordsOf(await wholeProgram(), "davit")) ?? ""),
     );
 }
 

@@ -1,5 +1,5 @@
 import { Command, CommanderError } from "commander";
-import { FileError, messageOf } from "../runtime/errors.ts";
+import { FileError, messageOf } from "../lib/errors.ts";
 import { version } from "../version.ts";
 import { commands } from "./commands.ts";
 
@@ -12,7 +12,7 @@ export async function buildProgram(wanted: (name: string) => boolean): Promise<C
     .exitOverride();
   for (const [name, entry] of Object.entries(commands)) {
     const command = program.command(name).description(entry.summary);
-    if (wanted(name)) (await entry.load()).define(command);
+    if (wanted(name)) (await entry.load()).define(command, () => buildProgram(() => true));
   }
   return program;
 }

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { UserError } from "../runtime/errors.ts";
+import { UserError } from "../lib/errors.ts";
 
 /** Bun runs 256 fetches at once by default, and every watch and followed log holds one. */
 const FETCH_LIMIT = "BUN_CONFIG_MAX_HTTP_REQUESTS";

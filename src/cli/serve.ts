@@ -1,10 +1,11 @@
 // What `davit run` does once its process is set up.
-import { loadConfig } from "../config/load.ts";
+
 import { findLogin, type LoginOptions } from "../kube/credentials.ts";
 import { parts } from "../parts.ts";
-import { connect } from "../runtime/connect.ts";
+import { loadConfig } from "../runtime/config/load.ts";
 import { createLogger } from "../runtime/log.ts";
-import { Manager } from "../runtime/manager.ts";
+import { connect } from "../runtime/process/connect.ts";
+import { Manager } from "../runtime/process/manager.ts";
 import { routerPart } from "../sandbox/part.ts";
 import { version } from "../version.ts";
 

@@ -1,17 +1,17 @@
 import type { Command } from "commander";
-import type { Config } from "../config/schema.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { keyOf } from "../kube/resource.ts";
 import { hasStatus } from "../kube/transport.ts";
+import { messageOf } from "../lib/errors.ts";
 import { parts } from "../parts.ts";
-import { type Health, healthOf, reconciling, stalled } from "../runtime/conditions.ts";
-import { messageOf } from "../runtime/errors.ts";
-import type { AnyCustom, Kind } from "../runtime/kind.ts";
-import { leaseHolder } from "../runtime/lease.ts";
+import type { Config } from "../runtime/config/schema.ts";
+import { type Health, healthOf, reconciling, stalled } from "../runtime/controller/conditions.ts";
+import type { AnyCustom, Kind } from "../runtime/kinds/kind.ts";
 import type { Part } from "../runtime/part.ts";
-import { INSTALL_CRDS } from "../runtime/preflight.ts";
+import { leaseHolder } from "../runtime/process/lease.ts";
+import { INSTALL_CRDS } from "../runtime/process/preflight.ts";
 import { type ConfigOptions, configOf, withConfigOptions } from "./cluster-config.ts";
-import { type ClusterOptions, openCluster, withClusterOptions } from "./cluster-options.ts";
+import { type ClusterFlags, openCluster, withClusterOptions } from "./cluster-options.ts";
 import { printAs, table } from "./output.ts";
 
 const MAX_SHOWN = 20;
@@ -33,7 +33,7 @@ export function define(command: Command): void {
   );
 }
 
-async function showStatus(options: ClusterOptions & ConfigOptions): Promise<void> {
+async function showStatus(options: ClusterFlags & ConfigOptions): Promise<void> {
   const { kube, listIn } = openCluster(options);
   const config = await configOf(kube, options);
   const [leader, statuses] = await Promise.all([

@@ -1,5 +1,5 @@
 // What `davit doctor` checks whichever parts run.
-import type { Config } from "../config/schema.ts";
+
 import {
   CustomResourceDefinitions,
   Deployments,
@@ -8,12 +8,13 @@ import {
 } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { fullNameOf } from "../kube/resource.ts";
-import { SCHEMA_DIGEST, schemaOf } from "../runtime/crd.ts";
-import { leaseHolder } from "../runtime/lease.ts";
-import { hashOf } from "../runtime/names.ts";
-import { inParallel } from "../runtime/parallel.ts";
+import { inParallel } from "../lib/parallel.ts";
+import type { Config } from "../runtime/config/schema.ts";
+import { SCHEMA_DIGEST, schemaOf } from "../runtime/kinds/crd.ts";
+import { hashOf } from "../runtime/kinds/names.ts";
 import type { Finding, Part } from "../runtime/part.ts";
-import { INSTALL_CRDS } from "../runtime/preflight.ts";
+import { leaseHolder } from "../runtime/process/lease.ts";
+import { INSTALL_CRDS } from "../runtime/process/preflight.ts";
 import { rightsFor } from "./rights.ts";
 
 const REVIEWS_AT_ONCE = 8;

@@ -1,5 +1,5 @@
 // The options of an install, as flags of `davit manifests` and as the chart's values.
-import { envoyConfig } from "../sandbox/router/envoy-config.ts";
+import { envoyConfig } from "../router/envoy-config.ts";
 import { extProcHost, PORTS } from "./objects.ts";
 
 export const DEFAULTS = {

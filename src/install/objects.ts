@@ -39,7 +39,7 @@ export interface Inputs {
   readonly routerRights: Rights;
 }
 
-export interface Manifest {
+export interface InstallObject {
   readonly [field: string]: unknown;
   readonly kind: string;
 }
@@ -47,14 +47,14 @@ export interface Manifest {
 /** By what switches each group on. */
 export function installObjects(
   inputs: Inputs,
-): Record<"always" | "sandbox" | "routers" | "envoy", Manifest[]> {
+): Record<"always" | "sandbox" | "routers" | "envoy", InstallObject[]> {
   const { namespace, routerName } = inputs;
   const service = (
     name: string,
     selects: string,
     ports: Record<string, number>,
     more: object = {},
-  ): Manifest => ({
+  ): InstallObject => ({
     apiVersion: "v1",
     kind: "Service",
     metadata: metadataOf(name, namespace),
@@ -64,7 +64,7 @@ export function installObjects(
       ...more,
     },
   });
-  const configMap = (name: string, data: object): Manifest => ({
+  const configMap = (name: string, data: object): InstallObject => ({
     apiVersion: "v1",
     kind: "ConfigMap",
     metadata: metadataOf(name, namespace),
@@ -130,14 +130,14 @@ function metadataOf(name: string, namespace?: string): object {
   return { name, namespace, labels: labelsOf("davit") };
 }
 
-function account(name: string, namespace: string, rights: Rights): Manifest[] {
+function account(name: string, namespace: string, rights: Rights): InstallObject[] {
   const apiGroup = "rbac.authorization.k8s.io";
   const grant = (
     kind: "ClusterRole" | "Role",
     role: string,
     scope: string | undefined,
     rules: unknown,
-  ): Manifest[] => [
+  ): InstallObject[] => [
     { apiVersion: `${apiGroup}/v1`, kind, metadata: metadataOf(role, scope), rules },
     {
       apiVersion: `${apiGroup}/v1`,
@@ -164,7 +164,7 @@ function workload(
   inputs: Inputs,
   replicas: number,
   { digest, spec }: PodParts,
-): Manifest[] {
+): InstallObject[] {
   const metadata = metadataOf(name, inputs.namespace);
   const selector = { matchLabels: selectorOf(name) };
   const template = {

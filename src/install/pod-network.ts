@@ -1,12 +1,12 @@
 // Whether davit, from where it runs, can connect to the Pods that it manages.
 import { connect } from "node:net";
+import { AGENT_PORT } from "../agent/contract.ts";
 import { type Pod, Pods } from "../kube/builtin.ts";
 import { exec } from "../kube/exec.ts";
 import { keyOf } from "../kube/resource.ts";
-import { type Address, formatAddress } from "../runtime/address.ts";
-import { MANAGED, ownerLabel } from "../runtime/ownership.ts";
+import { type Address, formatAddress } from "../lib/address.ts";
+import { MANAGED, ownerLabel } from "../runtime/ownership/marks.ts";
 import type { Finding } from "../runtime/part.ts";
-import { AGENT_PORT } from "../sandbox/agent/contract.ts";
 import type { Checkup } from "./checkup.ts";
 
 const CONNECT_MS = 3000;

@@ -1,6 +1,7 @@
 // What davit's service accounts may do: what the parts that are switched on need, and no more.
-import type { Config } from "../config/schema.ts";
+
 import { Events, Leases, type PolicyRule } from "../kube/builtin.ts";
+import type { Config } from "../runtime/config/schema.ts";
 import { allow, type Part, READ } from "../runtime/part.ts";
 
 export interface Rights {

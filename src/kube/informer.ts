@@ -1,5 +1,5 @@
 // Keeps a store equal to the API server's objects: list, watch, and start over when it must.
-import { backoffMs, sleep } from "./backoff.ts";
+import { backoffMs, sleep } from "../lib/backoff.ts";
 import type { KubeClient, ListOptions } from "./client.ts";
 import {
   fullNameOf,

@@ -1,5 +1,5 @@
 // One HTTP request to an API server.
-import { backoffMs, sleep } from "./backoff.ts";
+import { backoffMs, sleep } from "../lib/backoff.ts";
 import { CredentialCache, type Credentials } from "./credentials.ts";
 import type { Login } from "./kubeconfig.ts";
 

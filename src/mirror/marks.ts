@@ -1,7 +1,8 @@
 // Which labels and annotations travel, and what davit notes on a mirror.
+
 import type { KubeObject } from "../kube/resource.ts";
-import { MANAGED_BY_LABEL } from "../runtime/ownership.ts";
-import { isFields } from "./model.ts";
+import { MANAGED_BY_LABEL } from "../runtime/ownership/marks.ts";
+import { isFields } from "./objects.ts";
 
 export const KUBEMIRROR = "kubemirror.raczylo.com/";
 export const REFLECTOR = "reflector.v1.k8s.emberstack.com/";

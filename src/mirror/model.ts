@@ -1,17 +1,9 @@
 // What every dialect is parsed into. The engine knows nothing else of them.
-import type { DraftMeta, KubeObject } from "../kube/resource.ts";
+
+import type { KubeObject } from "../kube/resource.ts";
+import type { Marks, Texts } from "./objects.ts";
 import type { DIALECT_NAMES } from "./settings.ts";
-import type { Rule } from "./transform.ts";
-
-export type Fields = Record<string, unknown>;
-export type Texts = Record<string, string>;
-export type AnyObject = KubeObject & Fields;
-export type AnyDraft = Fields & { metadata: DraftMeta };
-
-export interface Marks {
-  readonly labels: Texts;
-  readonly annotations: Texts;
-}
+import type { TransformRule } from "./transform/rules.ts";
 
 /** A namespace, as far as patterns and selectors see it. */
 export interface Place {
@@ -29,7 +21,7 @@ export interface Offer {
   /** Targets given by name, whose absence is worth a word. */
   readonly named?: readonly string[];
   readonly maxTargets?: number | undefined;
-  readonly rules?: readonly Rule[];
+  readonly rules?: readonly TransformRule[];
   readonly copiesLabels?: boolean;
   readonly copiesAnnotations?: boolean;
   readonly copiesOwners?: boolean;
@@ -37,7 +29,7 @@ export interface Offer {
 }
 
 /** An object's own word that it is a mirror. */
-export interface Claim {
+export interface MirrorMark {
   readonly dialect: Dialect;
   /** A user made the object and asks for it to be filled. It is never deleted. */
   readonly pull: boolean;
@@ -56,7 +48,7 @@ export interface Dialect {
   isSource(marks: Marks): boolean;
   /** Throws BadAnnotation. */
   offerOf(marks: Marks, kind: string): Offer;
-  claimOf(marks: Marks): Omit<Claim, "dialect"> | undefined;
+  mirrorMarkOf(marks: Marks): Omit<MirrorMark, "dialect"> | undefined;
   /** What its own tool knows a mirror by, so that a user can switch back. */
   marksFor(source: KubeObject, pull: boolean): Marks;
   /** Annotations that are set with each write, and never cause one. */
@@ -64,45 +56,7 @@ export interface Dialect {
 }
 
 /** Something that a user should hear of. */
-export interface Finding {
+export interface MirrorFinding {
   readonly reason: string;
   readonly message: string;
-}
-
-/** A pattern, selector, rule or template that cannot be used. */
-export class BadInput extends Error {}
-
-export class BadAnnotation extends Error {
-  constructor(
-    readonly annotation: string,
-    readonly problem: string,
-  ) {
-    super(`${annotation}: ${problem}`);
-  }
-}
-
-/** Parses an annotation, if it is there, and names it in what goes wrong. */
-export function readAnnotation<T>(
-  { annotations }: Marks,
-  name: string,
-  parse: (text: string) => T,
-): T | undefined {
-  const text = annotations[name];
-  try {
-    return text === undefined ? undefined : parse(text);
-  } catch (error) {
-    throw error instanceof BadInput ? new BadAnnotation(name, error.message) : error;
-  }
-}
-
-export function marksOf({ metadata }: { metadata: Partial<DraftMeta> }): Marks {
-  return { labels: metadata.labels ?? {}, annotations: metadata.annotations ?? {} };
-}
-
-export function isFields(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
-export function pickKeys<T>(map: Record<string, T>, keep: (key: string) => boolean) {
-  return Object.fromEntries(Object.entries(map).filter(([key]) => keep(key)));
 }

@@ -1,8 +1,8 @@
 // The `mirror` section of the config file.
 import { z } from "zod";
-import { durationAtLeast } from "../runtime/duration.ts";
-import { GROUP } from "../runtime/kind.ts";
-import { DISCOVER, groupKindOf, KIND_NAME, parseKindName } from "./kind-names.ts";
+import { durationAtLeast } from "../lib/duration.ts";
+import { GROUP } from "../runtime/kinds/kind.ts";
+import { DISCOVER, groupKindOf, KIND_NAME, parseKindName } from "./kinds/names.ts";
 
 export const DIALECT_NAMES = ["kubemirror", "reflector", "replicator"] as const;
 

@@ -1,14 +1,14 @@
 // What a part is, and what the process gives it.
 import type { z } from "zod";
-import type { Config } from "../config/schema.ts";
 import type { PolicyRule } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Informer, InformerOptions } from "../kube/informer.ts";
 import type { KubeObject, Resource } from "../kube/resource.ts";
-import type { EventRecorder } from "./events.ts";
-import type { Kind } from "./kind.ts";
+import type { Problem } from "../lib/validation.ts";
+import type { Config } from "./config/schema.ts";
+import type { EventRecorder } from "./controller/events.ts";
+import type { Kind } from "./kinds/kind.ts";
 import type { Logger } from "./log.ts";
-import type { Problem } from "./problems.ts";
 
 /** The cluster, for as long as `signal` lasts: requests and watches end with it. */
 export interface Context {

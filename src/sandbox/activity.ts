@@ -1,10 +1,10 @@
 // Writes each sandbox's last use to its Pod, so that it outlives this process and reaches the leader.
-import { sleep } from "../kube/backoff.ts";
+import { sleep } from "../lib/backoff.ts";
+import { inParallel } from "../lib/parallel.ts";
+import type { Routers } from "../router/protocol.ts";
 import type { Logger } from "../runtime/log.ts";
-import { inParallel } from "../runtime/parallel.ts";
 import { activityChange } from "./pod-changes.ts";
 import type { PodWriter } from "./pod-writer.ts";
-import type { Routers } from "./router/protocol.ts";
 import type { Sandbox } from "./sandbox.ts";
 
 export const ACTIVITY_TICK_MS = 1000;

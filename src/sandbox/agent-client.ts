@@ -1,7 +1,5 @@
 // davit's own calls to the agent, straight at its Pod.
-import { sleep } from "../kube/backoff.ts";
-import type { Pod } from "../kube/builtin.ts";
-import { formatAddress } from "../runtime/address.ts";
+
 import {
   AGENT_PORT,
   type AgentMetrics,
@@ -9,7 +7,10 @@ import {
   type InitRequest,
   PROOF_HEADER,
   proofText,
-} from "./agent/contract.ts";
+} from "../agent/contract.ts";
+import type { Pod } from "../kube/builtin.ts";
+import { formatAddress } from "../lib/address.ts";
+import { sleep } from "../lib/backoff.ts";
 import type { Signer } from "./keys/signer.ts";
 import { ANNOTATION } from "./marks.ts";
 

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import type { PodSpec } from "../kube/builtin.ts";
-import { duration } from "../runtime/duration.ts";
-import { paused, stringMap, withRules } from "../runtime/fields.ts";
-import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kind.ts";
-import { dnsName } from "../runtime/names.ts";
-import type { Problem } from "../runtime/problems.ts";
+import { duration } from "../lib/duration.ts";
+import type { Problem } from "../lib/validation.ts";
+import { paused, stringMap, withRules } from "../runtime/kinds/fields.ts";
+import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
+import { dnsName } from "../runtime/kinds/names.ts";
 import { isReserved } from "./marks.ts";
 import { egressRule } from "./network-schema.ts";
 
@@ -62,7 +62,7 @@ const idleImage = image
 export type AgentMode = NonNullable<z.output<typeof agent>>;
 
 /** What a pool's Pods are made from: its own fields over its SandboxTemplate's. */
-export interface Blueprint {
+export interface PoolTemplate {
   readonly template: z.output<typeof podTemplate>;
   readonly agent?: AgentMode | undefined;
   readonly idleImage?: string | undefined;
@@ -83,7 +83,7 @@ export const SandboxTemplates = defineClusterKind({
     { name: "Image", type: "string", jsonPath: ".spec.template.spec.containers[0].image" },
     { name: "Description", type: "string", jsonPath: ".spec.description", priority: 1 },
   ],
-  check: (spec) => blueprintProblems(spec),
+  check: (spec) => templateProblems(spec),
 });
 
 const poolSpec = z.strictObject({
@@ -173,13 +173,13 @@ export const SandboxPools = defineKind({
     { name: "Running", type: "integer", jsonPath: ".status.runningReplicas" },
     { name: "Max", type: "integer", jsonPath: ".spec.maxReplicas" },
   ],
-  check: ({ template, agent }) => (template ? blueprintProblems({ template, agent }) : []),
+  check: ({ template, agent }) => (template ? templateProblems({ template, agent }) : []),
 });
 
 export type SandboxPool = ObjectOf<typeof SandboxPools>;
 export type SandboxTemplate = ObjectOf<typeof SandboxTemplates>;
 
-export function blueprintProblems({ template, agent = "Inject" }: Blueprint): Problem[] {
+export function templateProblems({ template, agent = "Inject" }: PoolTemplate): Problem[] {
   const problems: Problem[] = [];
   for (const field of ["labels", "annotations"] as const) {
     for (const key of Object.keys(template.metadata?.[field] ?? {}).filter(isReserved)) {
@@ -200,10 +200,10 @@ export function blueprintProblems({ template, agent = "Inject" }: Blueprint): Pr
 }
 
 /** Undefined if the pool names a template that does not exist. */
-export function blueprintOf(
+export function poolTemplateOf(
   { spec }: SandboxPool,
   shared: SandboxTemplate | undefined,
-): Blueprint | undefined {
+): PoolTemplate | undefined {
   const template = spec.template ?? shared?.spec.template;
   return (
     template && {

@@ -1,6 +1,6 @@
 import { Counter, Gauge, Histogram } from "prom-client";
+import type { LocalRouters } from "../router/protocol.ts";
 import { SECONDS_BUCKETS } from "../runtime/metrics.ts";
-import type { LocalRouters } from "./router/protocol.ts";
 
 export const claimSeconds = new Histogram({
   name: "davit_sandbox_claim_duration_seconds",

@@ -1,7 +1,7 @@
 // The writes that move a Pod between phases, as plain data.
 import type { Pod } from "../kube/builtin.ts";
+import type { Access } from "../router/protocol.ts";
 import { ANNOTATION, DO_NOT_EVICT, LABEL, TERMINAL_PREFIX } from "./marks.ts";
-import type { Access } from "./router/protocol.ts";
 import {
   type Claim,
   type Ending,

@@ -1,14 +1,15 @@
 // Conditional writes to sandbox Pods.
-import { sleep } from "../kube/backoff.ts";
+
 import { type Pod, Pods } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus } from "../kube/transport.ts";
+import { sleep } from "../lib/backoff.ts";
+import type { Routers } from "../router/protocol.ts";
 import type { Logger } from "../runtime/log.ts";
 import { LABEL } from "./marks.ts";
 import { releases } from "./metrics.ts";
 import { type PodChange, patchOf, releaseChange } from "./pod-changes.ts";
 import type { Registry } from "./registry.ts";
-import type { Routers } from "./router/protocol.ts";
 import { type Ending, type Sandbox, sandboxOf } from "./sandbox.ts";
 
 const MAX_CONFLICTS = 20;

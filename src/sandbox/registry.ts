@@ -2,14 +2,14 @@
 import { type Pod, Pods } from "../kube/builtin.ts";
 import type { Informer } from "../kube/informer.ts";
 import { type NamespacedObject, refOf } from "../kube/resource.ts";
-import { isOwnedBy, ownerKeys } from "../runtime/ownership.ts";
+import type { LocalRouters, SandboxPod } from "../router/protocol.ts";
+import { sandboxIdAge } from "../router/table/sandbox-id.ts";
+import { isOwnedBy, ownerKeys } from "../runtime/ownership/marks.ts";
 import type { Context } from "../runtime/part.ts";
 import type { KeyStore } from "./keys/key-store.ts";
 import type { Signer, Tokens } from "./keys/signer.ts";
 import type { SandboxPool } from "./kinds.ts";
 import { ANNOTATION, LABEL } from "./marks.ts";
-import type { LocalRouters, SandboxPod } from "./router/protocol.ts";
-import { sandboxIdAge } from "./router/sandbox-id.ts";
 import { POD_DELETED, phaseOf, type Sandbox, sandboxOf, trimPod } from "./sandbox.ts";
 
 const MAX_ENDED = 1000;

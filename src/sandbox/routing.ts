@@ -1,13 +1,14 @@
 // What every process that routes runs: the keys, the Pod informer and the router threads.
-import { sleep } from "../kube/backoff.ts";
-import { parseAddress } from "../runtime/address.ts";
-import { durationMs } from "../runtime/duration.ts";
+
+import { parseAddress } from "../lib/address.ts";
+import { sleep } from "../lib/backoff.ts";
+import { durationMs } from "../lib/duration.ts";
+import type { ListenAddress, LocalRouters } from "../router/protocol.ts";
+import { startRouters } from "../router/threads/threads.ts";
 import type { Context, RunningPart } from "../runtime/part.ts";
 import { KeyStore, readSettingFile } from "./keys/key-store.ts";
 import { exportRouterMetrics } from "./metrics.ts";
 import { Registry } from "./registry.ts";
-import type { Endpoint, LocalRouters } from "./router/protocol.ts";
-import { startRouters } from "./router/threads.ts";
 import type { SandboxSettings } from "./settings.ts";
 
 const CONFIRM_EVERY_MS = 250;
@@ -103,7 +104,7 @@ export function endpointOf(
   context: Context,
   settings: SandboxSettings,
   listener: keyof SandboxSettings["tls"],
-): Endpoint {
+): ListenAddress {
   const files = settings.tls[listener];
   const tls = files && {
     cert: readSettingFile(context, files.certFile),

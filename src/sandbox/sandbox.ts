@@ -1,9 +1,9 @@
 // Reads a sandbox's state from its Pod.
 import { z } from "zod";
 import { type ContainerStatus, isPodReady, type Pod } from "../kube/builtin.ts";
-import { durationMs } from "../runtime/duration.ts";
+import { durationMs } from "../lib/duration.ts";
+import type { Phase } from "../router/protocol.ts";
 import { ANNOTATION, LABEL } from "./marks.ts";
-import type { Phase } from "./router/protocol.ts";
 
 const textMap = z.record(z.string(), z.string());
 

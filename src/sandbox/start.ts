@@ -1,13 +1,13 @@
 // Starts what every replica runs, and hands the leader its controllers.
-import { sleep } from "../kube/backoff.ts";
-import { durationMs } from "../runtime/duration.ts";
+import { sleep } from "../lib/backoff.ts";
+import { durationMs } from "../lib/duration.ts";
+import { remoteRouters } from "../router/control-plane/remote.ts";
 import { type Context, type RunningPart, whenUsed } from "../runtime/part.ts";
 import { LocalActivity } from "./activity.ts";
 import { serveApi } from "./api/server.ts";
 import { readSettingFile } from "./keys/key-store.ts";
 import { SandboxPools, SandboxTemplates } from "./kinds.ts";
 import { PodWriter } from "./pod-writer.ts";
-import { remoteRouters } from "./router/remote.ts";
 import { startRouting } from "./routing.ts";
 import type { Services } from "./services.ts";
 import type { SandboxSettings } from "./settings.ts";

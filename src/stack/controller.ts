@@ -3,17 +3,17 @@ import { Deployments, Ingresses, Secrets } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { discover } from "../kube/discovery.ts";
 import { fullNameOf, keyOf, type Resource } from "../kube/resource.ts";
-import type { Pass } from "../runtime/controller.ts";
-import { MANAGED, ownerKeys, ownerReference } from "../runtime/ownership.ts";
+import type { Pass } from "../runtime/controller/controller.ts";
+import { type Outcome, reconcileKind } from "../runtime/controller/reconciler.ts";
+import { MANAGED, ownerKeys, ownerReference } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
-import { type Outcome, reconcileKind } from "../runtime/reconciler.ts";
-import { bringDown, bringUp, type Target, tearDown } from "../workloads/converge.ts";
-import { ExternalReader } from "../workloads/externals.ts";
 import { HttpRoutes } from "../workloads/gateway-api.ts";
-import { secretNamesOf } from "../workloads/references.ts";
-import { registry } from "../workloads/schema.ts";
-import { Site } from "../workloads/site.ts";
-import { readyCount } from "../workloads/summary.ts";
+import { WorkloadCaches } from "../workloads/rollout/caches.ts";
+import { bringDown, bringUp, type RolloutTarget, tearDown } from "../workloads/rollout/converge.ts";
+import { ExternalReader } from "../workloads/rollout/externals.ts";
+import { readyCount } from "../workloads/rollout/summary.ts";
+import { secretNamesOf } from "../workloads/spec/references.ts";
+import { registry } from "../workloads/spec/schema.ts";
 import { type Stack, Stacks } from "./kind.ts";
 
 export function startStacks(leader: Leader): void {
@@ -26,20 +26,29 @@ export function startStacks(leader: Leader): void {
       resource,
       resource === Secrets ? { metadataOnly: true } : { labelSelector: MANAGED },
     );
-  const site = new Site(watch, leader.signal);
-  site.add(Ingresses);
+  const workloadCaches = new WorkloadCaches(watch, leader.signal);
+  workloadCaches.add(Ingresses);
   let hasLookedForRoutes = false;
 
   /** The Gateway API is optional, and may be installed at any time. */
-  async function targetOf(stack: Stack, kube: KubeClient): Promise<Target> {
-    if (!site.has(HttpRoutes) && (!hasLookedForRoutes || stack.spec.networking?.gateway)) {
+  async function targetOf(stack: Stack, kube: KubeClient): Promise<RolloutTarget> {
+    if (
+      !workloadCaches.has(HttpRoutes) &&
+      (!hasLookedForRoutes || stack.spec.networking?.gateway)
+    ) {
       const served = (await discover(kube)).resources.map(fullNameOf);
       hasLookedForRoutes = true;
-      if (served.includes(fullNameOf(HttpRoutes)) && !site.has(HttpRoutes))
-        controller.follow(site.add(HttpRoutes), ownerKeys(Stacks.kind));
+      if (served.includes(fullNameOf(HttpRoutes)) && !workloadCaches.has(HttpRoutes))
+        controller.follow(workloadCaches.add(HttpRoutes), ownerKeys(Stacks.kind));
     }
     const { namespace } = stack.metadata;
-    return { site, kube, owner: stack, namespace, ownerReferences: [ownerReference(stack)] };
+    return {
+      workloadCaches,
+      kube,
+      owner: stack,
+      namespace,
+      ownerReferences: [ownerReference(stack)],
+    };
   }
 
   async function reconcile(stack: Stack, { kube }: Pass): Promise<Outcome<Stack>> {
@@ -57,20 +66,21 @@ export function startStacks(leader: Leader): void {
     // With `--cascade=orphan`, Kubernetes takes the owner references off and then its own finalizer.
     const isOrphaning =
       stack.metadata.finalizers?.includes("orphan") ||
-      site
-        .glance(target)
+      workloadCaches
+        .cached(target)
         .all(Deployments)
         .some(({ metadata }) => !metadata.ownerReferences?.length);
     return isOrphaning ? "done" : tearDown(target, stack.spec.workloads);
   }
 
   const controller = reconcileKind(leader, Stacks, {
-    needs: site.informers,
+    needs: workloadCaches.informers,
     workers: 8,
     reconcile,
     finalize,
   });
-  for (const informer of site.informers) controller.follow(informer, ownerKeys(Stacks.kind));
+  for (const informer of workloadCaches.informers)
+    controller.follow(informer, ownerKeys(Stacks.kind));
 }
 
 function secretKeysOf({ metadata: { namespace }, spec }: Stack): string[] {

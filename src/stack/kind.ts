@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { paused } from "../runtime/fields.ts";
-import { defineKind, type ObjectOf } from "../runtime/kind.ts";
-import { withRegistryChecks } from "../workloads/check.ts";
-import { clusterFit, networking, registry, workloadStatuses } from "../workloads/schema.ts";
+import { paused } from "../runtime/kinds/fields.ts";
+import { defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
+import { withRegistryChecks } from "../workloads/spec/check.ts";
+import { clusterFit, networking, registry, workloadStatuses } from "../workloads/spec/schema.ts";
 
 export const stackSpec = withRegistryChecks(
   z.strictObject({

@@ -3,13 +3,13 @@ import { Deployments, Ingresses, type Secret, Secrets } from "../kube/builtin.ts
 import type { KubeClient } from "../kube/client.ts";
 import type { Draft, KubeObject } from "../kube/resource.ts";
 import { hasStatus } from "../kube/transport.ts";
-import { isOwnedBy, type Owner, ownerReference } from "../runtime/ownership.ts";
-import { type Change, changesOf, changesOfDestroy } from "../workloads/changes.ts";
+import { isOwnedBy, type Owner, ownerReference } from "../runtime/ownership/marks.ts";
 import { HttpRoutes } from "../workloads/gateway-api.ts";
 import { Observed, workloadOf } from "../workloads/observed.ts";
-import { secretNamesOf } from "../workloads/references.ts";
-import { render } from "../workloads/render.ts";
-import { WORKLOAD_KINDS } from "../workloads/site.ts";
+import { render } from "../workloads/render/render.ts";
+import { WORKLOAD_KINDS } from "../workloads/rollout/caches.ts";
+import { changesOf, changesOfDestroy, type PlannedChange } from "../workloads/rollout/changes.ts";
+import { secretNamesOf } from "../workloads/spec/references.ts";
 import { type Stack, Stacks } from "./kind.ts";
 
 /** With no client, the plan is for an empty namespace. */
@@ -17,7 +17,7 @@ export async function previewUp(
   kube: KubeClient | undefined,
   { metadata, spec }: Draft<Stack> & { metadata: { namespace: string } },
   live: Stack | undefined,
-): Promise<Change[]> {
+): Promise<PlannedChange[]> {
   const { namespace } = metadata;
   const owner = { kind: Stacks.kind, metadata };
   const { own, others } = kube ? await survey(kube, owner) : { own: [], others: [] };
@@ -31,17 +31,17 @@ export async function previewUp(
   }
   const whole = own.map((it) => (it.kind === Secrets.kind && secrets.get(it.metadata.name)) || it);
   const seen = new Observed(whole, [], secrets);
-  const placement = { owner, namespace, ownerReferences: live && [ownerReference(live)] };
-  const rendered = render(spec, placement, seen).map((it) => (kube ? it : { ...it, waits: [] }));
+  const location = { owner, namespace, ownerReferences: live && [ownerReference(live)] };
+  const rendered = render(spec, location, seen).map((it) => (kube ? it : { ...it, waits: [] }));
   return changesOf(rendered, seen, { owner, strangers: new Observed(others) });
 }
 
-export async function previewDestroy(kube: KubeClient, stack: Stack): Promise<Change[]> {
+export async function previewDestroy(kube: KubeClient, stack: Stack): Promise<PlannedChange[]> {
   const { own } = await survey(kube, stack);
   return changesOfDestroy(new Observed(own), stack, stack.spec.workloads);
 }
 
-function changesOfDown(seen: Observed): Change[] {
+function changesOfDown(seen: Observed): PlannedChange[] {
   return seen
     .all(Deployments)
     .filter(({ spec }) => spec?.replicas !== 0)

@@ -1,13 +1,13 @@
 // The three forms in which a file can hold a stack.
 import { z } from "zod";
-import { isManifest, manifestProblems } from "../config/manifests.ts";
-import { GROUP } from "../runtime/kind.ts";
-import { type Problem, type Validation, validate } from "../runtime/problems.ts";
-import { isMap } from "../workloads/check.ts";
+import { type Problem, type Validation, validate } from "../lib/validation.ts";
+import { isManifest, manifestProblems } from "../runtime/config/manifests.ts";
+import { GROUP } from "../runtime/kinds/kind.ts";
 import { nameOf } from "../workloads/names.ts";
+import { isMap } from "../workloads/spec/check.ts";
 import { type Stack, Stacks, stackSpec } from "./kind.ts";
 
-export interface Source {
+export interface StackSource {
   /** Undefined for a bare registry. */
   readonly name: string | undefined;
   readonly metadata: {
@@ -35,7 +35,7 @@ export function formOf(document: unknown): "stack" | "app" | "registry" | undefi
 }
 
 /** Problems have paths from the document's root. `environment` picks one of an app manifest's. */
-export function readSource(document: unknown, environment = "local"): Validation<Source> {
+export function readStackSource(document: unknown, environment = "local"): Validation<StackSource> {
   const form = formOf(document);
   if (form === "app") return readApp(document, environment);
   if (form === "registry")
@@ -54,11 +54,11 @@ export function sourceProblems(document: unknown): Problem[] | undefined {
   if (form !== "app" && form !== "registry") return undefined;
   const environments = Object.keys(appManifest.safeParse(document).data?.infra.environments ?? {});
   return (environments.length > 0 ? environments : [undefined])
-    .map((environment) => readSource(document, environment))
+    .map((environment) => readStackSource(document, environment))
     .flatMap((source) => (source.ok ? [] : source.problems));
 }
 
-function readApp(document: unknown, environment: string): Validation<Source> {
+function readApp(document: unknown, environment: string): Validation<StackSource> {
   const app = validate(appManifest, document);
   if (!app.ok) return app;
   const { metadata, infra } = app.value;
@@ -86,7 +86,7 @@ function readSpec(
   spec: object,
   name: string | undefined,
   locate: (path: readonly PropertyKey[]) => readonly PropertyKey[],
-): Validation<Source> {
+): Validation<StackSource> {
   const parsed = validate(stackSpec, spec);
   if (parsed.ok) return { ok: true, value: { name, metadata: {}, spec: parsed.value } };
   return { ok: false, problems: parsed.problems.map((it) => ({ ...it, path: locate(it.path) })) };

@@ -1,7 +1,7 @@
 // Parsing and planning run on other threads, so that a large cluster never delays the Lease.
 import { fileURLToPath } from "node:url";
 import { Piscina } from "piscina";
-import { workerUrl } from "../runtime/worker-url.ts";
+import { workerUrl } from "../lib/worker-url.ts";
 import type * as tasks from "./analysis.worker.ts";
 
 type Tasks = typeof tasks;

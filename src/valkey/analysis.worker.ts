@@ -1,5 +1,7 @@
 // The tasks of the thread pool. Each takes one whole snapshot, as plain data.
-import { type ClusterInput, planCluster } from "./cluster/plan.ts";
+
+import { planCluster } from "./cluster/plan.ts";
+import type { ClusterInput } from "./cluster/step.ts";
 import { type Member, type Observation, readObservation } from "./instance/member.ts";
 
 export function analyseMembers(observations: readonly Observation[]): Member[] {

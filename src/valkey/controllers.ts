@@ -1,19 +1,20 @@
 // Starts the four controllers, and says what wakes each.
+
 import type { Informer } from "../kube/informer.ts";
 import { keyOf, type NamespacedObject } from "../kube/resource.ts";
-import type { Controller } from "../runtime/controller.ts";
-import { ownerKeys } from "../runtime/ownership.ts";
+import type { Controller } from "../runtime/controller/controller.ts";
+import { reconcileKind } from "../runtime/controller/reconciler.ts";
+import { ownerKeys } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
-import { reconcileKind } from "../runtime/reconciler.ts";
 import { ValkeyClusters } from "./cluster/kind.ts";
 import { reconcileCluster } from "./cluster/reconciler.ts";
 import { ValkeyFailovers } from "./failover/kind.ts";
 import { finalizeFailover, reconcileFailover } from "./failover/reconciler.ts";
 import { sentinelNameOf } from "./failover/sentinels.ts";
 import type { PodFields } from "./fields.ts";
-import type { ValkeySettings } from "./part.ts";
 import { ValkeySentinels } from "./sentinel/kind.ts";
 import { reconcileSentinel } from "./sentinel/reconciler.ts";
+import type { ValkeySettings } from "./settings.ts";
 import { sourceSecretOf } from "./tls/material.ts";
 import { ValkeyUsers } from "./users/kind.ts";
 import { finalizeUser, reconcileUser } from "./users/reconciler.ts";

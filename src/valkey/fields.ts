@@ -3,14 +3,14 @@ import { z } from "zod";
 import type { Container, PodSpec } from "../kube/builtin.ts";
 import {
   boundedMap,
+  type CelRule,
   opaque,
   paused,
   quantity,
-  type Rule,
   stringMap,
   withRules,
-} from "../runtime/fields.ts";
-import { dnsName } from "../runtime/names.ts";
+} from "../runtime/kinds/fields.ts";
+import { dnsName } from "../runtime/kinds/names.ts";
 
 export const MAX_NAME_LENGTH = 40;
 
@@ -161,12 +161,12 @@ export const dataFields = {
 export type PodFields = z.output<z.ZodObject<typeof podFields>>;
 export type InstanceSpec = PodFields & z.output<z.ZodObject<typeof dataFields>>;
 
-export const tlsIsFixed: Rule<unknown> = {
+export const tlsIsFixed: CelRule<unknown> = {
   rule: "has(self.tls) == has(oldSelf.tls)",
   message: "tls cannot be added or removed: make a new instance",
 };
 
-export const dataRules: Rule<InstanceSpec>[] = [
+export const dataRules: CelRule<InstanceSpec>[] = [
   tlsIsFixed,
   {
     rule: "has(self.storage) == has(oldSelf.storage)",

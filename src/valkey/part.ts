@@ -1,4 +1,3 @@
-import { z } from "zod";
 import {
   PersistentVolumeClaims,
   PodDisruptionBudgets,
@@ -7,20 +6,13 @@ import {
   Services,
   StatefulSets,
 } from "../kube/builtin.ts";
-import { dnsName } from "../runtime/names.ts";
 import { allow, type Part, READ, whenUsed } from "../runtime/part.ts";
 import { ValkeyClusters } from "./cluster/kind.ts";
 import { ValkeyFailovers } from "./failover/kind.ts";
 import { ValkeySentinels } from "./sentinel/kind.ts";
+import type { ValkeySettings } from "./settings.ts";
+import { valkeySettings } from "./settings.ts";
 import { ValkeyUsers } from "./users/kind.ts";
-
-const settings = z.strictObject({
-  clusterDomain: dnsName
-    .default("cluster.local")
-    .describe("Ends the host names in connection Secrets and certificates."),
-});
-
-export type ValkeySettings = z.output<typeof settings>;
 
 const kinds = [ValkeyClusters, ValkeyFailovers, ValkeySentinels, ValkeyUsers];
 const APPLY = [...READ, "create", "patch"];
@@ -28,7 +20,7 @@ const APPLY = [...READ, "create", "patch"];
 export const valkeyPart: Part<ValkeySettings> = {
   name: "valkey",
   kinds,
-  settings,
+  settings: valkeySettings,
   rules: () => [
     ...[Pods, Services, StatefulSets, PodDisruptionBudgets].map((resource) =>
       allow([...APPLY, "delete"], resource),

@@ -1,4 +1,5 @@
 // What the Valkey controllers share for one term as leader.
+
 import {
   PersistentVolumeClaims,
   PodDisruptionBudgets,
@@ -12,14 +13,14 @@ import {
 import type { KubeClient } from "../kube/client.ts";
 import type { Informer } from "../kube/informer.ts";
 import { type KubeObject, keyOf, type Ref, type Resource } from "../kube/resource.ts";
-import { Stall } from "../runtime/errors.ts";
-import { MANAGED, OWNER_ANNOTATION, type Owner, ownerMarks } from "../runtime/ownership.ts";
+import { Stall } from "../lib/errors.ts";
+import { MANAGED, OWNER_ANNOTATION, type Owner, ownerMarks } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
 import { ValkeyClusters } from "./cluster/kind.ts";
 import { ValkeyFailovers } from "./failover/kind.ts";
-import { Links } from "./instance/links.ts";
-import type { ValkeySettings } from "./part.ts";
+import { ServerLinks } from "./instance/links.ts";
 import { ValkeySentinels } from "./sentinel/kind.ts";
+import type { ValkeySettings } from "./settings.ts";
 import { ValkeyUsers } from "./users/kind.ts";
 import { UserReports } from "./users/reports.ts";
 
@@ -64,14 +65,14 @@ export function createWorld(leader: Leader, settings: ValkeySettings) {
     budgets: owned(PodDisruptionBudgets),
     claims: owned(PersistentVolumeClaims),
     secrets,
-    secretValues: new SecretValues(secrets),
-    links: new Links(leader.signal),
+    secretValues: new SecretFetcher(secrets),
+    links: new ServerLinks(leader.signal),
     userReports: new UserReports(),
   };
 }
 
 /** Fetches a Secret once for each of its versions. */
-class SecretValues {
+class SecretFetcher {
   readonly #fetched = new Map<string, Secret>();
 
   constructor(readonly metadata: Informer<Secret>) {}

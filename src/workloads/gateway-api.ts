@@ -32,7 +32,7 @@ export interface ParentRef {
   port?: number | undefined;
 }
 
-export interface Route extends NamespacedObject {
+export interface GatewayRoute extends NamespacedObject {
   spec: {
     parentRefs?: ParentRef[];
     hostnames?: string[];
@@ -42,11 +42,19 @@ export interface Route extends NamespacedObject {
 }
 
 export const Gateways = defineResource<Gateway>(`${GATEWAY_GROUP}/v1`, "Gateway", "gateways");
-export const HttpRoutes = defineResource<Route>(`${GATEWAY_GROUP}/v1`, "HTTPRoute", "httproutes");
+export const HttpRoutes = defineResource<GatewayRoute>(
+  `${GATEWAY_GROUP}/v1`,
+  "HTTPRoute",
+  "httproutes",
+);
 /** Its version differs between releases: find it by discovery. */
-export const TcpRoutes = defineResource<Route>(`${GATEWAY_GROUP}/v1`, "TCPRoute", "tcproutes");
+export const TcpRoutes = defineResource<GatewayRoute>(
+  `${GATEWAY_GROUP}/v1`,
+  "TCPRoute",
+  "tcproutes",
+);
 
-export function pointsAt(parent: ParentRef, route: Route, gateway: Ref): boolean {
+export function pointsAt(parent: ParentRef, route: GatewayRoute, gateway: Ref): boolean {
   return (
     (parent.kind ?? "Gateway") === "Gateway" &&
     parent.name === gateway.name &&
@@ -54,10 +62,11 @@ export function pointsAt(parent: ParentRef, route: Route, gateway: Ref): boolean
   );
 }
 
-export type Verdict = { state: "accepted" } | { state: "pending" | "rejected"; message: string };
+export type RouteStatus =
+  { state: "accepted" } | { state: "pending" | "rejected"; message: string };
 
 /** What the Gateway says of this generation of a route of ours, on the listener that it names. */
-export function verdictOf(route: Route): Verdict {
+export function routeStatusOf(route: GatewayRoute): RouteStatus {
   const [wanted = { name: "" }] = route.spec.parentRefs ?? [];
   const gateway = { name: wanted.name, namespace: wanted.namespace ?? route.metadata.namespace };
   const current = (route.status?.parents ?? [])

@@ -1,10 +1,8 @@
 // What a workload's objects are called and marked with.
-import { dnsName, fitName } from "../runtime/names.ts";
+import { dnsName, fitName } from "../runtime/kinds/names.ts";
 
 /** On every object of a workload. Holds its name. */
 export const WORKLOAD_LABEL = "davit.dev/workload";
-/** On a Deployment and its Pods: a digest of the Pod template. */
-export const REVISION_ANNOTATION = "davit.dev/revision";
 /** On a Deployment, so that it can be stopped in order when its spec is gone. */
 export const DEPENDS_ON_ANNOTATION = "davit.dev/depends-on";
 export const RETENTION_ANNOTATION = "davit.dev/retention";
@@ -22,7 +20,7 @@ export function nameOf(id: string): string {
 export const filesName = (id: string): string => fitName(`${nameOf(id)}-davit-files`);
 export const valuesName = (id: string): string => fitName(`${nameOf(id)}-davit-values`);
 export const publicName = (id: string): string => fitName(`${nameOf(id)}-public`);
-export const claimName = (id: string, volume: string): string =>
+export const volumeClaimName = (id: string, volume: string): string =>
   fitName(`${nameOf(id)}-${nameOf(volume)}`);
 
 export function secretNameOf(reference: string): string {

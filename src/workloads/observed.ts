@@ -1,11 +1,11 @@
 // What is known of a cluster when a plan is made.
 import type { Pod, Secret } from "../kube/builtin.ts";
 import type { Draft, KubeObject, OwnerReference, Resource } from "../kube/resource.ts";
-import type { Owner } from "../runtime/ownership.ts";
+import type { Owner } from "../runtime/ownership/marks.ts";
 import { WORKLOAD_LABEL } from "./names.ts";
 
 /** Whose the workloads are, and where they run. */
-export interface Placement {
+export interface WorkloadLocation {
   readonly owner: Owner;
   readonly namespace: string;
   /** For every object but volumes. Only an owner in the same namespace can give them. */

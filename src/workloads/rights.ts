@@ -8,7 +8,7 @@ import {
   Services,
 } from "../kube/builtin.ts";
 import { defineResource } from "../kube/resource.ts";
-import { type AnyCustom, GROUP, VERSION } from "../runtime/kind.ts";
+import { type AnyCustom, GROUP, VERSION } from "../runtime/kinds/kind.ts";
 import { allow, READ } from "../runtime/part.ts";
 
 /** A server-side apply needs `create` and `patch`, and never `update`. */

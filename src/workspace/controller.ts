@@ -1,16 +1,16 @@
 // Decides when each workspace gets a pass.
 import { type KubeObject, keyOf } from "../kube/resource.ts";
-import { ready, reconciling } from "../runtime/conditions.ts";
-import type { Pass } from "../runtime/controller.ts";
+import { ready, reconciling } from "../runtime/controller/conditions.ts";
+import type { Pass } from "../runtime/controller/controller.ts";
+import { type Outcome, reconcileKind } from "../runtime/controller/reconciler.ts";
 import type { Leader } from "../runtime/part.ts";
-import { type Outcome, reconcileKind } from "../runtime/reconciler.ts";
-import { ExternalReader } from "../workloads/externals.ts";
-import { ClusterUnreachable } from "./cluster.ts";
-import { Clusters } from "./clusters.ts";
+import { ExternalReader } from "../workloads/rollout/externals.ts";
+import { ClusterUnreachable } from "./clusters/cluster.ts";
+import { Clusters } from "./clusters/clusters.ts";
 import { type Workspace, WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
 import { Lanes } from "./lanes.ts";
 import { NamespaceTerminating, namespaceOf } from "./namespace.ts";
-import { RETRY_MS, type Surroundings, WorkspacePass } from "./passes.ts";
+import { RETRY_MS, WorkspacePass, type WorkspaceServices } from "./reconciler.ts";
 import type { Sweeper } from "./sweep.ts";
 
 const PASSES_PER_CLUSTER = 16;
@@ -20,7 +20,9 @@ const SWEEP_WAIT_MS = 500;
 /** A Gateway, a node or a broken watch concerns every workspace, so such news is passed on in batches. */
 const SHARED_STATE_MS = 1000;
 
-type Given = Pick<Surroundings, "settings" | "installation" | "provider"> & { sweeper: Sweeper };
+type Given = Pick<WorkspaceServices, "settings" | "installation" | "provider"> & {
+  sweeper: Sweeper;
+};
 
 export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): void {
   const { signal, events } = leader;
@@ -31,7 +33,7 @@ export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): v
   );
   const { secrets } = externals;
   const clusters = new Clusters(leader, secrets, onChange);
-  const around = { ...given, clusters, classes, externals, events };
+  const services = { ...given, clusters, classes, externals, events };
   let isSharedStateNew = false;
   const lanes = new Lanes(PASSES_PER_CLUSTER);
   const runningIn = workspaces.index((it) => [namespaceOf(it)], signal);
@@ -54,7 +56,7 @@ export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): v
       };
     const lane = spec.clusterRef ? `${metadata.namespace}/${spec.clusterRef.name}` : "";
     try {
-      return await lanes.run(lane, () => step(new WorkspacePass(around, workspace, pass)));
+      return await lanes.run(lane, () => step(new WorkspacePass(services, workspace, pass)));
     } catch (error) {
       if (error instanceof NamespaceTerminating)
         return { health: reconciling("NamespaceTerminating", error.message) };

@@ -1,9 +1,9 @@
 // What a workspace is to be: its class, with the overrides that the class allows.
-import { Stall } from "../runtime/errors.ts";
-import { validateSpec } from "../runtime/kind.ts";
-import { formatProblems, type Problem } from "../runtime/problems.ts";
-import { registryProblems } from "../workloads/check.ts";
-import type { Blueprint } from "../workloads/schema.ts";
+import { Stall } from "../lib/errors.ts";
+import { formatProblems, type Problem } from "../lib/validation.ts";
+import { validateSpec } from "../runtime/kinds/kind.ts";
+import { registryProblems } from "../workloads/spec/check.ts";
+import type { WorkloadSet } from "../workloads/spec/schema.ts";
 import {
   type AccessEndpoint,
   type Workspace,
@@ -11,7 +11,7 @@ import {
   WorkspaceClasses,
 } from "./kinds.ts";
 
-export interface Definition extends Blueprint {
+export interface Definition extends WorkloadSet {
   readonly accessEndpoints: readonly AccessEndpoint[];
 }
 

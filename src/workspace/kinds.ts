@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { boundedMap, opaque, paused, withRules } from "../runtime/fields.ts";
-import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kind.ts";
-import { DNS_LABEL, dnsLabel, dnsName } from "../runtime/names.ts";
-import type { Problem } from "../runtime/problems.ts";
-import { withRegistryChecks } from "../workloads/check.ts";
+import type { Problem } from "../lib/validation.ts";
+import { boundedMap, opaque, paused, withRules } from "../runtime/kinds/fields.ts";
+import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
+import { DNS_LABEL, dnsLabel, dnsName } from "../runtime/kinds/names.ts";
 import { nameOf } from "../workloads/names.ts";
+import { withRegistryChecks } from "../workloads/spec/check.ts";
 import {
   clusterFit,
   environment,
@@ -12,7 +12,7 @@ import {
   registry,
   resources,
   workloadStatuses,
-} from "../workloads/schema.ts";
+} from "../workloads/spec/schema.ts";
 
 /** With `ws-` in front, the name must fit a namespace's. */
 const MAX_NAME = 60;

@@ -1,7 +1,8 @@
 // One term as leader: the sweep always, and the controllers once there is a class or a workspace.
-import { sleep } from "../kube/backoff.ts";
+
 import { Namespaces } from "../kube/builtin.ts";
-import { durationMs } from "../runtime/duration.ts";
+import { sleep } from "../lib/backoff.ts";
+import { durationMs } from "../lib/duration.ts";
 import { type Leader, whenUsed } from "../runtime/part.ts";
 import { WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
 import { GatewayProvider } from "./routing/gateway.ts";

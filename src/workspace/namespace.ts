@@ -1,10 +1,10 @@
 // A workspace's namespace. Whoever holds it holds the workspace's name on that cluster.
 import { type Namespace, Namespaces, PersistentVolumeClaims } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
-import { applyOwned } from "../runtime/apply.ts";
-import { Stall } from "../runtime/errors.ts";
-import { isOwnedBy, type Owner, ownerKeys } from "../runtime/ownership.ts";
-import type { Link } from "./cluster.ts";
+import { Stall } from "../lib/errors.ts";
+import { applyOwned } from "../runtime/ownership/apply.ts";
+import { isOwnedBy, type Owner, ownerKeys } from "../runtime/ownership/marks.ts";
+import type { ClusterLink } from "./clusters/cluster.ts";
 import { WorkspaceDeployments } from "./kinds.ts";
 
 export const INSTALLATION_LABEL = "davit.dev/installation";
@@ -33,8 +33,8 @@ export async function heldNamespace(
   return isLive && isHeldBy(namespace, owner, installation) ? namespace : undefined;
 }
 
-export async function claimNamespace(
-  link: Link,
+export async function ensureNamespace(
+  link: ClusterLink,
   owner: Owner,
   installation: string,
   labels: Record<string, string>,

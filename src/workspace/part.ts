@@ -17,7 +17,7 @@ export const workspacePart: Part<WorkspaceSettings> = {
       : [allow(["list", "watch"], Nodes)]),
   ],
   examine: async (kube, settings) =>
-    (await import("./gateway-check.ts")).checkGateway(kube, settings),
+    (await import("./routing/gateway-check.ts")).checkGateway(kube, settings),
   start: (_context, settings) => ({
     lead: async (leader) => (await import("./lead.ts")).lead(leader, settings),
   }),

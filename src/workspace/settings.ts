@@ -1,8 +1,8 @@
 // The `workspace` section of the config file.
 import { z } from "zod";
-import { section } from "../config/schema.ts";
-import { durationAtLeast } from "../runtime/duration.ts";
-import { dnsLabel, dnsName } from "../runtime/names.ts";
+import { durationAtLeast } from "../lib/duration.ts";
+import { section } from "../runtime/config/schema.ts";
+import { dnsLabel, dnsName } from "../runtime/kinds/names.ts";
 
 const waypoint = z.strictObject({
   enabled: z.boolean().default(true).describe("Send traffic through a waypoint, in ambient mode."),

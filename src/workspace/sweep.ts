@@ -10,13 +10,13 @@ import {
 import type { KubeClient } from "../kube/client.ts";
 import type { Login } from "../kube/kubeconfig.ts";
 import { type Resource, refOf } from "../kube/resource.ts";
-import { pruneOwned } from "../runtime/apply.ts";
-import { Stall } from "../runtime/errors.ts";
+import { Stall } from "../lib/errors.ts";
+import { hashOf } from "../runtime/kinds/names.ts";
 import type { Logger } from "../runtime/log.ts";
-import { hashOf } from "../runtime/names.ts";
-import { MANAGED, type Owner, ownerKeys } from "../runtime/ownership.ts";
+import { pruneOwned } from "../runtime/ownership/apply.ts";
+import { MANAGED, type Owner, ownerKeys } from "../runtime/ownership/marks.ts";
+import { KUBECONFIG_SUFFIX, loginFrom, remoteClient } from "./clusters/kubeconfig.ts";
 import { WorkspaceDeployments } from "./kinds.ts";
-import { KUBECONFIG_SUFFIX, loginFrom, remoteClient } from "./kubeconfig.ts";
 import { INSTALLATION_LABEL, namespaceOf, releaseNamespace } from "./namespace.ts";
 import type { RouteProvider } from "./routing/provider.ts";
 

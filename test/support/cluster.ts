@@ -5,8 +5,8 @@ import { KubeClient } from "../../src/kube/client.ts";
 import { findLogin } from "../../src/kube/credentials.ts";
 import type { Ref, Resource } from "../../src/kube/resource.ts";
 import { Transport } from "../../src/kube/transport.ts";
-import { type Health, healthOf } from "../../src/runtime/conditions.ts";
-import type { AnyCustom } from "../../src/runtime/kind.ts";
+import { type Health, healthOf } from "../../src/runtime/controller/conditions.ts";
+import type { AnyCustom } from "../../src/runtime/kinds/kind.ts";
 import { DAVIT, output, ROOT } from "./command.ts";
 import { eventually } from "./eventually.ts";
 

@@ -2,12 +2,12 @@ import { join } from "node:path";
 import { Cluster, Redis } from "iovalkey";
 import { Namespaces, Pods, Secrets, Services, secretData } from "../../src/kube/builtin.ts";
 import type { Resource } from "../../src/kube/resource.ts";
-import type { Health } from "../../src/runtime/conditions.ts";
-import type { AnyCustom } from "../../src/runtime/kind.ts";
+import type { Health } from "../../src/runtime/controller/conditions.ts";
+import type { AnyCustom } from "../../src/runtime/kinds/kind.ts";
 import type { NodeStatus } from "../../src/valkey/fields.ts";
 import { decode } from "../../src/valkey/instance/instance.ts";
 import { valkeyPart } from "../../src/valkey/part.ts";
-import { type Command, Connection } from "../../src/valkey/protocol/connection.ts";
+import { Connection, type ValkeyCommand } from "../../src/valkey/protocol/connection.ts";
 import { clusterScript, installCrds, kube, kubectl, newNamespace, untilHealth } from "./cluster.ts";
 import { DAVIT, output, ROOT } from "./command.ts";
 import { startDavit } from "./davit.ts";
@@ -150,12 +150,12 @@ export class Handle<T extends AnyCustom> {
     return Connection.open({ host, port: 6379, ...(await this.login()), ...login });
   }
 
-  async ask(pod: string, ...command: Command): Promise<unknown> {
+  async ask(pod: string, ...command: ValkeyCommand): Promise<unknown> {
     using connection = await this.connect(pod);
     return await connection.call(command);
   }
 
-  async askAll(...command: Command): Promise<unknown[]> {
+  async askAll(...command: ValkeyCommand): Promise<unknown[]> {
     return Promise.all(
       (await this.pods()).map(({ metadata }) => this.ask(metadata.name, ...command)),
     );

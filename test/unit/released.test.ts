@@ -2,14 +2,14 @@
 // Pods, rewrites objects or loses sight of them: keep the old form, or write a migration.
 import { expect, test } from "bun:test";
 import { secretData } from "../../src/kube/builtin.ts";
-import { copyFor, draftFor } from "../../src/mirror/copy.ts";
-import { validateSpec } from "../../src/runtime/kind.ts";
+import { copyFor, draftFor } from "../../src/mirror/plan/copy.ts";
+import { validateSpec } from "../../src/runtime/kinds/kind.ts";
 import { sandboxOf } from "../../src/sandbox/sandbox.ts";
 import { ValkeyClusters } from "../../src/valkey/cluster/kind.ts";
 import { settingTag } from "../../src/valkey/instance/config.ts";
 import { podTemplate } from "../../src/valkey/instance/pod-template.ts";
 import { Observed } from "../../src/workloads/observed.ts";
-import { render } from "../../src/workloads/render.ts";
+import { render } from "../../src/workloads/render/render.ts";
 import { httpd, literal, registryOf, secret, volume } from "../support/workloads.ts";
 import { namespace, plan, policyWith, source } from "./mirror/fixtures.ts";
 import { pod } from "./sandbox/pods.ts";
@@ -24,7 +24,7 @@ test("a workload keeps its Pod template and the names of its objects", () => {
   };
   web.files["/etc/motd"] = literal("hello");
   const page = { metadata: { uid: "1" }, data: secretData({ html: "<p>" }) };
-  const [{ surroundings, runtime }] = render(
+  const [{ supporting, runtime }] = render(
     {
       workloads: registryOf({ Web_App: web }),
       podDefaults: { securityContext: { runAsNonRoot: true }, seedShellImage: "busybox" },
@@ -34,7 +34,7 @@ test("a workload keeps its Pod template and the names of its objects", () => {
   );
   const { selector, template } = runtime.at(-1).draft.spec;
   expect({
-    names: [...surroundings, ...runtime].map(({ draft }) => draft.metadata.name),
+    names: [...supporting, ...runtime].map(({ draft }) => draft.metadata.name),
     selector,
     // Its revision is a digest of the Pod's spec and values.
     template: template.metadata,

@@ -1,7 +1,9 @@
+import { BadInput, readAnnotation } from "../errors.ts";
 import { KUBEMIRROR as K } from "../marks.ts";
-import { BadInput, type Dialect, type Marks, type Offer, readAnnotation } from "../model.ts";
-import { anyGlob, anyRegex, splitList } from "../patterns.ts";
-import { parseRules } from "../transform.ts";
+import { anyGlob, anyRegex, splitList } from "../matching/patterns.ts";
+import type { Dialect, Offer } from "../model.ts";
+import type { Marks } from "../objects.ts";
+import { parseRules } from "../transform/rules.ts";
 
 export const SOURCE_SELECTOR = `${K}enabled=true`;
 export const MIRROR_SELECTOR = `${K}mirror=true`;
@@ -26,7 +28,7 @@ export const kubemirror: Dialect = {
     copiesAnnotations: true,
     neverRecreate: marks.annotations[`${K}recreate-on-immutable-change`] === "false",
   }),
-  claimOf({ labels, annotations }) {
+  mirrorMarkOf({ labels, annotations }) {
     const [namespace, name] = [annotations[`${K}source-namespace`], annotations[`${K}source-name`]];
     if (labels[`${K}managed-by`] !== "kubemirror" || !namespace || !name) return undefined;
     return { pull: false, source: `${namespace}/${name}` };

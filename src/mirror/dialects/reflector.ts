@@ -1,8 +1,10 @@
 import { keyOf } from "../../kube/resource.ts";
+import { readAnnotation } from "../errors.ts";
 import { REFLECTOR as R } from "../marks.ts";
-import { type Dialect, type Marks, type Matcher, readAnnotation } from "../model.ts";
-import { anyRegex, splitList } from "../patterns.ts";
-import { parseSelector } from "../selector.ts";
+import { anyRegex, splitList } from "../matching/patterns.ts";
+import { parseSelector } from "../matching/selector.ts";
+import type { Dialect, Matcher } from "../model.ts";
+import type { Marks } from "../objects.ts";
 
 export const reflector: Dialect = {
   name: "reflector",
@@ -20,7 +22,7 @@ export const reflector: Dialect = {
       pushesTo: (place) => auto(place) && allowed(place),
     };
   },
-  claimOf(marks) {
+  mirrorMarkOf(marks) {
     const source = marks.annotations[`${R}reflects`]?.trim();
     return source ? { pull: !isOn(marks, "auto-reflects"), source } : undefined;
   },

@@ -1,7 +1,9 @@
+import { readAnnotation } from "../errors.ts";
 import { REPLICATOR as M } from "../marks.ts";
-import { type Dialect, type Marks, readAnnotation } from "../model.ts";
-import { anyRegex, splitList } from "../patterns.ts";
-import { parseSelector } from "../selector.ts";
+import { anyRegex, splitList } from "../matching/patterns.ts";
+import { parseSelector } from "../matching/selector.ts";
+import type { Dialect } from "../model.ts";
+import type { Marks } from "../objects.ts";
 
 const RBAC = "rbac.authorization.k8s.io";
 
@@ -30,7 +32,7 @@ export const replicator: Dialect = {
       copiesOwners: marks.annotations[`${M}keep-owner-references`] === "true",
     };
   },
-  claimOf({ annotations }) {
+  mirrorMarkOf({ annotations }) {
     const source = annotations[`${M}replicate-from`]?.trim();
     if (source) return { pull: true, source };
     const isCopy =

@@ -1,5 +1,5 @@
 // What a caller may see. Another tenant's things look exactly like things that do not exist.
-import { dnsLabel } from "../../runtime/names.ts";
+import { dnsLabel } from "../../runtime/kinds/names.ts";
 import type { Caller } from "../keys/key-store.ts";
 import type { SandboxPool } from "../kinds.ts";
 import { Refusal } from "../refusal.ts";

@@ -1,10 +1,10 @@
 // E2B's control API. A template is a pool.
 import { z } from "zod";
+import { ENVD_VERSION } from "../../agent/contract.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
-import { durationMs } from "../../runtime/duration.ts";
-import { ENVD_VERSION } from "../agent/contract.ts";
+import { durationMs } from "../../lib/duration.ts";
 import { agentMetrics, hasAgent } from "../agent-client.ts";
-import { blueprintOf } from "../kinds.ts";
+import { poolTemplateOf } from "../kinds.ts";
 import { deadlineChange, instant } from "../pod-changes.ts";
 import { Refusal } from "../refusal.ts";
 import type { SignedSandbox } from "../registry.ts";
@@ -89,7 +89,7 @@ async function create({
   // `namespace/pool` is how the admin key reaches beyond `default`.
   const [name = "", namespace] = body.templateID.split(/\/(.*)/s, 2).reverse();
   const pool = await poolFor(api, namespaceFor(caller, namespace), name);
-  if (blueprintOf(pool, api.templates.get(pool.spec.templateName ?? ""))?.agent === "None") {
+  if (poolTemplateOf(pool, api.templates.get(pool.spec.templateName ?? ""))?.agent === "None") {
     throw new Refusal(
       400,
       "NO_AGENT",

@@ -1,8 +1,8 @@
 // Pools, templates and the caller's identity, all read-only.
 import { z } from "zod";
 import { keyOf } from "../../kube/resource.ts";
-import { healthOf } from "../../runtime/conditions.ts";
-import { dnsLabel } from "../../runtime/names.ts";
+import { healthOf } from "../../runtime/controller/conditions.ts";
+import { dnsLabel } from "../../runtime/kinds/names.ts";
 import type { SandboxPool, SandboxTemplate } from "../kinds.ts";
 import { Refusal } from "../refusal.ts";
 import { maySee, namespaceFor, poolFor } from "./access.ts";

@@ -1,7 +1,7 @@
 // One command in a sandbox, through the API server. It needs no agent.
 import { z } from "zod";
 import { exec } from "../../kube/exec.ts";
-import { messageOf } from "../../runtime/errors.ts";
+import { messageOf } from "../../lib/errors.ts";
 import { Refusal } from "../refusal.ts";
 import { openSession, runningSandbox } from "./access.ts";
 import { route } from "./route.ts";

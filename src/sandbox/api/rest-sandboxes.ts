@@ -1,8 +1,8 @@
 // Claiming, listing and releasing sandboxes.
 import { z } from "zod";
 import { isPodReady } from "../../kube/builtin.ts";
-import { duration, durationMs } from "../../runtime/duration.ts";
-import { dnsLabel } from "../../runtime/names.ts";
+import { duration, durationMs } from "../../lib/duration.ts";
+import { dnsLabel } from "../../runtime/kinds/names.ts";
 import { ANNOTATION } from "../marks.ts";
 import { activityChange, deadlineChange, instant } from "../pod-changes.ts";
 import { type Ending, imagesOf, type Sandbox } from "../sandbox.ts";

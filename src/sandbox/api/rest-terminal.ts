@@ -1,7 +1,7 @@
 // A shell in a sandbox, over a WebSocket.
 import { z } from "zod";
 import { type ExecSession, exec } from "../../kube/exec.ts";
-import { messageOf } from "../../runtime/errors.ts";
+import { messageOf } from "../../lib/errors.ts";
 import { hashKey, randomHex } from "../keys/key-secrets.ts";
 import { TERMINAL_PREFIX } from "../marks.ts";
 import { Refusal } from "../refusal.ts";

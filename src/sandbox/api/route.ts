@@ -1,7 +1,7 @@
 // A route of either API, as data: the server and the OpenAPI document are both made from it.
 import type { Context as HonoContext } from "hono";
 import { z } from "zod";
-import { formatProblems, validate } from "../../runtime/problems.ts";
+import { formatProblems, validate } from "../../lib/validation.ts";
 import type { Claimer } from "../claim/claimer.ts";
 import type { Caller } from "../keys/key-store.ts";
 import { Refusal } from "../refusal.ts";

@@ -1,8 +1,8 @@
 // The HTTP listener of both APIs: /v1 is the REST API, and the rest is E2B's.
 import { Hono } from "hono";
-import { sleep } from "../../kube/backoff.ts";
-import { listenOn } from "../../runtime/address.ts";
-import { messageOf } from "../../runtime/errors.ts";
+import { listenOn } from "../../lib/address.ts";
+import { sleep } from "../../lib/backoff.ts";
+import { messageOf } from "../../lib/errors.ts";
 import { Claimer } from "../claim/claimer.ts";
 import { hashKey } from "../keys/key-secrets.ts";
 import { Refusal } from "../refusal.ts";

@@ -1,7 +1,7 @@
 // Whether a pool takes a claim, before any Pod is touched.
-import { dnsName } from "../../runtime/names.ts";
+import { dnsName } from "../../runtime/kinds/names.ts";
 import type { Caller } from "../keys/key-store.ts";
-import type { Blueprint, SandboxPool } from "../kinds.ts";
+import type { PoolTemplate, SandboxPool } from "../kinds.ts";
 import { isReserved } from "../marks.ts";
 import type { ClaimTerms } from "../pod-changes.ts";
 import { Refusal } from "../refusal.ts";
@@ -12,14 +12,14 @@ const IMAGE = /^[A-Za-z0-9][-\w.:/@+]{0,511}$/;
 /** Throws the reason if not. */
 export function admit(
   pool: SandboxPool,
-  blueprint: Blueprint,
+  poolTemplate: PoolTemplate,
   terms: ClaimTerms,
   caller: Caller,
 ): void {
   const { spec, metadata } = pool;
   const closed = whyClosed(pool);
   if (closed) throw new Refusal(409, "POOL_CLOSED", `The pool ${metadata.name} is ${closed}.`);
-  if (blueprint.agent === "None" && Object.keys(terms.envVars ?? {}).length > 0) {
+  if (poolTemplate.agent === "None" && Object.keys(terms.envVars ?? {}).length > 0) {
     throw invalid("envVars needs an agent, and the pool has agent: None.");
   }
   const permit = (
@@ -35,7 +35,7 @@ export function admit(
     );
   };
 
-  const { containers } = blueprint.template.spec;
+  const { containers } = poolTemplate.template.spec;
   const images = {
     ...(terms.image && { [containers[0]?.name ?? ""]: terms.image }),
     ...terms.containerImages,
@@ -47,13 +47,13 @@ export function admit(
     if (image !== container.image) permit("image", image, "allowedImages");
   }
   for (const [key, value] of Object.entries(terms.labels ?? {})) {
-    checkKey("label", key, blueprint.template.metadata?.labels);
+    checkKey("label", key, poolTemplate.template.metadata?.labels);
     if (value !== "" && !NAME.test(value))
       throw invalid(`The label "${key}" has a value that Kubernetes does not accept.`);
     permit("label", key, "allowedLabels");
   }
   for (const key of Object.keys(terms.annotations ?? {})) {
-    checkKey("annotation", key, blueprint.template.metadata?.annotations);
+    checkKey("annotation", key, poolTemplate.template.metadata?.annotations);
     permit("annotation", key, "allowedAnnotations");
   }
 }

@@ -1,7 +1,8 @@
 // The one write that makes a Pod a sandbox, and what follows when its reply is lost.
-import { backoffMs, sleep } from "../../kube/backoff.ts";
+
 import { type Pod, Pods } from "../../kube/builtin.ts";
 import { ApiError, hasStatus } from "../../kube/transport.ts";
+import { backoffMs, sleep } from "../../lib/backoff.ts";
 import { LABEL } from "../marks.ts";
 import type { PodChange } from "../pod-changes.ts";
 import type { PodWriter } from "../pod-writer.ts";

@@ -1,22 +1,23 @@
 // Turns a request into a routable sandbox, or into a refusal that leaves no Pod held.
-import { backoffMs, sleep } from "../../kube/backoff.ts";
+
 import { keyOf } from "../../kube/resource.ts";
-import { healthOf } from "../../runtime/conditions.ts";
-import { durationMs } from "../../runtime/duration.ts";
-import { messageOf } from "../../runtime/errors.ts";
-import { hashOf } from "../../runtime/names.ts";
+import { backoffMs, sleep } from "../../lib/backoff.ts";
+import { durationMs } from "../../lib/duration.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { newSandboxId } from "../../router/table/sandbox-id.ts";
+import { healthOf } from "../../runtime/controller/conditions.ts";
+import { hashOf } from "../../runtime/kinds/names.ts";
 import { hasAgent, initAgent } from "../agent-client.ts";
 import { randomHex } from "../keys/key-secrets.ts";
 import type { Caller } from "../keys/key-store.ts";
 import type { Signer } from "../keys/signer.ts";
-import { blueprintOf, type SandboxPool } from "../kinds.ts";
+import { poolTemplateOf, type SandboxPool } from "../kinds.ts";
 import { LABEL } from "../marks.ts";
 import { claimSeconds, claims } from "../metrics.ts";
 import { type ClaimTerms, claimChange, runningChange } from "../pod-changes.ts";
 import { startFailure } from "../pool/lifecycle-plan.ts";
 import { Refusal } from "../refusal.ts";
 import type { SignedSandbox } from "../registry.ts";
-import { newSandboxId } from "../router/sandbox-id.ts";
 import { type Ending, isSwapDone, type Sandbox } from "../sandbox.ts";
 import type { Services } from "../services.ts";
 import { admit } from "./admission.ts";
@@ -76,17 +77,17 @@ export class Claimer {
   async #claimWithDeadline(request: ClaimRequest, hungUp: AbortSignal): Promise<SignedSandbox> {
     const { pool, caller } = request;
     const { templateName, startupTimeout, idleTimeout, network } = pool.spec;
-    const blueprint = blueprintOf(
+    const poolTemplate = poolTemplateOf(
       pool,
       templateName ? this.#services.templates.get(templateName) : undefined,
     );
-    if (!blueprint)
+    if (!poolTemplate)
       throw new Refusal(
         409,
         "POOL_CLOSED",
         `The pool's SandboxTemplate ${templateName} does not exist.`,
       );
-    admit(pool, blueprint, request, caller);
+    admit(pool, poolTemplate, request, caller);
 
     const timeoutMs = request.startupTimeoutMs ?? durationMs(startupTimeout);
     const ticket = {

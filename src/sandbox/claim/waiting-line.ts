@@ -1,8 +1,9 @@
 // Hands a pool's idle Pods to this replica's claims, first come, first served.
-import { sleep } from "../../kube/backoff.ts";
+
 import type { Pod } from "../../kube/builtin.ts";
 import { refOf } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
+import { sleep } from "../../lib/backoff.ts";
 import { randomHex } from "../keys/key-secrets.ts";
 import { SandboxPools } from "../kinds.ts";
 import { ANNOTATION, DEMAND_PREFIX } from "../marks.ts";

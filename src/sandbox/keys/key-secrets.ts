@@ -1,7 +1,7 @@
 // How keys are stored, as Secrets in davit's own namespace.
 import { type Secret, secretData, secretValue } from "../../kube/builtin.ts";
 import type { Draft } from "../../kube/resource.ts";
-import { isMirror } from "../../runtime/ownership.ts";
+import { isMirror } from "../../runtime/ownership/marks.ts";
 
 export const ADMIN_SECRET = "davit-admin-key";
 export const CONTROL_PLANE_SECRET = "davit-control-plane-key";

@@ -1,13 +1,13 @@
 // The keys as they are now, from Secrets and files.
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { sleep } from "../../kube/backoff.ts";
 import { type Secret, Secrets, secretData } from "../../kube/builtin.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { messageOf, UserError } from "../../runtime/errors.ts";
+import { sleep } from "../../lib/backoff.ts";
+import { messageOf, UserError } from "../../lib/errors.ts";
+import type { ApiKeys } from "../../router/protocol.ts";
 import type { Context } from "../../runtime/part.ts";
-import type { ApiKeys } from "../router/protocol.ts";
 import type { SandboxSettings } from "../settings.ts";
 import {
   ADMIN_SECRET,

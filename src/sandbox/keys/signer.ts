@@ -7,7 +7,7 @@ import {
   sign,
   timingSafeEqual,
 } from "node:crypto";
-import type { Access } from "../router/protocol.ts";
+import type { Access } from "../../router/protocol.ts";
 
 /** What PKCS #8 puts before the 32 bytes of an Ed25519 seed. */
 const ED25519_PREFIX = Buffer.from("302e020100300506032b657004220420", "hex");

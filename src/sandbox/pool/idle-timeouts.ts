@@ -1,12 +1,13 @@
 // Releases the sandboxes that nobody uses.
-import { sleep } from "../../kube/backoff.ts";
+
 import { hasStatus } from "../../kube/transport.ts";
-import { messageOf } from "../../runtime/errors.ts";
+import { sleep } from "../../lib/backoff.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { mergeActivity } from "../../router/threads/activity.ts";
 import type { Leader } from "../../runtime/part.ts";
 import { ACTIVITY_TICK_MS, recordActivity } from "../activity.ts";
 import { skippedIdleRounds } from "../metrics.ts";
 import { poolKeys } from "../registry.ts";
-import { mergeActivity } from "../router/activity.ts";
 import type { Ending, Sandbox } from "../sandbox.ts";
 import type { Services } from "../services.ts";
 

@@ -1,7 +1,7 @@
 // What only the leader does for sandboxes.
-import { ready } from "../../runtime/conditions.ts";
+import { ready } from "../../runtime/controller/conditions.ts";
+import { reconcileKind } from "../../runtime/controller/reconciler.ts";
 import type { Leader } from "../../runtime/part.ts";
-import { reconcileKind } from "../../runtime/reconciler.ts";
 import { SandboxTemplates } from "../kinds.ts";
 import type { Services } from "../services.ts";
 import { runIdleTimeouts } from "./idle-timeouts.ts";

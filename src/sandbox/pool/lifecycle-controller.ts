@@ -1,7 +1,7 @@
 // Takes each claimed Pod to its end: deadlines, failures, and deletion or recycling.
 import { Pods } from "../../kube/builtin.ts";
 import { keyOf } from "../../kube/resource.ts";
-import { Controller, type Pass, type Requeue } from "../../runtime/controller.ts";
+import { Controller, type Pass, type Requeue } from "../../runtime/controller/controller.ts";
 import type { Leader } from "../../runtime/part.ts";
 import { agentMetrics, resetAgent } from "../agent-client.ts";
 import type { SandboxPool } from "../kinds.ts";
@@ -10,7 +10,7 @@ import { idleChange } from "../pod-changes.ts";
 import { poolKeys } from "../registry.ts";
 import { type Sandbox, sandboxOf } from "../sandbox.ts";
 import type { Services } from "../services.ts";
-import { nextStep, type Step, startFailure } from "./lifecycle-plan.ts";
+import { type LifecycleStep, nextStep, startFailure } from "./lifecycle-plan.ts";
 
 export function runLifecycles(leader: Leader, { registry, pools, keys, writer }: Services): void {
   const checkedAgents = new Set<string>();
@@ -34,7 +34,7 @@ export function runLifecycles(leader: Leader, { registry, pools, keys, writer }:
   }
 
   async function take(
-    step: Exclude<Step, { kind: "wait" }>,
+    step: Exclude<LifecycleStep, { kind: "wait" }>,
     sandbox: Sandbox,
     pool: SandboxPool,
     pass: Pass,

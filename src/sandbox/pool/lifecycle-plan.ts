@@ -15,7 +15,7 @@ import {
 const START_GRACE_MS = 3000;
 const RECYCLE_LIMIT_MS = 60_000;
 
-export type Step =
+export type LifecycleStep =
   | { readonly kind: "wait"; readonly until?: number | undefined }
   | { readonly kind: "release"; readonly ending: Ending }
   /** Ask the agent whether the replica that claimed it lived to hand over the token. */
@@ -30,7 +30,7 @@ export interface Circumstances {
   readonly isAgentChecked: boolean;
 }
 
-export function nextStep(sandbox: Sandbox, circumstances: Circumstances): Step {
+export function nextStep(sandbox: Sandbox, circumstances: Circumstances): LifecycleStep {
   const { pod, claim, phase, ending, deadline } = sandbox;
   const { now, isAgentChecked } = circumstances;
   if (pod.metadata.deletionTimestamp) return { kind: "wait" };
@@ -68,7 +68,7 @@ export function startFailure({ pod }: Pick<Sandbox, "pod">): Ending {
 function afterRelease(
   { pod, claim, ending }: Sandbox,
   { now, recyclesInPlace }: Circumstances,
-): Step {
+): LifecycleStep {
   const giveUpAt = (ending?.at ?? 0) + RECYCLE_LIMIT_MS;
   // A Pod whose sandbox failed or never came up is in a state that nobody knows.
   const endedWell =

@@ -1,7 +1,7 @@
 // What may reach a pool's sandboxes, and what they may reach.
 import type { NetworkPolicy } from "../../kube/builtin.ts";
 import type { Draft } from "../../kube/resource.ts";
-import { ownerReference, ownerSelector } from "../../runtime/ownership.ts";
+import { ownerReference, ownerSelector } from "../../runtime/ownership/marks.ts";
 import type { SandboxPool } from "../kinds.ts";
 import { LABEL } from "../marks.ts";
 import type { SandboxSettings } from "../settings.ts";

@@ -1,6 +1,12 @@
 // How many Pods a pool makes and which it deletes.
 import type { Pod } from "../../kube/builtin.ts";
-import { type Health, ready, reconciling, resting, stalled } from "../../runtime/conditions.ts";
+import {
+  type Health,
+  ready,
+  reconciling,
+  resting,
+  stalled,
+} from "../../runtime/controller/conditions.ts";
 import type { SandboxPool } from "../kinds.ts";
 import { ANNOTATION, LABEL } from "../marks.ts";
 import { hasEnded, isClaimable, obstacleOf, phaseOf } from "../sandbox.ts";

@@ -1,16 +1,17 @@
 // The Pods of a pool.
-import type { Container, Pod, PodSpec } from "../../kube/builtin.ts";
-import type { Draft } from "../../kube/resource.ts";
-import { ARCHITECTURE } from "../../runtime/architecture.ts";
-import { hashOf } from "../../runtime/names.ts";
-import { ownerMarks, ownerReference } from "../../runtime/ownership.ts";
+
 import {
   AGENT_MOUNT_PATH,
   injectedAgentCommand,
   POD_UID_VARIABLE,
   PUBLIC_KEY_VARIABLE,
-} from "../agent/contract.ts";
-import type { Blueprint, SandboxPool } from "../kinds.ts";
+} from "../../agent/contract.ts";
+import type { Container, Pod, PodSpec } from "../../kube/builtin.ts";
+import type { Draft } from "../../kube/resource.ts";
+import { ARCHITECTURE } from "../../lib/architecture.ts";
+import { hashOf } from "../../runtime/kinds/names.ts";
+import { ownerMarks, ownerReference } from "../../runtime/ownership/marks.ts";
+import type { PoolTemplate, SandboxPool } from "../kinds.ts";
 import { ANNOTATION, LABEL } from "../marks.ts";
 
 const AGENT_NAME = "davit-agent";
@@ -30,10 +31,10 @@ export interface PodTemplate {
 
 export function podTemplateOf(
   pool: SandboxPool,
-  blueprint: Blueprint,
+  poolTemplate: PoolTemplate,
   source: AgentSource,
 ): PodTemplate {
-  const { template, agent = "Inject", idleImage } = blueprint;
+  const { template, agent = "Inject", idleImage } = poolTemplate;
   let spec: PodSpec = {
     automountServiceAccountToken: false,
     enableServiceLinks: false,

@@ -2,17 +2,17 @@
 import { NetworkPolicies, type Pod, Pods } from "../../kube/builtin.ts";
 import { keyOf, refOf } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { applyOwned } from "../../runtime/apply.ts";
-import { reconciling } from "../../runtime/conditions.ts";
-import type { Pass } from "../../runtime/controller.ts";
-import { durationMs } from "../../runtime/duration.ts";
-import { Stall } from "../../runtime/errors.ts";
-import { MANAGED } from "../../runtime/ownership.ts";
+import { durationMs } from "../../lib/duration.ts";
+import { Stall } from "../../lib/errors.ts";
+import { formatProblems } from "../../lib/validation.ts";
+import { reconciling } from "../../runtime/controller/conditions.ts";
+import type { Pass } from "../../runtime/controller/controller.ts";
+import { type Outcome, reconcileKind } from "../../runtime/controller/reconciler.ts";
+import { applyOwned } from "../../runtime/ownership/apply.ts";
+import { MANAGED } from "../../runtime/ownership/marks.ts";
 import type { Leader } from "../../runtime/part.ts";
-import { formatProblems } from "../../runtime/problems.ts";
-import { type Outcome, reconcileKind } from "../../runtime/reconciler.ts";
 import { randomHex, SIGNING_SECRET } from "../keys/key-secrets.ts";
-import { blueprintOf, blueprintProblems, type SandboxPool, SandboxPools } from "../kinds.ts";
+import { poolTemplateOf, type SandboxPool, SandboxPools, templateProblems } from "../kinds.ts";
 import { poolPods } from "../metrics.ts";
 import { poolKeys } from "../registry.ts";
 import { sandboxOf } from "../sandbox.ts";
@@ -139,16 +139,16 @@ export function runPools(leader: Leader, services: Services): void {
 
 function templateOf(pool: SandboxPool, { templates, keys, settings }: Services): PodTemplate {
   const { templateName } = pool.spec;
-  const blueprint = blueprintOf(pool, templateName ? templates.get(templateName) : undefined);
-  if (!blueprint)
+  const poolTemplate = poolTemplateOf(pool, templateName ? templates.get(templateName) : undefined);
+  if (!poolTemplate)
     throw new Stall(
       "TemplateNotFound",
       `There is no SandboxTemplate ${templateName}. Create it, or name another.`,
     );
-  const problems = blueprintProblems(blueprint);
+  const problems = templateProblems(poolTemplate);
   if (problems.length > 0) throw new Stall("InvalidTemplate", formatProblems(problems));
   if (!keys.signer) throw new Error(keys.problem);
-  return podTemplateOf(pool, blueprint, {
+  return podTemplateOf(pool, poolTemplate, {
     image: settings.agentImage,
     publicKey: keys.signer.agentPublicKey,
     keyVersion: keys.signer.current,

@@ -1,18 +1,25 @@
 // The steps that make a cluster whole: addresses, failed primaries, replicas and ghosts.
-import { reconciling, stalled } from "../../runtime/conditions.ts";
+import { reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import { REQUESTS } from "../fields.ts";
 import type { Member } from "../instance/member.ts";
 import { isSuspected, type Peer } from "../protocol/cluster-nodes.ts";
 import { formatRanges, type SlotSet } from "../slots/slot-set.ts";
-import type { ClusterInput, Decision, Meeting } from "./step.ts";
-import { hasSlots, isPrimary, type Node, peerOf, type Shard, type Topology } from "./topology.ts";
+import type { ClusterDecision, ClusterInput, Meeting } from "./step.ts";
+import {
+  type ClusterNode,
+  type ClusterTopology,
+  hasSlots,
+  isPrimary,
+  peerOf,
+  type Shard,
+} from "./topology.ts";
 
 const MAX_MEETINGS = 256;
 
 /** MEET both joins a new node and corrects an address. It changes nothing else. */
-export function meetings({ nodes }: Topology): Meeting[] {
+export function meetings({ nodes }: ClusterTopology): Meeting[] {
   const staying = nodes.filter(({ terminating }) => !terminating);
-  const isInTouch = (peer: Peer | undefined, { internal, announced }: Node): boolean =>
+  const isInTouch = (peer: Peer | undefined, { internal, announced }: ClusterNode): boolean =>
     peer?.connected === true &&
     !isSuspected(peer) &&
     (peer.host === internal?.host || peer.host === announced?.host);
@@ -29,7 +36,7 @@ export function meetings({ nodes }: Topology): Meeting[] {
 }
 
 /** The silent Pods that may be the node with this id. If there is none, that node is gone. */
-function mayBe(id: string, { members, nodes }: Topology, input: ClusterInput): Member[] {
+function mayBe(id: string, { members, nodes }: ClusterTopology, input: ClusterInput): Member[] {
   const silent = members.filter(({ server }) => !server);
   const known = silent.filter(({ pod }) => input.lastIds[pod] === id);
   const shard = nodes.find(({ myself }) => myself.primaryId === id)?.shard;
@@ -39,13 +46,13 @@ function mayBe(id: string, { members, nodes }: Topology, input: ClusterInput): M
   );
 }
 
-export function dataLost(slots: SlotSet): Decision {
+export function dataLost(slots: SlotSet): ClusterDecision {
   const message = `No server has the data of slots ${formatRanges(slots.ranges())}. Restore their volumes, or serve them empty with the annotation ${REQUESTS.acceptDataLoss}=true.`;
   return { health: stalled("DataLost", message) };
 }
 
 /** One decision for each absent primary that had slots, or has left keys on a replica. */
-export function replaceFailed(topology: Topology, input: ClusterInput): Decision[] {
+export function replaceFailed(topology: ClusterTopology, input: ClusterInput): ClusterDecision[] {
   return [...topology.absent].flatMap(([id, slots]) => {
     const replicas = topology.nodes.filter(({ myself }) => myself.primaryId === id);
     // With no slots, it may still have been importing its first.
@@ -58,12 +65,12 @@ export function replaceFailed(topology: Topology, input: ClusterInput): Decision
 }
 
 function replacePrimary(
-  { id, slots, replicas }: { id: string; slots: SlotSet; replicas: Node[] },
-  topology: Topology,
+  { id, slots, replicas }: { id: string; slots: SlotSet; replicas: ClusterNode[] },
+  topology: ClusterTopology,
   input: ClusterInput,
-): Decision {
+): ClusterDecision {
   const suspects = mayBe(id, topology, input);
-  const isWarm = ({ server }: Node): number => Number(server.upstream?.hasSynced);
+  const isWarm = ({ server }: ClusterNode): number => Number(server.upstream?.hasSynced);
   const [best] = replicas
     .filter((node) => isWarm(node) || node.server.keys > 0)
     .sort(
@@ -72,7 +79,7 @@ function replacePrimary(
     );
   const absentOwners = [...topology.absent.values()].filter(({ size }) => size > 0).length;
   const canElect = slots.size > 0 && topology.nodes.filter(hasSlots).length > absentOwners;
-  const promote = ({ pod }: Node): Decision => ({
+  const promote = ({ pod }: ClusterNode): ClusterDecision => ({
     health: reconciling("FailingOver", `Promoting ${pod}, whose primary is gone.`),
     step: { kind: "promote", pod, mode: canElect ? "FORCE" : "TAKEOVER" },
   });
@@ -100,17 +107,17 @@ function replacePrimary(
   return { health, step: empty ? { kind: "reset", pod: empty.pod } : forget(id, topology) };
 }
 
-function suspectedBy(viewer: Node, id: string): boolean {
+function suspectedBy(viewer: ClusterNode, id: string): boolean {
   const peer = peerOf(viewer, id);
   return peer !== undefined && isSuspected(peer);
 }
 
-function waitFor([member]: readonly Member[], what: string): Decision {
+function waitFor([member]: readonly Member[], what: string): ClusterDecision {
   const message = `${member?.pod} may be ${what}, and does not answer: ${member?.silence}.`;
   return { health: reconciling("WaitingForPod", message) };
 }
 
-function forget(id: string, { nodes }: Topology) {
+function forget(id: string, { nodes }: ClusterTopology) {
   const pods = nodes.filter((node) => peerOf(node, id)).map(({ pod }) => pod);
   return { kind: "forget", id, pods } as const;
 }
@@ -118,9 +125,9 @@ function forget(id: string, { nodes }: Topology) {
 /** REPLICATE discards what a node holds, so each case in which that could matter is passed over. */
 export function attachReplica(
   shard: Shard,
-  topology: Topology,
+  topology: ClusterTopology,
   input: ClusterInput,
-): Decision | undefined {
+): ClusterDecision | undefined {
   const { primary, nodes, index, members } = shard;
   if (index >= input.shards && shard.slots.size === 0) return undefined;
   if (!primary) {
@@ -135,13 +142,13 @@ export function attachReplica(
   }
   const mayHaveAnother = members.some((m) => !m.server && input.lastIds[m.pod]);
   if (primary.terminating || (!hasSlots(primary) && mayHaveAnother)) return undefined;
-  const isSpare = (node: Node): boolean => {
+  const isSpare = (node: ClusterNode): boolean => {
     if (isPrimary(node)) return !hasSlots(node) && node.server.keys === 0;
     const followed = node.myself.primaryId ?? "";
     if (followed === primary.id || topology.absent.get(followed)?.size) return false;
     return hasSlots(primary) || node.server.keys === 0 || topology.byId.has(followed);
   };
-  const knowsPrimary = (node: Node) => peerOf(node, primary.id)?.flags.includes("master");
+  const knowsPrimary = (node: ClusterNode) => peerOf(node, primary.id)?.flags.includes("master");
   const spare = nodes.find((n) => n !== primary && !n.terminating && isSpare(n) && knowsPrimary(n));
   return (
     spare && {
@@ -151,7 +158,10 @@ export function attachReplica(
   );
 }
 
-export function forgetGhost(topology: Topology, input: ClusterInput): Decision | undefined {
+export function forgetGhost(
+  topology: ClusterTopology,
+  input: ClusterInput,
+): ClusterDecision | undefined {
   const isGhost = (id: string): boolean =>
     mayBe(id, topology, input).length === 0 &&
     topology.nodes.every((node) => node.myself.primaryId !== id && !peerOf(node, id)?.slots.length);

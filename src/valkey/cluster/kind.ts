@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { withRules } from "../../runtime/fields.ts";
-import { defineKind, type ObjectOf } from "../../runtime/kind.ts";
+import { withRules } from "../../runtime/kinds/fields.ts";
+import { defineKind, type ObjectOf } from "../../runtime/kinds/kind.ts";
 import { dataFields, dataRules, MAX_NAME_LENGTH, podFields, statusFields } from "../fields.ts";
 import { SLOT_COUNT } from "../slots/slot-set.ts";
 

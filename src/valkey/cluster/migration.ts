@@ -1,6 +1,6 @@
 // Moves slots from one primary to another.
-import type { Address } from "../../runtime/address.ts";
-import { type Command, type Connection, Refusal } from "../protocol/connection.ts";
+import type { Address } from "../../lib/address.ts";
+import { CommandError, type Connection, type ValkeyCommand } from "../protocol/connection.ts";
 import { parseRecords } from "../protocol/replies.ts";
 import { listSlots, type SlotRange } from "../slots/slot-set.ts";
 
@@ -37,7 +37,7 @@ export async function migrateAtomically(
   const [reply] = await source.send([
     ["CLUSTER", "MIGRATESLOTS", "SLOTSRANGE", ...ranges.flat(), "NODE", targetId],
   ]);
-  if (reply instanceof Refusal && reply.message.includes("does not support atomic"))
+  if (reply instanceof CommandError && reply.message.includes("does not support atomic"))
     return "unsupported";
   throwRefusal([reply]);
   for (const until = performance.now() + WATCH_MS; performance.now() < until; await Bun.sleep(20)) {
@@ -58,11 +58,11 @@ export async function migrateByKey(
   for (let start = 0; start < all.length; start += SLOTS_PER_BATCH) {
     const slots = all.slice(start, start + SLOTS_PER_BATCH);
     const mark = async (node: Connection, state: string, id: string): Promise<unknown[]> => {
-      const commands = slots.map((slot): Command => ["CLUSTER", "SETSLOT", slot, state, id]);
+      const commands = slots.map((slot): ValkeyCommand => ["CLUSTER", "SETSLOT", slot, state, id]);
       for (const batch of marksBlock ? commands.map((it) => [it]) : [commands]) {
         guard();
         const replies = await node.send(batch, { timeoutMs: MIGRATE_MS });
-        if (replies.some((reply) => reply instanceof Refusal)) return replies;
+        if (replies.some((reply) => reply instanceof CommandError)) return replies;
       }
       return [];
     };
@@ -83,7 +83,7 @@ async function drain(
   database: number,
 ) {
   const { host, port, username, password } = login;
-  const send = async (commands: Command[]): Promise<unknown[]> => {
+  const send = async (commands: ValkeyCommand[]): Promise<unknown[]> => {
     const options = { binary: true, timeoutMs: MIGRATE_MS };
     if (database === 0) return source.all(commands, options);
     return (await source.all([["SELECT", database], ...commands, ["SELECT", 0]], options)).slice(
@@ -93,7 +93,7 @@ async function drain(
   };
   for (let slots = all; slots.length > 0; ) {
     const lists = slots.map(
-      (slot): Command => ["CLUSTER", "GETKEYSINSLOT", slot, KEYS_PER_MIGRATE],
+      (slot): ValkeyCommand => ["CLUSTER", "GETKEYSINSLOT", slot, KEYS_PER_MIGRATE],
     );
     const keys = (await send(lists)) as Buffer[][];
     slots = slots.filter((_, i) => keys[i]?.length !== 0);
@@ -103,13 +103,13 @@ async function drain(
     await send(
       keys
         .filter((names) => names.length > 0)
-        .map((names): Command => ["MIGRATE", host, port, "", ...options, "KEYS", ...names]),
+        .map((names): ValkeyCommand => ["MIGRATE", host, port, "", ...options, "KEYS", ...names]),
     );
   }
   const [role] = (await source.call(["ROLE"])) as unknown[];
-  if (role !== "master") throw new Refusal("the source is no longer a primary");
+  if (role !== "master") throw new CommandError("the source is no longer a primary");
 }
 
 function throwRefusal(replies: readonly unknown[]): void {
-  for (const reply of replies) if (reply instanceof Refusal) throw reply;
+  for (const reply of replies) if (reply instanceof CommandError) throw reply;
 }

@@ -1,5 +1,5 @@
 // From one snapshot of a cluster to its next step. Nothing is carried from one step to the next.
-import { ready, reconciling } from "../../runtime/conditions.ts";
+import { ready, reconciling } from "../../runtime/controller/conditions.ts";
 import type { Member } from "../instance/member.ts";
 import {
   describeRollout,
@@ -17,12 +17,12 @@ import type { Move } from "../slots/rebalance.ts";
 import { countSlots, formatRanges, SLOT_COUNT } from "../slots/slot-set.ts";
 import { attachReplica, dataLost, forgetGhost, meetings, replaceFailed } from "./heal.ts";
 import { finishOpenSlots, nextMove, plannedMoves } from "./reshard.ts";
-import type { ClusterInput, Decision, Meeting } from "./step.ts";
-import { hasSlots, type Shard, type Topology, topologyOf } from "./topology.ts";
+import type { ClusterDecision, ClusterInput, Meeting } from "./step.ts";
+import { type ClusterTopology, hasSlots, type Shard, topologyOf } from "./topology.ts";
 
 export type { ClusterInput };
 
-export interface ClusterPlan extends Decision {
+export interface ClusterPlan extends ClusterDecision {
   readonly meetings: readonly Meeting[];
   readonly shards: { index: number; primary: string | undefined; slots: string }[];
   /** Every slot is on a node that answers. */
@@ -49,7 +49,7 @@ export function planCluster(members: readonly Member[], input: ClusterInput): Cl
   };
 }
 
-function rollout(step: RolloutStep | undefined): Decision | undefined {
+function rollout(step: RolloutStep | undefined): ClusterDecision | undefined {
   return step && { health: describeRollout(step), step };
 }
 
@@ -59,10 +59,10 @@ function firstOf<T, R>(items: readonly T[], find: (item: T) => R | undefined): R
 
 /** One shard's trouble does not hold up the repair of another. */
 function heal(
-  topology: Topology,
+  topology: ClusterTopology,
   moves: readonly Move[],
   input: ClusterInput,
-): Decision | undefined {
+): ClusterDecision | undefined {
   const failures = replaceFailed(topology, input);
   const decisions = [
     ...failures,
@@ -75,10 +75,10 @@ function heal(
 }
 
 function assignUnowned(
-  topology: Topology,
+  topology: ClusterTopology,
   moves: readonly Move[],
   input: ClusterInput,
-): Decision | undefined {
+): ClusterDecision | undefined {
   const { unowned, members, shards } = topology;
   if (unowned.size === 0) return undefined;
   // A silent Pod may own them.
@@ -93,7 +93,7 @@ function assignUnowned(
   if (free.reduce((sum, { ranges }) => sum + countSlots(ranges), 0) !== unowned.size)
     return { health };
   return (
-    firstOf(free, ({ to, ranges }): Decision | undefined => {
+    firstOf(free, ({ to, ranges }): ClusterDecision | undefined => {
       const pod = shards[to]?.primary?.pod;
       return pod === undefined ? undefined : { health, step: { kind: "assign", pod, ranges } };
     }) ?? { health }
@@ -109,11 +109,11 @@ function groupOf({ index, primary, members, nodes }: Shard, input: ClusterInput)
 
 /** The planned changes, none of which starts until the nodes agree. */
 function change(
-  topology: Topology,
+  topology: ClusterTopology,
   moves: readonly Move[],
   input: ClusterInput,
   inTouch: boolean,
-): Decision {
+): ClusterDecision {
   const settling = { health: reconciling("Settling", "Waiting for the nodes to agree.") };
   if (topology.nodes.some(({ migrating }) => migrating))
     return { health: reconciling("Resharding", "Moving slots.") };
@@ -154,7 +154,7 @@ function change(
 }
 
 /** It runs only while every other shard has its replicas in sync, and so a copy of what moved. */
-function removeShard({ index, members }: Shard): Decision | undefined {
+function removeShard({ index, members }: Shard): ClusterDecision | undefined {
   if (members.length === 0) return undefined;
   const step = { kind: "shrink", shard: index, size: 0 } as const;
   const health = describeRollout(step);

@@ -1,6 +1,6 @@
 // One pass over a ValkeyCluster: observe, plan on another thread, take one step.
-import type { Pass } from "../../runtime/controller.ts";
-import type { Outcome } from "../../runtime/reconciler.ts";
+import type { Pass } from "../../runtime/controller/controller.ts";
+import type { Outcome } from "../../runtime/controller/reconciler.ts";
 import { analyse } from "../analysis.ts";
 import { type NodeStatus, REQUESTS } from "../fields.ts";
 import { Instance } from "../instance/instance.ts";

@@ -1,6 +1,6 @@
 // Who may feed whom. A replica syncs from whatever answers at its primary's address, whatever its
 // node id, so only a login keeps it from an empty successor or from another shard that got the IP.
-import { type Account, REPLICATION_PREFIX, replicationUser } from "../instance/credentials.ts";
+import { type AclAccount, REPLICATION_PREFIX, replicationUser } from "../instance/credentials.ts";
 import type { LiveMember, Member } from "../instance/member.ts";
 import { compareVersions } from "../protocol/info.ts";
 
@@ -24,10 +24,10 @@ export function mayFeed({ pod, shard, server }: LiveMember, members: readonly Me
 
 /** Every shard's user can bring slots to this node, and only that of its own can sync from it. */
 export function withFeeding(
-  accounts: readonly Account[],
+  accounts: readonly AclAccount[],
   member: LiveMember,
   members: readonly Member[],
-): readonly Account[] {
+): readonly AclAccount[] {
   const forOwn = mayFeed(member, members) ? SYNC : [];
   const forOthers = compareVersions(member.server.version, "9.0") >= 0 ? IMPORT : [];
   return accounts.map((account) => {

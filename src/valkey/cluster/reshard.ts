@@ -1,23 +1,26 @@
 // The steps that move slots.
-import { reconciling, stalled } from "../../runtime/conditions.ts";
+import { reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import type { OpenSlot } from "../protocol/cluster-nodes.ts";
 import { compareVersions } from "../protocol/info.ts";
 import { evenLayout, type Move, movesBetween } from "../slots/rebalance.ts";
 import { countSlots, type SlotRange, SlotSet } from "../slots/slot-set.ts";
-import type { ClusterInput, Decision } from "./step.ts";
-import { hasSlots, isPrimary, type Node, type Topology } from "./topology.ts";
+import type { ClusterDecision, ClusterInput } from "./step.ts";
+import { type ClusterNode, type ClusterTopology, hasSlots, isPrimary } from "./topology.ts";
 
 /** Keeps a step short, so that a failure elsewhere is not kept waiting. */
 const LEGACY_SLOTS_PER_STEP = 1024;
 const RANGES_PER_STEP = 512;
 
-export function plannedMoves({ shards }: Topology, input: ClusterInput): Move[] {
+export function plannedMoves({ shards }: ClusterTopology, input: ClusterInput): Move[] {
   const current = shards.map(({ slots }) => slots);
   return movesBetween(current, input.slots?.map(SlotSet.of) ?? evenLayout(current, input.shards));
 }
 
 /** Keys may be on both sides of an open slot, so it is finished forwards and never rolled back. */
-export function finishOpenSlots(topology: Topology, input: ClusterInput): Decision | undefined {
+export function finishOpenSlots(
+  topology: ClusterTopology,
+  input: ClusterInput,
+): ClusterDecision | undefined {
   const node = topology.nodes.find((it) => isPrimary(it) && it.myself.open.length > 0);
   if (!node) return undefined;
   const health = reconciling("Resharding", "Finishing slots that were left half moved.");
@@ -34,9 +37,9 @@ export function finishOpenSlots(topology: Topology, input: ClusterInput): Decisi
 }
 
 function routeOf(
-  node: Node,
+  node: ClusterNode,
   { slot, direction, peer }: OpenSlot,
-  topology: Topology,
+  topology: ClusterTopology,
   input: ClusterInput,
 ) {
   const owner = topology.shards.find(({ slots }) => slots.has(slot))?.primary;
@@ -56,9 +59,9 @@ export function oneStepByKey(ranges: readonly SlotRange[]): SlotRange[] {
 
 export function nextMove(
   moves: readonly Move[],
-  topology: Topology,
+  topology: ClusterTopology,
   input: ClusterInput,
-): Decision | undefined {
+): ClusterDecision | undefined {
   const [move] = moves;
   const from = topology.shards[move?.from ?? -1]?.primary;
   const to = topology.shards[move?.to ?? -1]?.primary;
@@ -90,7 +93,7 @@ export function nextMove(
 /** Takes a leaving shard's data to be spread evenly over its slots. */
 function wouldNotFit(
   moves: readonly Move[],
-  { shards }: Topology,
+  { shards }: ClusterTopology,
   input: ClusterInput,
 ): string | undefined {
   const bytesOf = ({ from = -1, ranges }: Move): number => {

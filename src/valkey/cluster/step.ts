@@ -1,5 +1,5 @@
 // What a plan takes and gives. Nodes are named by their Pods.
-import type { Health } from "../../runtime/conditions.ts";
+import type { Health } from "../../runtime/controller/conditions.ts";
 import type { RolloutStep } from "../instance/rollout.ts";
 import type { SlotRange } from "../slots/slot-set.ts";
 
@@ -39,7 +39,7 @@ export type ClusterStep =
   | { readonly kind: "close"; readonly pod: string; readonly slots: readonly number[] };
 
 /** With no step, `health` says what is being waited for. */
-export interface Decision {
+export interface ClusterDecision {
   readonly health: Health;
   readonly step?: ClusterStep;
 }

@@ -3,7 +3,7 @@ import { OPERATOR } from "../instance/credentials.ts";
 import { BUS_PORT } from "../instance/layout.ts";
 import type { Member } from "../instance/member.ts";
 import type { Upkeep } from "../instance/upkeep.ts";
-import type { Command } from "../protocol/connection.ts";
+import type { ValkeyCommand } from "../protocol/connection.ts";
 import { compareVersions } from "../protocol/info.ts";
 import { migrateAtomically, migrateByKey } from "./migration.ts";
 import { oneStepByKey } from "./reshard.ts";
@@ -27,7 +27,7 @@ export class ClusterSteps {
     const byPod = Map.groupBy(meetings, ({ from }) => from);
     await Promise.allSettled(
       [...byPod].map(async ([pod, its]) => {
-        const commands = its.map(({ to }): Command => {
+        const commands = its.map(({ to }): ValkeyCommand => {
           const { host, port } = this.#node(to).address;
           return ["CLUSTER", "MEET", host, port, BUS_PORT];
         });
@@ -56,7 +56,7 @@ export class ClusterSteps {
       case "close":
         return servers.change(
           step.pod,
-          ...step.slots.map((slot): Command => ["CLUSTER", "SETSLOT", slot, "STABLE"]),
+          ...step.slots.map((slot): ValkeyCommand => ["CLUSTER", "SETSLOT", slot, "STABLE"]),
         );
       case "move":
         return this.#move(step);
@@ -68,7 +68,7 @@ export class ClusterSteps {
   }
 
   /** OK means only that it has begun, and asking again would start it over. */
-  async #promote(pod: string, command: Command): Promise<void> {
+  async #promote(pod: string, command: ValkeyCommand): Promise<void> {
     const { servers } = this.upkeep;
     await servers.change(pod, command);
     for (

@@ -3,23 +3,23 @@ import type { ClusterView, LiveMember, Member } from "../instance/member.ts";
 import type { Peer } from "../protocol/cluster-nodes.ts";
 import { countSlots, formatRanges, SlotSet } from "../slots/slot-set.ts";
 
-export type Node = LiveMember & ClusterView & { readonly id: string };
+export type ClusterNode = LiveMember & ClusterView & { readonly id: string };
 
 export interface Shard {
   readonly index: number;
   readonly members: readonly Member[];
-  readonly nodes: readonly Node[];
+  readonly nodes: readonly ClusterNode[];
   /** The node that holds its slots or, while it has none, the one that is to get them. */
-  readonly primary: Node | undefined;
+  readonly primary: ClusterNode | undefined;
   /** What its nodes claim for themselves. */
   readonly slots: SlotSet;
 }
 
-export interface Topology {
+export interface ClusterTopology {
   readonly members: readonly Member[];
   /** The members that answered. */
-  readonly nodes: readonly Node[];
-  readonly byId: ReadonlyMap<string, Node>;
+  readonly nodes: readonly ClusterNode[];
+  readonly byId: ReadonlyMap<string, ClusterNode>;
   /** By index, with no gaps. */
   readonly shards: readonly Shard[];
   /** The ids that a node lists and none has, each with the slots that no node has taken from it. */
@@ -30,15 +30,15 @@ export interface Topology {
   readonly agreed: boolean;
 }
 
-export const isPrimary = (node: Node): boolean => node.server.role === "primary";
-export const hasSlots = (node: Node): boolean => node.myself.slots.length > 0;
+export const isPrimary = (node: ClusterNode): boolean => node.server.role === "primary";
+export const hasSlots = (node: ClusterNode): boolean => node.myself.slots.length > 0;
 
-export function peerOf(viewer: Node, id: string): Peer | undefined {
+export function peerOf(viewer: ClusterNode, id: string): Peer | undefined {
   return viewer.peers.find((peer) => peer.id === id);
 }
 
-export function topologyOf(members: readonly Member[], wantedShards: number): Topology {
-  const nodes = members.flatMap(({ server, ...member }): Node[] =>
+export function topologyOf(members: readonly Member[], wantedShards: number): ClusterTopology {
+  const nodes = members.flatMap(({ server, ...member }): ClusterNode[] =>
     server?.cluster ? [{ ...member, server, ...server.cluster, id: server.cluster.myself.id }] : [],
   );
   const byId = new Map(nodes.map((node) => [node.id, node]));
@@ -60,9 +60,9 @@ export function topologyOf(members: readonly Member[], wantedShards: number): To
   };
 }
 
-function shardOf(index: number, members: readonly Member[], all: readonly Node[]): Shard {
+function shardOf(index: number, members: readonly Member[], all: readonly ClusterNode[]): Shard {
   const nodes = all.filter(({ shard }) => shard === index);
-  const weight = (node: Node): number[] => [
+  const weight = (node: ClusterNode): number[] => [
     Number(hasSlots(node)),
     hasSlots(node) ? node.myself.epoch : 0,
     node.server.keys,
@@ -83,7 +83,7 @@ function shardOf(index: number, members: readonly Member[], all: readonly Node[]
   };
 }
 
-function isAgreed(nodes: readonly Node[]): boolean {
+function isAgreed(nodes: readonly ClusterNode[]): boolean {
   const layouts = nodes.map(({ peers }) =>
     peers
       .filter(({ slots }) => countSlots(slots) > 0)
@@ -92,7 +92,7 @@ function isAgreed(nodes: readonly Node[]): boolean {
       .join(),
   );
   const epochs = nodes.filter(hasSlots).map(({ myself }) => myself.epoch);
-  const knowsAll = ({ peers }: Node): boolean => {
+  const knowsAll = ({ peers }: ClusterNode): boolean => {
     const roles = new Map(peers.map((peer) => [peer.id, peer.primaryId ?? "-"]));
     return nodes.every(({ id, myself }) => roles.get(id) === (myself.primaryId ?? "-"));
   };

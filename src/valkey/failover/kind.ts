@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { duration } from "../../runtime/duration.ts";
-import { withRules } from "../../runtime/fields.ts";
-import { defineKind, type ObjectOf } from "../../runtime/kind.ts";
-import { dnsLabel, dnsName } from "../../runtime/names.ts";
+import { duration } from "../../lib/duration.ts";
+import { withRules } from "../../runtime/kinds/fields.ts";
+import { defineKind, type ObjectOf } from "../../runtime/kinds/kind.ts";
+import { dnsLabel, dnsName } from "../../runtime/kinds/names.ts";
 import { dataFields, dataRules, MAX_NAME_LENGTH, podFields, statusFields } from "../fields.ts";
 import { sentinelCount } from "../sentinel/kind.ts";
 

@@ -1,10 +1,11 @@
 // Who watches the primary: Sentinels, or davit alone.
-import type { Health } from "../../runtime/conditions.ts";
-import { durationMs } from "../../runtime/duration.ts";
+
+import { durationMs } from "../../lib/duration.ts";
+import type { Health } from "../../runtime/controller/conditions.ts";
 import type { LiveMember, Member } from "../instance/member.ts";
 import type { Extras } from "../instance/upkeep.ts";
 import type { ValkeyFailover } from "./kind.ts";
-import type { Verdict } from "./plan.ts";
+import type { MonitorView } from "./plan.ts";
 
 export interface Monitor {
   readonly policy: "Sentinel" | "davit";
@@ -13,7 +14,7 @@ export interface Monitor {
   /** What the Pods and the clients need to know of it. */
   readonly extras: Extras;
   /** Call it after the servers were observed, so that it knows of any promotion they showed. */
-  observe(members: readonly Member[]): Promise<Verdict | undefined>;
+  observe(members: readonly Member[]): Promise<MonitorView | undefined>;
   /** Makes it name this primary. */
   announce(primary: LiveMember, epoch: number): Promise<void>;
   /** Applies its settings and clears what is stale. Says why it could not yet fail over, if so. */

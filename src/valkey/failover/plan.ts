@@ -2,7 +2,7 @@
 //
 // Only a standalone server starts as a primary. So a server that says it is one was either promoted
 // on purpose or has been deposed without knowing, and the stored record tells which.
-import { type Health, ready, reconciling, stalled } from "../../runtime/conditions.ts";
+import { type Health, ready, reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import { REQUESTS } from "../fields.ts";
 import { isAt, isLive, type LiveMember, type Member } from "../instance/member.ts";
 import {
@@ -21,7 +21,7 @@ import { bestOfAll, bestWitness } from "./election.ts";
 import type { PrimaryRecord } from "./kind.ts";
 
 /** What the monitor believes. davit's own believes nothing beyond the record. */
-export interface Verdict {
+export interface MonitorView {
   readonly epoch: number;
   /** Undefined if its address is no Pod's. */
   readonly pod: string | undefined;
@@ -30,7 +30,7 @@ export interface Verdict {
 
 export interface FailoverInput {
   readonly record: PrimaryRecord | undefined;
-  readonly verdict: Verdict | undefined;
+  readonly verdict: MonitorView | undefined;
   /** How long the replicas must have missed a silent primary before davit replaces it. */
   readonly patienceSeconds: number;
   readonly replicas: number;
@@ -79,7 +79,7 @@ export function planFailover(members: readonly Member[], input: FailoverInput): 
 }
 
 function isNews(
-  { epoch, pod }: Verdict,
+  { epoch, pod }: MonitorView,
   record: PrimaryRecord,
   members: readonly Member[],
 ): boolean {

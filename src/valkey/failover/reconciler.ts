@@ -1,7 +1,7 @@
 // One pass over a ValkeyFailover: observe, plan, store the primary, then act.
-import { type Health, reconciling } from "../../runtime/conditions.ts";
-import type { Pass } from "../../runtime/controller.ts";
-import type { Outcome } from "../../runtime/reconciler.ts";
+import { type Health, reconciling } from "../../runtime/controller/conditions.ts";
+import type { Pass } from "../../runtime/controller/controller.ts";
+import type { Outcome } from "../../runtime/controller/reconciler.ts";
 import { analyse } from "../analysis.ts";
 import { REQUESTS } from "../fields.ts";
 import { Instance } from "../instance/instance.ts";

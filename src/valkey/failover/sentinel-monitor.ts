@@ -1,36 +1,37 @@
 // The Sentinel policy.
 import { isIP } from "node:net";
-import { type Address, formatAddress } from "../../runtime/address.ts";
-import { type Health, reconciling, stalled } from "../../runtime/conditions.ts";
-import { durationMs } from "../../runtime/duration.ts";
-import { messageOf } from "../../runtime/errors.ts";
+import { type Address, formatAddress } from "../../lib/address.ts";
+import { durationMs } from "../../lib/duration.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { type Health, reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import { SENTINEL } from "../instance/credentials.ts";
 import type { Instance } from "../instance/instance.ts";
-import type { Link } from "../instance/links.ts";
+import type { ServerLink } from "../instance/links.ts";
 import { isAt, type LiveMember, type Member } from "../instance/member.ts";
 import { OBSERVE_MS } from "../instance/servers.ts";
 import type { Extras } from "../instance/upkeep.ts";
-import { type Command, type Connection, Refusal } from "../protocol/connection.ts";
-import { type Fields, parseRecords } from "../protocol/replies.ts";
+import { CommandError, type Connection, type ValkeyCommand } from "../protocol/connection.ts";
+import { parseRecords, type ReplyFields } from "../protocol/replies.ts";
 import type { ValkeyFailover } from "./kind.ts";
 import { downAfterSeconds, type Monitor } from "./monitor.ts";
-import type { Verdict } from "./plan.ts";
+import type { MonitorView } from "./plan.ts";
 import type { SentinelGroup } from "./sentinels.ts";
 
 /** Sentinels that have not acted by this long after their own timeout are taken to be unable to. */
 const GRACE_SECONDS = 30;
 
 interface View {
-  readonly link: Link;
+  readonly link: ServerLink;
   readonly connection: Connection;
   /** Undefined if it does not monitor the instance. */
-  readonly primary: Fields | undefined;
-  readonly replicas: readonly Fields[];
-  readonly peers: readonly Fields[];
+  readonly primary: ReplyFields | undefined;
+  readonly replicas: readonly ReplyFields[];
+  readonly peers: readonly ReplyFields[];
 }
 
-const addressOf = ({ ip = "", port }: Fields): Address => ({ host: ip, port: Number(port) });
-const hasFlag = ({ flags = "" }: Fields, flag: string): boolean => flags.split(",").includes(flag);
+const addressOf = ({ ip = "", port }: ReplyFields): Address => ({ host: ip, port: Number(port) });
+const hasFlag = ({ flags = "" }: ReplyFields, flag: string): boolean =>
+  flags.split(",").includes(flag);
 const epochOf = ({ primary }: View): number => Number(primary?.["config-epoch"] ?? -1);
 
 /** Sentinels hand this address to clients. They take no host names unless told to. */
@@ -72,7 +73,7 @@ export class SentinelMonitor implements Monitor {
     };
   }
 
-  async observe(members: readonly Member[]): Promise<Verdict | undefined> {
+  async observe(members: readonly Member[]): Promise<MonitorView | undefined> {
     const { instance, group } = this;
     const ids = group.targets.map(
       (target) => `${formatAddress(target)} ${Bun.hash(target.password ?? "")}`,
@@ -80,7 +81,7 @@ export class SentinelMonitor implements Monitor {
     const links = instance.world.links.keep(`${instance.id}/sentinels`, ids);
     const views = await Promise.all(
       group.targets.map((target, i) => {
-        const link = links.get(ids[i] ?? "") as Link;
+        const link = links.get(ids[i] ?? "") as ServerLink;
         return link
           .observe(target, (connection) => this.#read(link, connection))
           .catch((error: unknown) => {
@@ -136,8 +137,8 @@ export class SentinelMonitor implements Monitor {
       view.primary ? this.#update(view) : isEarly ? [] : this.#monitor(primary),
     );
 
-    const isUp = (entry: Fields): boolean => !hasFlag(entry, "s_down");
-    const isEntryOf = (entry: Fields, member: Member) =>
+    const isUp = (entry: ReplyFields): boolean => !hasFlag(entry, "s_down");
+    const isEntryOf = (entry: ReplyFields, member: Member) =>
       Bun.deepEquals(addressOf(entry), publicAddress(member));
     const knowsAll = (view: View): boolean =>
       view.primary !== undefined &&
@@ -172,7 +173,7 @@ export class SentinelMonitor implements Monitor {
     return this.#silence === undefined;
   }
 
-  #monitor(primary: Member): Command[] {
+  #monitor(primary: Member): ValkeyCommand[] {
     const name = this.group.monitorName;
     const { host, port } = publicAddress(primary);
     const settings = this.#settings();
@@ -182,7 +183,7 @@ export class SentinelMonitor implements Monitor {
     ];
   }
 
-  #update({ primary = {}, link }: View): Command[] {
+  #update({ primary = {}, link }: View): ValkeyCommand[] {
     const changes = Object.entries(this.#settings())
       .filter(([key, value]) => primary[key] !== value)
       .flat();
@@ -210,12 +211,12 @@ export class SentinelMonitor implements Monitor {
     };
   }
 
-  async #read(link: Link, connection: Connection): Promise<View> {
+  async #read(link: ServerLink, connection: Connection): Promise<View> {
     const commands = ["MASTER", "REPLICAS", "SENTINELS"].map(
-      (what): Command => ["SENTINEL", what, this.group.monitorName],
+      (what): ValkeyCommand => ["SENTINEL", what, this.group.monitorName],
     );
     const [primary, replicas, peers] = await connection.send(commands, { timeoutMs: OBSERVE_MS });
-    if (!(primary instanceof Refusal))
+    if (!(primary instanceof CommandError))
       return {
         link,
         connection,
@@ -228,7 +229,7 @@ export class SentinelMonitor implements Monitor {
   }
 
   /** One Sentinel's failure does not keep the change from the others. */
-  async #each(commandsFor: (view: View) => Command[]): Promise<void> {
+  async #each(commandsFor: (view: View) => ValkeyCommand[]): Promise<void> {
     await Promise.all(
       this.#views.map(async (view) => {
         const commands = commandsFor(view);

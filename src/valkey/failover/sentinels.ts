@@ -1,14 +1,14 @@
 // Finds a failover set's Sentinels: its own, shared ones or external ones.
 
-import { type Address, parseAddress } from "../../runtime/address.ts";
-import { pruneOwned } from "../../runtime/apply.ts";
-import { Stall } from "../../runtime/errors.ts";
+import { type Address, parseAddress } from "../../lib/address.ts";
+import { Stall } from "../../lib/errors.ts";
+import { pruneOwned } from "../../runtime/ownership/apply.ts";
 import { REQUESTS } from "../fields.ts";
 import { OPERATOR } from "../instance/credentials.ts";
 import { Instance } from "../instance/instance.ts";
 import { headlessName, hostOf, SENTINEL_PORT, shardOf } from "../instance/layout.ts";
 import { podIp } from "../instance/servers.ts";
-import type { Target } from "../protocol/connection.ts";
+import type { ServerAddress } from "../protocol/connection.ts";
 import { OWN_SENTINEL_SUFFIX, ValkeySentinels } from "../sentinel/kind.ts";
 import { clientTls, sourceSecretOf, storedTls, type TlsMaterial } from "../tls/material.ts";
 import type { ExternalSentinels, ValkeyFailover } from "./kind.ts";
@@ -17,7 +17,7 @@ export interface SentinelGroup {
   /** The name under which they monitor the instance. */
   readonly monitorName: string;
   /** How davit reaches those that have an address now. */
-  readonly targets: readonly Target[];
+  readonly targets: readonly ServerAddress[];
   /** How Pods and clients reach each of them. */
   readonly addresses: readonly Address[];
   readonly clientLogin: {

@@ -1,9 +1,9 @@
 // Carries out a failover set's plan.
-import { sleep } from "../../kube/backoff.ts";
+import { sleep } from "../../lib/backoff.ts";
 import { replicationUser } from "../instance/credentials.ts";
 import { isAt, isLive, type LiveMember, type Member } from "../instance/member.ts";
 import type { Upkeep } from "../instance/upkeep.ts";
-import { type Command, Connection } from "../protocol/connection.ts";
+import { Connection, type ValkeyCommand } from "../protocol/connection.ts";
 import { parseFields } from "../protocol/info.ts";
 import type { FailoverStep } from "./plan.ts";
 import { publicAddress } from "./sentinel-monitor.ts";
@@ -113,7 +113,7 @@ export async function attachReplicas(
 /** Makes the clients of a former primary connect anew, and so find the new one. */
 export function disconnectClients({ servers, instance }: Upkeep, pod: string): void {
   const { leader } = instance.world;
-  const kill: Command[] = [
+  const kill: ValkeyCommand[] = [
     ["CLIENT", "KILL", "TYPE", "normal"],
     ["CLIENT", "KILL", "TYPE", "pubsub"],
   ];

@@ -1,6 +1,6 @@
 // Which server settings are the user's, which are davit's, and what they are by default.
 import { parseQuantity } from "../../kube/quantity.ts";
-import { hashOf } from "../../runtime/names.ts";
+import { hashOf } from "../../runtime/kinds/names.ts";
 import type { InstanceSpec } from "../fields.ts";
 
 export type Settings = Readonly<Record<string, string>>;

@@ -1,14 +1,14 @@
 // The Secret that tells a client how to connect.
-import { type Address, formatAddress } from "../../runtime/address.ts";
+import { type Address, formatAddress } from "../../lib/address.ts";
 
-export interface Endpoint extends Address {
+export interface ClientEndpoint extends Address {
   readonly ca: string | undefined;
   /** Further keys, such as the Sentinels' addresses. */
   readonly more: Readonly<Record<string, string | undefined>>;
 }
 
 export function connectionValues(
-  { host, port, ca, more }: Endpoint,
+  { host, port, ca, more }: ClientEndpoint,
   username: string,
   password: string | undefined,
 ): Record<string, string> {

@@ -1,6 +1,6 @@
 // An instance's passwords, and the ACL accounts that davit itself needs.
 import { randomBytes } from "node:crypto";
-import type { Instance, Values } from "./instance.ts";
+import type { Instance, SecretValues } from "./instance.ts";
 import type { Mode } from "./layout.ts";
 
 export const OPERATOR = "davit-operator";
@@ -9,7 +9,7 @@ export const replicationUser = (shard: number): string => `${REPLICATION_PREFIX}
 export const SENTINEL = "davit-sentinel";
 export const EXPORTER = "davit-exporter";
 
-export interface Account {
+export interface AclAccount {
   readonly username: string;
   readonly rules: readonly string[];
   /** SHA-256 of each password. With none, any password is taken. */
@@ -18,7 +18,7 @@ export interface Account {
   readonly from?: string;
 }
 
-export interface Credentials {
+export interface InstanceCredentials {
   readonly operator: string;
   readonly replication: string;
   readonly sentinel: string;
@@ -37,7 +37,10 @@ export const sha256 = (text: string): string => Bun.SHA256.hash(text, "hex");
  * `<name>-auth` and `<name>-files` both hold the system passwords, and each restores the other:
  * a new operator password would lock davit out of the running servers.
  */
-export async function resolveCredentials(instance: Instance, files: Values): Promise<Credentials> {
+export async function resolveCredentials(
+  instance: Instance,
+  files: SecretValues,
+): Promise<InstanceCredentials> {
   const { world, pass, spec } = instance;
   const stored = await instance.readSecret("auth");
   const published = (await instance.readSecret("connection")).password || undefined;
@@ -96,7 +99,10 @@ const DISCOVERY_RULES = `&* +@connection -@dangerous +info +role +subscribe +psu
 const EXPORTER_RULES = `+@connection -@dangerous +info +config|get +slowlog|get +slowlog|len
   +latency|latest +latency|histogram +cluster|info`;
 
-export function defaultAccount(mode: Mode, { passwords, published }: Credentials): Account {
+export function defaultAccount(
+  mode: Mode,
+  { passwords, published }: InstanceCredentials,
+): AclAccount {
   const live = passwords.length > 0 && published ? [published, ...passwords] : passwords;
   // With no password, a stranger's Sentinel that reaches a reused IP would be the default user.
   const rules = live.length > 0 ? "~* &* +@all" : "~* &* +@all -@admin";
@@ -109,10 +115,10 @@ export function defaultAccount(mode: Mode, { passwords, published }: Credentials
 
 export function systemAccounts(
   { mode, spec }: Instance,
-  credentials: Credentials,
+  credentials: InstanceCredentials,
   shards: readonly number[],
-): Account[] {
-  const account = (username: string, password: string, rules: string): Account => ({
+): AclAccount[] {
+  const account = (username: string, password: string, rules: string): AclAccount => ({
     username,
     rules: words(rules),
     hashes: [sha256(password)],
@@ -136,7 +142,7 @@ export function systemAccounts(
 }
 
 /** What follows the name in ACL SETUSER, and in a `user` directive. */
-export function aclArguments({ rules, hashes }: Account): string[] {
+export function aclArguments({ rules, hashes }: AclAccount): string[] {
   const passwords = hashes.length > 0 ? hashes.map((hash) => `#${hash}`) : ["nopass"];
   return ["reset", "on", ...passwords, ...rules];
 }

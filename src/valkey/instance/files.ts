@@ -1,5 +1,5 @@
 // The Secret that each Pod mounts. The scripts are in it, so that changing them restarts nothing.
-import { hashOf } from "../../runtime/names.ts";
+import { hashOf } from "../../runtime/kinds/names.ts";
 import common from "../pod/common.sh" with { type: "text" };
 import ready from "../pod/ready.sh" with { type: "text" };
 import start from "../pod/start.sh" with { type: "text" };
@@ -8,29 +8,29 @@ import { configText, type Directive } from "../protocol/quote.ts";
 import { type TlsMaterial, tlsFiles } from "../tls/material.ts";
 import { baseSettings, settingTag, userSettings } from "./config.ts";
 import {
-  type Account,
+  type AclAccount,
   aclArguments,
-  type Credentials,
+  type InstanceCredentials,
   OPERATOR,
   replicationUser,
 } from "./credentials.ts";
-import type { Values } from "./instance.ts";
+import type { SecretValues } from "./instance.ts";
 import { type InstanceObject, modeOf, portOf } from "./layout.ts";
 
 export const FILES_PATH = "/etc/davit";
 export const RUN_PATH = "/run/davit";
 
 export interface FileInputs {
-  readonly credentials: Credentials;
-  readonly accounts: readonly Account[];
+  readonly credentials: InstanceCredentials;
+  readonly accounts: readonly AclAccount[];
   readonly tls: TlsMaterial | undefined;
 }
 
-export function accountTag(account: Account): string {
+export function accountTag(account: AclAccount): string {
   return `user:${hashOf([account.username, aclArguments(account)])}`;
 }
 
-export function renderFiles(object: InstanceObject, inputs: FileInputs): Values {
+export function renderFiles(object: InstanceObject, inputs: FileInputs): SecretValues {
   const { credentials, accounts, tls } = inputs;
   // A module's settings stop a server that lacks the module, so they are only ever set live.
   const settings = Object.entries(userSettings(object.spec)).filter(([key]) => !key.includes("."));

@@ -1,8 +1,8 @@
 // A new image is asked for its version, in a Pod of its own, before any server runs it.
 import { type Pod, Pods } from "../../kube/builtin.ts";
-import { reconciling } from "../../runtime/conditions.ts";
-import { Stall } from "../../runtime/errors.ts";
-import { hashOf } from "../../runtime/names.ts";
+import { Stall } from "../../lib/errors.ts";
+import { reconciling } from "../../runtime/controller/conditions.ts";
+import { hashOf } from "../../runtime/kinds/names.ts";
 import { compareVersions } from "../protocol/info.ts";
 import type { Instance } from "./instance.ts";
 import { shardOf } from "./layout.ts";

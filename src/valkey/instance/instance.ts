@@ -3,16 +3,16 @@ import { Secrets, secretData } from "../../kube/builtin.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { type Draft, type DraftMeta, type KubeObject, keyOf } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { applyOwned } from "../../runtime/apply.ts";
-import { type Health, stalled } from "../../runtime/conditions.ts";
-import type { Pass } from "../../runtime/controller.ts";
-import { Stall } from "../../runtime/errors.ts";
-import { isOwnedBy, ownerReference } from "../../runtime/ownership.ts";
-import { statusPatch } from "../../runtime/reconciler.ts";
+import { Stall } from "../../lib/errors.ts";
+import { type Health, stalled } from "../../runtime/controller/conditions.ts";
+import type { Pass } from "../../runtime/controller/controller.ts";
+import { statusPatch } from "../../runtime/controller/reconciler.ts";
+import { applyOwned } from "../../runtime/ownership/apply.ts";
+import { isOwnedBy, ownerReference } from "../../runtime/ownership/marks.ts";
 import type { World } from "../world.ts";
 import { type InstanceObject, modeOf } from "./layout.ts";
 
-export type Values = Readonly<Record<string, string | undefined>>;
+export type SecretValues = Readonly<Record<string, string | undefined>>;
 
 export class Instance<T extends InstanceObject = InstanceObject> {
   /** What only the user can mend. The pass goes on without it, so the servers are still healed. */
@@ -58,7 +58,7 @@ export class Instance<T extends InstanceObject = InstanceObject> {
   }
 
   /** The values of the instance's Secret `<name>-<suffix>`; none if it is missing or another's. */
-  async readSecret(suffix: string): Promise<Values> {
+  async readSecret(suffix: string): Promise<SecretValues> {
     const secret = await this.world.secretValues.get(
       this.pass.kube,
       this.ref(`${this.name}-${suffix}`),
@@ -66,7 +66,7 @@ export class Instance<T extends InstanceObject = InstanceObject> {
     return secret && isOwnedBy(secret, this.object) ? decode(secret.data) : {};
   }
 
-  async writeSecret(suffix: string, values: Values, more?: Parameters<Instance["meta"]>[1]) {
+  async writeSecret(suffix: string, values: SecretValues, more?: Parameters<Instance["meta"]>[1]) {
     const present = Object.entries(values).filter(([, value]) => value !== undefined);
     const data = secretData(Object.fromEntries(present) as Record<string, string>);
     const draft = { metadata: this.meta(`${this.name}-${suffix}`, more), data };
@@ -132,14 +132,14 @@ export class Instance<T extends InstanceObject = InstanceObject> {
   }
 }
 
-export function decode(data: Record<string, string> = {}): Values {
+export function decode(data: Record<string, string> = {}): SecretValues {
   return Object.fromEntries(
     Object.entries(data).map(([key, value]) => [key, Buffer.from(value, "base64").toString()]),
   );
 }
 
 /** Instances of different kinds would share the names of their Secrets and Services. */
-export function claimName({ world, object, name }: Instance): void {
+export function checkNameIsFree({ world, object, name }: Instance): void {
   const rivals = [world.clusters, world.failovers, world.sentinels]
     .flatMap((cache) => cache.get(object.metadata) ?? [])
     .filter(({ kind }) => kind !== object.kind);

@@ -1,6 +1,6 @@
 // The names, labels and ports of what an instance is made of.
 import type { NamespacedObject } from "../../kube/resource.ts";
-import { ownerSelector } from "../../runtime/ownership.ts";
+import { ownerSelector } from "../../runtime/ownership/marks.ts";
 import type { InstanceSpec, InstanceStatus } from "../fields.ts";
 
 export type InstanceObject = NamespacedObject & {
@@ -18,7 +18,6 @@ export const CONTAINER = "server";
 export const SHARD_LABEL = "davit.dev/shard";
 export const ROLE_LABEL = "davit.dev/role";
 export const POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name";
-export const REVISION_ANNOTATION = "davit.dev/revision";
 
 export function modeOf({ kind }: { kind: string }): Mode {
   if (kind === "ValkeyCluster") return "cluster";

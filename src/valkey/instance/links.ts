@@ -1,17 +1,20 @@
 // The connections to each instance's servers, kept from one pass to the next.
-import { Connection, type Target } from "../protocol/connection.ts";
+import { Connection, type ServerAddress } from "../protocol/connection.ts";
 
 /** How long a pass waits for a server that was silent last time too. */
 const SECOND_CHANCE_MS = 200;
 
-export class Link {
+export class ServerLink {
   /** What has been sent over this connection and cannot be read back. */
   readonly sent = new Set<string>();
   #connection: Promise<Connection> | undefined;
   #silence: Error | undefined;
 
   /** Runs `read` on the open connection, or on a new one. */
-  async observe<T>(target: Target, read: (connection: Connection) => Promise<T>): Promise<T> {
+  async observe<T>(
+    target: ServerAddress,
+    read: (connection: Connection) => Promise<T>,
+  ): Promise<T> {
     const reading = this.#connect(target).then(read);
     const silence = this.#silence;
     reading.then(
@@ -28,7 +31,7 @@ export class Link {
     this.#connection = undefined;
   }
 
-  async #connect(target: Target): Promise<Connection> {
+  async #connect(target: ServerAddress): Promise<Connection> {
     const known = await this.#connection?.catch((error: unknown) => {
       this.#connection = undefined;
       throw error;
@@ -44,8 +47,8 @@ export class Link {
   }
 }
 
-export class Links {
-  readonly #groups = new Map<string, Map<string, Link>>();
+export class ServerLinks {
+  readonly #groups = new Map<string, Map<string, ServerLink>>();
 
   constructor(until: AbortSignal) {
     until.addEventListener("abort", () => {
@@ -54,9 +57,9 @@ export class Links {
   }
 
   /** A link for each id. The group's other links are closed. */
-  keep(group: string, ids: readonly string[]): Map<string, Link> {
+  keep(group: string, ids: readonly string[]): Map<string, ServerLink> {
     const before = this.#groups.get(group);
-    const links = new Map(ids.map((id) => [id, before?.get(id) ?? new Link()]));
+    const links = new Map(ids.map((id) => [id, before?.get(id) ?? new ServerLink()]));
     for (const [id, link] of before ?? []) if (!links.has(id)) link.close();
     this.#groups.set(group, links);
     return links;

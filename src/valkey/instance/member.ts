@@ -1,6 +1,6 @@
 // One Pod and its server, as plain data.
-import type { Address } from "../../runtime/address.ts";
-import { messageOf } from "../../runtime/errors.ts";
+import type { Address } from "../../lib/address.ts";
+import { messageOf } from "../../lib/errors.ts";
 import { isMyself, type Peer, parseClusterNodes } from "../protocol/cluster-nodes.ts";
 import { parseInfo, type ServerInfo } from "../protocol/info.ts";
 import { type AclUser, parseAclList, parseRecords } from "../protocol/replies.ts";

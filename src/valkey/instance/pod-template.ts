@@ -1,7 +1,8 @@
 // The Pods of an instance.
+
 import type { Container, PodSpec } from "../../kube/builtin.ts";
-import { hashOf } from "../../runtime/names.ts";
-import { ownerMarks } from "../../runtime/ownership.ts";
+import { hashOf } from "../../runtime/kinds/names.ts";
+import { ownerMarks, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import { type InstanceSpec, REQUESTS } from "../fields.ts";
 import { derivedMaxMemory } from "./config.ts";
 import { EXPORTER } from "./credentials.ts";
@@ -13,7 +14,6 @@ import {
   type InstanceObject,
   modeOf,
   portOf,
-  REVISION_ANNOTATION,
   ROLE_LABEL,
   serverSelector,
   shardSelector,
@@ -26,7 +26,7 @@ const RESTRICTED = {
 };
 
 /** A digest of what the user asked for, not of the template: a new davit restarts nothing. */
-export function revisionOf({ spec, metadata }: InstanceObject, image: string): string {
+export function podRevisionOf({ spec, metadata }: InstanceObject, image: string): string {
   const { annotations = {} } = metadata;
   return hashOf({
     image,
@@ -108,7 +108,7 @@ export function podTemplate(object: InstanceObject, shard: number, image: string
       annotations: {
         ...spec.podAnnotations,
         ...marks.annotations,
-        [REVISION_ANNOTATION]: revisionOf(object, image),
+        [REVISION_ANNOTATION]: podRevisionOf(object, image),
       },
     },
     spec: pod,

@@ -1,7 +1,7 @@
 // What davit writes to an instance's Pods, and says of them.
 import { type Pod, Pods } from "../../kube/builtin.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { formatAddress } from "../../runtime/address.ts";
+import { formatAddress } from "../../lib/address.ts";
 import type { NodeStatus } from "../fields.ts";
 import type { Instance } from "./instance.ts";
 import { ROLE_LABEL } from "./layout.ts";

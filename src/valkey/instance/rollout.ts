@@ -1,5 +1,5 @@
 // Restarts and scale-in for a primary and its replicas, be they a shard or a failover set.
-import { type Health, reconciling } from "../../runtime/conditions.ts";
+import { type Health, reconciling } from "../../runtime/controller/conditions.ts";
 import { compareVersions } from "../protocol/info.ts";
 import type { LiveMember, Member } from "./member.ts";
 

@@ -1,19 +1,14 @@
 // Looks at an instance's Pods, and talks to the very processes that it saw.
+
 import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import { isPodReady, type Pod } from "../../kube/builtin.ts";
-import { messageOf } from "../../runtime/errors.ts";
-import { type Command, type Connection, Refusal } from "../protocol/connection.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
+import { CommandError, type Connection, type ValkeyCommand } from "../protocol/connection.ts";
 import { OPERATOR } from "./credentials.ts";
 import type { Instance } from "./instance.ts";
-import {
-  CONTAINER,
-  ordinalOf,
-  portOf,
-  REVISION_ANNOTATION,
-  shardOf,
-  statefulSetName,
-} from "./layout.ts";
+import { CONTAINER, ordinalOf, portOf, shardOf, statefulSetName } from "./layout.ts";
 import type { Observation, PodFacts, Replies } from "./member.ts";
 import { announcedBy, isExposed } from "./services.ts";
 import type { Sizes } from "./workloads.ts";
@@ -115,26 +110,26 @@ export class Servers {
   }
 
   /** Throws at the first refusal. */
-  change(pod: string, ...commands: Command[]): Promise<unknown[]> {
+  change(pod: string, ...commands: ValkeyCommand[]): Promise<unknown[]> {
     this.instance.guard();
     return this.connection(pod).all(commands);
   }
 
-  /** Gives a `Refusal` for each command that was refused. */
-  tryChange(pod: string, ...commands: Command[]): Promise<unknown[]> {
+  /** Gives a `CommandError` for each command that was refused. */
+  tryChange(pod: string, ...commands: ValkeyCommand[]): Promise<unknown[]> {
     this.instance.guard();
     return this.connection(pod).send(commands);
   }
 
   async #read(connection: Connection): Promise<Replies> {
     const options = { timeoutMs: OBSERVE_MS };
-    const commands: Command[] = [["INFO"], ["ACL", "LIST"]];
+    const commands: ValkeyCommand[] = [["INFO"], ["ACL", "LIST"]];
     if (this.instance.mode === "cluster") commands.push(["CLUSTER", "NODES"]);
     const [info, acl, nodes] = await connection.all(commands, options);
     const replies = { info, acl, nodes, fingerprint: connection.fingerprint };
     if (nodes === undefined || !/valkey_version:(9|\d\d)\./.test(String(info))) return replies;
     const [migrations] = await connection.send([["CLUSTER", "GETSLOTMIGRATIONS"]], options);
-    if (migrations instanceof Refusal) throw migrations;
+    if (migrations instanceof CommandError) throw migrations;
     return { ...replies, migrations };
   }
 }

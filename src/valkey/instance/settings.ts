@@ -1,13 +1,13 @@
 // Brings a running server's users and settings up to date, and notes the result in its tags.
-import { type Command, Refusal } from "../protocol/connection.ts";
+import { CommandError, type ValkeyCommand } from "../protocol/connection.ts";
 import { type Settings, settingTag } from "./config.ts";
-import { type Account, aclArguments } from "./credentials.ts";
+import { type AclAccount, aclArguments } from "./credentials.ts";
 import { accountTag } from "./files.ts";
 import { type LiveMember, type Server, STATE_USER, tagValues } from "./member.ts";
 import type { Servers } from "./servers.ts";
 
 export interface Wanted {
-  readonly accounts: readonly Account[];
+  readonly accounts: readonly AclAccount[];
   readonly settings: Settings;
   /** What to set a key to when it is no longer wanted. For any other key that takes a restart. */
   readonly defaults: Settings;
@@ -19,7 +19,7 @@ export interface Synced {
   readonly refusals: readonly string[];
 }
 
-export function hasAccount({ tags, users }: Server, account: Account): boolean {
+export function hasAccount({ tags, users }: Server, account: AclAccount): boolean {
   const rules = users.find(({ name }) => name === account.username)?.rules ?? [];
   const hashes = rules.filter((rule) => rule.startsWith("#")).map((rule) => rule.slice(1));
   return (
@@ -58,7 +58,7 @@ class Sync implements Synced {
     this.tags = new Set(member.server.tags.filter((tag) => !/^(user|restart|rejected):/.test(tag)));
   }
 
-  async accounts(accounts: readonly Account[]): Promise<void> {
+  async accounts(accounts: readonly AclAccount[]): Promise<void> {
     const { server } = this.member;
     for (const account of accounts) {
       const refusal = hasAccount(server, account)
@@ -106,9 +106,9 @@ class Sync implements Synced {
   }
 
   /** Gives the server's words if it refuses. */
-  async #send(command: Command): Promise<string | undefined> {
+  async #send(command: ValkeyCommand): Promise<string | undefined> {
     const [reply] = await this.servers.tryChange(this.member.pod, command);
-    if (reply instanceof Refusal) return reply.message;
+    if (reply instanceof CommandError) return reply.message;
     this.changed = true;
     return undefined;
   }

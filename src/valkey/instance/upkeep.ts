@@ -1,8 +1,8 @@
 // The part of a pass that is the same for clusters, failover sets and Sentinels.
 import { ApiError } from "../../kube/transport.ts";
-import { type Health, reconciling, resting, stalled } from "../../runtime/conditions.ts";
-import { messageOf } from "../../runtime/errors.ts";
-import { hashOf } from "../../runtime/names.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { type Health, reconciling, resting, stalled } from "../../runtime/controller/conditions.ts";
+import { hashOf } from "../../runtime/kinds/names.ts";
 import { compareVersions } from "../protocol/info.ts";
 import { clientTls, resolveTls, type TlsMaterial } from "../tls/material.ts";
 import { resolveUsers } from "../users/accounts.ts";
@@ -13,20 +13,20 @@ import {
   SERVER_DEFAULTS,
   userSettings,
 } from "./config.ts";
-import { connectionValues, type Endpoint } from "./connection-secret.ts";
+import { type ClientEndpoint, connectionValues } from "./connection-secret.ts";
 import {
-  type Account,
-  type Credentials,
+  type AclAccount,
   defaultAccount,
+  type InstanceCredentials,
   resolveCredentials,
   systemAccounts,
 } from "./credentials.ts";
 import { FILES_PATH, renderFiles } from "./files.ts";
 import { CANNOT_START, CHECKING_IMAGE, resolveImage } from "./image.ts";
-import { claimName, type Instance, type Values } from "./instance.ts";
+import { checkNameIsFree, type Instance, type SecretValues } from "./instance.ts";
 import { CONTAINER, clientServiceName, hostOf, portOf } from "./layout.ts";
 import { isLive, type LiveMember, type Member, type Observation } from "./member.ts";
-import { revisionOf } from "./pod-template.ts";
+import { podRevisionOf } from "./pod-template.ts";
 import { podOf, refreshMounts, restartPod } from "./pods.ts";
 import { podFacts, Servers } from "./servers.ts";
 import { announceSettings, applyPodServices, isExposed, unannounced } from "./services.ts";
@@ -36,14 +36,14 @@ import { applyShard, type Sizes, shrinkShard, updateClaims } from "./workloads.t
 const BUSY_MS = 500;
 
 export interface Extras {
-  readonly files?: Values;
+  readonly files?: SecretValues;
   /** For servers that differ from what the files give them all. */
-  accountsFor?(accounts: readonly Account[], member: LiveMember): readonly Account[];
-  readonly connection?: Endpoint["more"];
+  accountsFor?(accounts: readonly AclAccount[], member: LiveMember): readonly AclAccount[];
+  readonly connection?: ClientEndpoint["more"];
 }
 
 export async function beginUpkeep(instance: Instance): Promise<Upkeep> {
-  claimName(instance);
+  checkNameIsFree(instance);
   const files = await instance.readSecret("files");
   const credentials = await resolveCredentials(instance, files);
   const tls = await resolveTls(instance, files);
@@ -66,8 +66,8 @@ export class Upkeep {
 
   constructor(
     readonly instance: Instance,
-    readonly files: Values,
-    readonly credentials: Credentials,
+    readonly files: SecretValues,
+    readonly credentials: InstanceCredentials,
     readonly tls: TlsMaterial | undefined,
     readonly image: string,
   ) {
@@ -80,13 +80,13 @@ export class Upkeep {
 
   observe(sizes: Sizes): Promise<Observation[]> {
     const { instance, image } = this;
-    return this.servers.observe(podFacts(instance, sizes, revisionOf(instance.object, image)));
+    return this.servers.observe(podFacts(instance, sizes, podRevisionOf(instance.object, image)));
   }
 
   /** Files come before servers, so that a restart never takes back what a server was given. */
   async converge(members: readonly Member[], sizes: Sizes, extras: Extras = {}): Promise<void> {
     const { instance, credentials, servers } = this;
-    const stored = JSON.parse(this.files["accounts.json"] ?? "[]") as Account[];
+    const stored = JSON.parse(this.files["accounts.json"] ?? "[]") as AclAccount[];
     const frozen = credentials.isFrozen
       ? stored.find(({ username }) => username === "default")
       : undefined;
@@ -111,7 +111,7 @@ export class Upkeep {
     await refreshMounts(instance, members, hashOf(files));
 
     const endpoint = this.#endpoint(extras);
-    const isEverywhere = (account: Account): boolean =>
+    const isEverywhere = (account: AclAccount): boolean =>
       members.every(({ server, running }) => (server ? hasAccount(server, account) : !running));
     const password =
       credentials.published && !isEverywhere(open)
@@ -203,7 +203,7 @@ export class Upkeep {
       );
   }
 
-  async #sync(member: LiveMember, accounts: readonly Account[]): Promise<void> {
+  async #sync(member: LiveMember, accounts: readonly AclAccount[]): Promise<void> {
     const { instance, servers, tls } = this;
     const { pod, server, announced, internal } = member;
     const limits = podOf(instance, member)?.spec.containers.find(({ name }) => name === CONTAINER)
@@ -247,7 +247,7 @@ export class Upkeep {
     }
   }
 
-  #endpoint({ connection = {} }: Extras): Endpoint {
+  #endpoint({ connection = {} }: Extras): ClientEndpoint {
     const { object, world } = this.instance;
     const host = hostOf(clientServiceName(object), object, world.settings.clusterDomain);
     return { host, port: portOf(object), ca: this.tls?.ca, more: connection };

@@ -2,8 +2,8 @@
 import { PersistentVolumeClaims, type StatefulSet } from "../../kube/builtin.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { NamespacedObject } from "../../kube/resource.ts";
-import { Stall } from "../../runtime/errors.ts";
-import { ownerMarks, ownerReference } from "../../runtime/ownership.ts";
+import { Stall } from "../../lib/errors.ts";
+import { ownerMarks, ownerReference } from "../../runtime/ownership/marks.ts";
 import type { Owned } from "../world.ts";
 import type { Instance } from "./instance.ts";
 import {

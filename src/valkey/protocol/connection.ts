@@ -2,11 +2,11 @@
 // what a process said cannot reach its successor.
 import type { ConnectionOptions, TLSSocket } from "node:tls";
 import { Redis, ReplyError } from "iovalkey";
-import type { Address } from "../../runtime/address.ts";
+import type { Address } from "../../lib/address.ts";
 
-export type Command = readonly [name: string, ...args: (string | number | Buffer)[]];
+export type ValkeyCommand = readonly [name: string, ...args: (string | number | Buffer)[]];
 
-export interface Target extends Address {
+export interface ServerAddress extends Address {
   readonly username?: string | undefined;
   readonly password?: string | undefined;
   readonly tls?: ConnectionOptions | undefined;
@@ -19,7 +19,7 @@ export interface SendOptions {
 }
 
 /** The server said no. It carries the server's words alone, and none of the command's. */
-export class Refusal extends Error {}
+export class CommandError extends Error {}
 
 const CONNECT_MS = 3000;
 const COMMAND_MS = 5000;
@@ -28,7 +28,7 @@ export class Connection {
   readonly #client: Redis;
   #fault: string | undefined;
 
-  private constructor({ host, port, tls }: Target) {
+  private constructor({ host, port, tls }: ServerAddress) {
     this.#client = new Redis({
       host,
       port,
@@ -50,7 +50,7 @@ export class Connection {
   }
 
   /** The library would go on as the default user after a failed login, so this logs in itself. */
-  static async open(target: Target): Promise<Connection> {
+  static async open(target: ServerAddress): Promise<Connection> {
     const connection = new Connection(target);
     const { username, password } = target;
     try {
@@ -73,13 +73,13 @@ export class Connection {
     return (this.#client.stream as Partial<TLSSocket>).getPeerCertificate?.()?.fingerprint256;
   }
 
-  /** Pipelines the commands. A refused one has a `Refusal` as its reply; other faults throw. */
-  async send(commands: readonly Command[], options: SendOptions = {}): Promise<unknown[]> {
+  /** Pipelines the commands. A refused one has a `CommandError` as its reply; other faults throw. */
+  async send(commands: readonly ValkeyCommand[], options: SendOptions = {}): Promise<unknown[]> {
     const client = this.#client;
     const call = options.binary ? client.callBuffer : client.call;
     const replies = commands.map(([name, ...args]) =>
       call.call(client, name, ...args).catch((error: Error) => {
-        if (error instanceof ReplyError) return new Refusal(error.message);
+        if (error instanceof ReplyError) return new CommandError(error.message);
         throw error;
       }),
     );
@@ -87,14 +87,14 @@ export class Connection {
   }
 
   /** Like `send`, but throws the first refusal. */
-  async all(commands: readonly Command[], options?: SendOptions): Promise<unknown[]> {
+  async all(commands: readonly ValkeyCommand[], options?: SendOptions): Promise<unknown[]> {
     const replies = await this.send(commands, options);
-    const refusal = replies.find((reply) => reply instanceof Refusal);
+    const refusal = replies.find((reply) => reply instanceof CommandError);
     if (refusal) throw refusal;
     return replies;
   }
 
-  async call(command: Command, options?: SendOptions): Promise<unknown> {
+  async call(command: ValkeyCommand, options?: SendOptions): Promise<unknown> {
     return (await this.all([command], options))[0];
   }
 

@@ -1,8 +1,8 @@
 // The reply to INFO.
-import type { Address } from "../../runtime/address.ts";
+import type { Address } from "../../lib/address.ts";
 
 /** A replica's link to its primary. */
-export interface Upstream extends Address {
+export interface ReplicationLink extends Address {
   readonly up: boolean;
   /** False until it first syncs after a start: what it holds then is from its disk, or nothing. */
   readonly hasSynced: boolean;
@@ -15,7 +15,7 @@ export interface ServerInfo {
   /** New at each start of the process. */
   readonly runId: string;
   readonly role: "primary" | "replica" | "sentinel";
-  readonly upstream: Upstream | undefined;
+  readonly upstream: ReplicationLink | undefined;
   /** The replicas that have finished their first sync, at the addresses they announce. */
   readonly replicas: readonly Address[];
   readonly offset: number;
@@ -76,7 +76,7 @@ export function parseInfo(text: string): ServerInfo {
   };
 }
 
-export function parseUpstream(fields: ReadonlyMap<string, string>): Upstream {
+export function parseUpstream(fields: ReadonlyMap<string, string>): ReplicationLink {
   const up = fields.get("master_link_status") === "up";
   const seconds = Number(
     fields.get(up ? "master_last_io_seconds_ago" : "master_link_down_since_seconds"),

@@ -1,9 +1,9 @@
 // The replies that come as lists.
 
-export type Fields = Readonly<Record<string, string | undefined>>;
+export type ReplyFields = Readonly<Record<string, string | undefined>>;
 
 /** A list of flat key/value lists, as SENTINEL MASTERS and CLUSTER GETSLOTMIGRATIONS give. */
-export function parseRecords(reply: unknown): Fields[] {
+export function parseRecords(reply: unknown): ReplyFields[] {
   if (!Array.isArray(reply) || !reply.every(Array.isArray)) throw new Error("a reply is malformed");
   return reply.map((flat: unknown[]) =>
     Object.fromEntries(flat.flatMap((key, i) => (i % 2 ? [] : [[key, String(flat[i + 1])]]))),

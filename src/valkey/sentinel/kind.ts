@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { withRules } from "../../runtime/fields.ts";
-import { defineKind, type ObjectOf } from "../../runtime/kind.ts";
+import { withRules } from "../../runtime/kinds/fields.ts";
+import { defineKind, type ObjectOf } from "../../runtime/kinds/kind.ts";
 import { MAX_NAME_LENGTH, podFields, statusFields, tlsIsFixed } from "../fields.ts";
 
 export const sentinelCount = withRules(z.int().min(3).max(9), {

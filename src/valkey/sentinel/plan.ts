@@ -1,11 +1,11 @@
 // The next step for a group of Sentinels. What they monitor is each failover set's business.
-import { type Health, ready, reconciling } from "../../runtime/conditions.ts";
+import { type Health, ready, reconciling } from "../../runtime/controller/conditions.ts";
 import type { Member } from "../instance/member.ts";
 import { describeRollout, type RolloutStep, replaceStuck } from "../instance/rollout.ts";
-import type { Fields } from "../protocol/replies.ts";
+import type { ReplyFields } from "../protocol/replies.ts";
 
 export interface Sentinel extends Member {
-  readonly monitors: readonly Fields[];
+  readonly monitors: readonly ReplyFields[];
 }
 
 export function planSentinels(

@@ -1,12 +1,12 @@
 // One pass over a ValkeySentinel.
 import { isIP } from "node:net";
-import { formatAddress } from "../../runtime/address.ts";
-import { resting } from "../../runtime/conditions.ts";
-import type { Pass } from "../../runtime/controller.ts";
-import { messageOf } from "../../runtime/errors.ts";
-import { hashOf } from "../../runtime/names.ts";
-import { ownerKeys } from "../../runtime/ownership.ts";
-import type { Outcome } from "../../runtime/reconciler.ts";
+import { formatAddress } from "../../lib/address.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { resting } from "../../runtime/controller/conditions.ts";
+import type { Pass } from "../../runtime/controller/controller.ts";
+import type { Outcome } from "../../runtime/controller/reconciler.ts";
+import { hashOf } from "../../runtime/kinds/names.ts";
+import { ownerKeys } from "../../runtime/ownership/marks.ts";
 import { analyse } from "../analysis.ts";
 import { ValkeyFailovers } from "../failover/kind.ts";
 import { sentinelNameOf } from "../failover/sentinels.ts";

@@ -1,5 +1,5 @@
 // The hash slots of keys. A call into the add-on costs more than a key does, so keys go in batches.
-import { native } from "../../runtime/native.ts";
+import { native } from "../../lib/native.ts";
 
 /** Keys side by side in one buffer, with one byte between neighbours. */
 export interface KeyBatch {

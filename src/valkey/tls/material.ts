@@ -3,11 +3,11 @@ import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
 import { defineResource, type NamespacedObject } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { applyOwned } from "../../runtime/apply.ts";
-import { Stall } from "../../runtime/errors.ts";
-import { isMirror } from "../../runtime/ownership.ts";
+import { Stall } from "../../lib/errors.ts";
+import { applyOwned } from "../../runtime/ownership/apply.ts";
+import { isMirror } from "../../runtime/ownership/marks.ts";
 import type { PodFields } from "../fields.ts";
-import { decode, type Instance, type Values } from "../instance/instance.ts";
+import { decode, type Instance, type SecretValues } from "../instance/instance.ts";
 import { headlessName, hostOf, shardOf } from "../instance/layout.ts";
 import { OWN_SENTINEL_SUFFIX } from "../sentinel/kind.ts";
 import type { KeyPair } from "./authority.ts";
@@ -51,7 +51,7 @@ function trustOf({ ca, former }: TlsMaterial): string {
   return ca + (former?.ca ?? "");
 }
 
-export function tlsFiles(material: TlsMaterial): Values {
+export function tlsFiles(material: TlsMaterial): SecretValues {
   const { cert, key } = material;
   return {
     "tls.crt": cert,
@@ -61,14 +61,14 @@ export function tlsFiles(material: TlsMaterial): Values {
   };
 }
 
-export function storedTls(files: Values): TlsMaterial | undefined {
+export function storedTls(files: SecretValues): TlsMaterial | undefined {
   return files["tls.json"] ? (JSON.parse(files["tls.json"]) as TlsMaterial) : undefined;
 }
 
 /** If the source is missing or bad, the servers keep what they have. */
 export async function resolveTls(
   instance: Instance,
-  files: Values,
+  files: SecretValues,
 ): Promise<TlsMaterial | undefined> {
   if (!instance.spec.tls) return undefined;
   const stored = storedTls(files);

@@ -1,13 +1,14 @@
 // Turns an instance's ValkeyUsers into accounts. One that is refused keeps what it last had.
-import { type Health, ready, reconciling, stalled } from "../../runtime/conditions.ts";
-import { Stall } from "../../runtime/errors.ts";
-import { validateSpec } from "../../runtime/kind.ts";
-import { formatProblems } from "../../runtime/problems.ts";
-import { connectionValues, type Endpoint } from "../instance/connection-secret.ts";
-import { type Account, sha256 } from "../instance/credentials.ts";
+
+import { Stall } from "../../lib/errors.ts";
+import { formatProblems } from "../../lib/validation.ts";
+import { type Health, ready, reconciling, stalled } from "../../runtime/controller/conditions.ts";
+import { validateSpec } from "../../runtime/kinds/kind.ts";
+import { type ClientEndpoint, connectionValues } from "../instance/connection-secret.ts";
+import { type AclAccount, sha256 } from "../instance/credentials.ts";
 import { isLive, type Member } from "../instance/member.ts";
 import type { Servers } from "../instance/servers.ts";
-import { Refusal } from "../protocol/connection.ts";
+import { CommandError } from "../protocol/connection.ts";
 import { compareVersions } from "../protocol/info.ts";
 import { type ValkeyUser, ValkeyUsers } from "./kind.ts";
 import type { UserReport } from "./reports.ts";
@@ -30,7 +31,7 @@ const CLUSTER_CLIENT = [
 
 interface Resolved {
   readonly user: ValkeyUser;
-  readonly account: Account | undefined;
+  readonly account: AclAccount | undefined;
   readonly password?: string | undefined;
   readonly problem?: Health;
 }
@@ -38,7 +39,7 @@ interface Resolved {
 export async function resolveUsers(
   servers: Servers,
   members: readonly Member[],
-  stored: readonly Account[],
+  stored: readonly AclAccount[],
 ) {
   const { world, id } = servers.instance;
   const storedFor = ({ metadata }: ValkeyUser) => stored.find(({ from }) => from === metadata.name);
@@ -69,7 +70,10 @@ export async function resolveUsers(
     resolved.push(result);
   }
 
-  const report = (endpoint: Endpoint, isEverywhere: (account: Account) => boolean): void => {
+  const report = (
+    endpoint: ClientEndpoint,
+    isEverywhere: (account: AclAccount) => boolean,
+  ): void => {
     const reportOf = ({ user, account, password, problem }: Resolved): UserReport => {
       const { generation, deletionTimestamp } = user.metadata;
       const waiting = {
@@ -104,7 +108,7 @@ async function resolveUser(
     user,
     previous,
     others,
-  }: { user: ValkeyUser; previous: Account | undefined; others: Account[] },
+  }: { user: ValkeyUser; previous: AclAccount | undefined; others: AclAccount[] },
 ): Promise<Resolved> {
   const { instance } = servers;
   if (user.metadata.deletionTimestamp || user.spec.paused) return { user, account: previous };
@@ -161,7 +165,7 @@ async function tryRules(
     ["ACL", "SETUSER", TRIAL_USER, "reset", ...rules],
     ["ACL", "DELUSER", TRIAL_USER],
   );
-  if (reply instanceof Refusal)
+  if (reply instanceof CommandError)
     throw new Stall("InvalidRules", `The server refused spec.rules: ${reply.message}`);
   return true;
 }

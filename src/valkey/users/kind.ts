@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { paused, withRules } from "../../runtime/fields.ts";
-import { defineKind, type ObjectOf } from "../../runtime/kind.ts";
-import { dnsLabel } from "../../runtime/names.ts";
+import { paused, withRules } from "../../runtime/kinds/fields.ts";
+import { defineKind, type ObjectOf } from "../../runtime/kinds/kind.ts";
+import { dnsLabel } from "../../runtime/kinds/names.ts";
 import { connectionSecret, passwordSecrets } from "../fields.ts";
 import { ruleProblem } from "./rules.ts";
 

@@ -1,11 +1,11 @@
 // A ValkeyUser's status and connection Secret. Its instance's controller does the rest.
 import { Secrets, secretData } from "../../kube/builtin.ts";
-import { applyOwned } from "../../runtime/apply.ts";
-import { reconciling } from "../../runtime/conditions.ts";
-import type { Pass } from "../../runtime/controller.ts";
-import { Stall } from "../../runtime/errors.ts";
-import { ownerReference } from "../../runtime/ownership.ts";
-import type { Outcome } from "../../runtime/reconciler.ts";
+import { Stall } from "../../lib/errors.ts";
+import { reconciling } from "../../runtime/controller/conditions.ts";
+import type { Pass } from "../../runtime/controller/controller.ts";
+import type { Outcome } from "../../runtime/controller/reconciler.ts";
+import { applyOwned } from "../../runtime/ownership/apply.ts";
+import { ownerReference } from "../../runtime/ownership/marks.ts";
 import type { World } from "../world.ts";
 import type { ValkeyUser } from "./kind.ts";
 

@@ -1,6 +1,6 @@
 // An instance's controller is the only one that changes its servers. This carries what it did for
 // each user to the users' controller. It is rebuilt by the instance's next pass.
-import type { Health } from "../../runtime/conditions.ts";
+import type { Health } from "../../runtime/controller/conditions.ts";
 
 export interface UserReport {
   readonly generation: number | undefined;

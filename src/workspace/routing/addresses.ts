@@ -1,20 +1,31 @@
 // Which host or listener each endpoint gets. Pure, but for the reservations that it is given.
 import { byAge, keyOf } from "../../kube/resource.ts";
-import { hostAndPort } from "../../workloads/exposure.ts";
-import { type Gateway, type Listener, pointsAt, type Route } from "../../workloads/gateway-api.ts";
+import {
+  type Gateway,
+  type GatewayRoute,
+  type Listener,
+  pointsAt,
+} from "../../workloads/gateway-api.ts";
+import { hostAndPort } from "../../workloads/render/exposure.ts";
 import type { AccessEndpoint } from "../kinds.ts";
-import { NO_TCP_ROUTES, noTcpListener, noWebListener, type Offer, offerOf } from "./listeners.ts";
+import {
+  NO_TCP_ROUTES,
+  noTcpListener,
+  noWebListener,
+  type UsableListeners,
+  usableListenersOf,
+} from "./listeners.ts";
 
-export interface Situation {
+export interface AddressInputs {
   readonly name: string;
   readonly namespace: string;
   readonly gateway: Gateway;
   /** The workspace's own HTTPRoutes. */
-  readonly webRoutes: readonly Route[];
+  readonly webRoutes: readonly GatewayRoute[];
   /** Everyone's HTTPRoutes for a host. */
-  routesFor(host: string): readonly Route[];
+  routesFor(host: string): readonly GatewayRoute[];
   /** Everyone's. Undefined if the cluster does not serve them. */
-  readonly tcpRoutes: readonly Route[] | undefined;
+  readonly tcpRoutes: readonly GatewayRoute[] | undefined;
   /** Takes a host or port for a route that no cache shows yet. False if another route has just done so. */
   reserve(slot: string, route: string): boolean;
 }
@@ -26,9 +37,9 @@ export type Assignment = { endpoint: AccessEndpoint } & (
 
 export function assignAddresses(
   endpoints: readonly AccessEndpoint[],
-  situation: Situation,
+  situation: AddressInputs,
 ): Assignment[] {
-  const offer = offerOf(situation.gateway);
+  const offer = usableListenersOf(situation.gateway);
   const labels = hostLabels(endpoints, situation);
   return endpoints.map((endpoint) =>
     endpoint.protocol === "HTTP"
@@ -40,7 +51,7 @@ export function assignAddresses(
 /** The first HTTP endpoint gets the bare name. One that has a route keeps its label, in any order. */
 function hostLabels(
   endpoints: readonly AccessEndpoint[],
-  { name, webRoutes }: Situation,
+  { name, webRoutes }: AddressInputs,
 ): Map<string, string> {
   const web = endpoints.filter(({ protocol }) => protocol === "HTTP").map((it) => it.name);
   const routeOf = (endpoint: string) =>
@@ -55,8 +66,8 @@ function hostLabels(
 function assignHost(
   endpoint: AccessEndpoint,
   label: string,
-  { web, domain }: Offer,
-  situation: Situation,
+  { web, domain }: UsableListeners,
+  situation: AddressInputs,
 ): Assignment {
   const { gateway, namespace } = situation;
   if (!web) return { endpoint, problem: noWebListener(gateway.metadata) };
@@ -83,8 +94,8 @@ function assignHost(
 
 function assignPort(
   endpoint: AccessEndpoint,
-  { pool, address }: Offer,
-  situation: Situation,
+  { pool, address }: UsableListeners,
+  situation: AddressInputs,
 ): Assignment {
   const { gateway, namespace, tcpRoutes } = situation;
   const named = `The Gateway ${keyOf(gateway.metadata)}`;
@@ -109,19 +120,19 @@ function assignPort(
   return { endpoint, listener, url };
 }
 
-function parentsOn(route: Route, gateway: Gateway) {
+function parentsOn(route: GatewayRoute, gateway: Gateway) {
   return (route.spec.parentRefs ?? []).filter((parent) =>
     pointsAt(parent, route, gateway.metadata),
   );
 }
 
 /** A route attaches by a listener's name, by its port, or, with neither, to every listener. */
-function attaches(route: Route, gateway: Gateway, { name, port }: Listener): boolean {
+function attaches(route: GatewayRoute, gateway: Gateway, { name, port }: Listener): boolean {
   return parentsOn(route, gateway).some(
     (it) => (it.sectionName ?? name) === name && (it.port ?? port) === port,
   );
 }
 
-function oldest(routes: readonly Route[]): Route | undefined {
+function oldest(routes: readonly GatewayRoute[]): GatewayRoute | undefined {
   return routes.toSorted(byAge)[0];
 }

@@ -7,13 +7,13 @@ import {
   Services,
 } from "../../kube/builtin.ts";
 import type { Draft, KubeObject, Resource } from "../../kube/resource.ts";
-import { applyOwned, pruneOwned } from "../../runtime/apply.ts";
-import { fitName, hashOf } from "../../runtime/names.ts";
-import type { Owner } from "../../runtime/ownership.ts";
-import type { Link } from "../cluster.ts";
-import { meshLabels } from "../mesh.ts";
-import { claimNamespace, namespaceOf } from "../namespace.ts";
+import { fitName, hashOf } from "../../runtime/kinds/names.ts";
+import { applyOwned, pruneOwned } from "../../runtime/ownership/apply.ts";
+import type { Owner } from "../../runtime/ownership/marks.ts";
+import type { ClusterLink } from "../clusters/cluster.ts";
+import { ensureNamespace, namespaceOf } from "../namespace.ts";
 import type { MeshSettings } from "../settings.ts";
+import { meshLabels } from "./mesh.ts";
 import { backendOf, inNamespace, type RouteRequest, routeMetadata, routesIn } from "./provider.ts";
 
 const GLOBAL_LABEL = "istio.io/global";
@@ -30,8 +30,8 @@ export async function bridge(
   mesh: MeshSettings,
   installation: string,
 ): Promise<void> {
-  const { workspace, endpoints, topology } = request;
-  const { target, gateway } = topology;
+  const { workspace, endpoints, clusters } = request;
+  const { target, gateway } = clusters;
   const services = await target.cluster.cache(Services);
   const isRemote = await reachesAcross(request, mesh, installation);
   const backends = (isRemote ? endpoints : [])
@@ -73,17 +73,17 @@ export async function bridge(
 
 /** Claims the namespace beside the Gateway. Two kubeconfigs may turn out to be of one cluster. */
 async function reachesAcross(
-  { workspace, topology: { target, gateway } }: RouteRequest,
+  { workspace, clusters: { target, gateway } }: RouteRequest,
   mesh: MeshSettings,
   installation: string,
 ): Promise<boolean> {
   if (target.cluster === gateway.cluster) return false;
-  const uidOn = async ({ cluster }: Link) =>
+  const uidOn = async ({ cluster }: ClusterLink) =>
     (await cluster.cache(Namespaces)).get(namespaceOf(workspace))?.metadata.uid;
   const own = await uidOn(target);
   if (own === (await uidOn(gateway))) return false;
   return (
-    own !== (await claimNamespace(gateway, workspace, installation, meshLabels(mesh))).metadata.uid
+    own !== (await ensureNamespace(gateway, workspace, installation, meshLabels(mesh))).metadata.uid
   );
 }
 
@@ -119,7 +119,7 @@ function twinSlice(
 }
 
 async function keepOnly<T extends KubeObject>(
-  { cluster, kube }: Link,
+  { cluster, kube }: ClusterLink,
   resource: Resource<T>,
   drafts: readonly Draft<T>[],
   owner: Owner,
@@ -130,7 +130,11 @@ async function keepOnly<T extends KubeObject>(
   await pruneOwned(kube, resource, routesIn(cache, owner), { owner, keep });
 }
 
-async function markGlobal({ kube }: Link, { metadata }: Service, isWanted: boolean): Promise<void> {
+async function markGlobal(
+  { kube }: ClusterLink,
+  { metadata }: Service,
+  isWanted: boolean,
+): Promise<void> {
   const isDone = isWanted
     ? metadata.labels?.[GLOBAL_LABEL] === "true"
     : !metadata.annotations?.[MADE_GLOBAL];

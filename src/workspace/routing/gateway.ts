@@ -4,23 +4,23 @@ import { discover } from "../../kube/discovery.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { keyOf, type Ref } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { applyOwned } from "../../runtime/apply.ts";
+import { applyOwned } from "../../runtime/ownership/apply.ts";
 import {
   type Gateway,
+  type GatewayRoute,
   Gateways,
   HttpRoutes,
-  type Route,
+  routeStatusOf,
   TcpRoutes,
-  verdictOf,
 } from "../../workloads/gateway-api.ts";
-import { findKind, type Link } from "../cluster.ts";
+import { type ClusterLink, findKind } from "../clusters/cluster.ts";
 import { type AccessEntry, serviceOf } from "../kinds.ts";
-import { waypointOf } from "../mesh.ts";
 import { namespaceOf } from "../namespace.ts";
 import type { WorkspaceSettings } from "../settings.ts";
 import { type Assignment, assignAddresses } from "./addresses.ts";
 import { bridge } from "./bridge.ts";
-import { gatewayProblem, NO_GATEWAY_API, noWebListener, offerOf } from "./listeners.ts";
+import { gatewayProblem, NO_GATEWAY_API, noWebListener, usableListenersOf } from "./listeners.ts";
+import { waypointOf } from "./mesh.ts";
 import {
   backendOf,
   type CleanupRequest,
@@ -36,13 +36,13 @@ import {
 import { Reservations } from "./reservations.ts";
 
 interface RouteCaches {
-  readonly web: Informer<Route> | undefined;
-  readonly tcp: Informer<Route> | undefined;
+  readonly web: Informer<GatewayRoute> | undefined;
+  readonly tcp: Informer<GatewayRoute> | undefined;
 }
 
 export class GatewayProvider implements RouteProvider {
   readonly #reservations = new Reservations();
-  readonly #hostIndexes = new WeakMap<Informer<Route>, (host: string) => Route[]>();
+  readonly #hostIndexes = new WeakMap<Informer<GatewayRoute>, (host: string) => GatewayRoute[]>();
 
   constructor(
     readonly settings: WorkspaceSettings,
@@ -50,10 +50,10 @@ export class GatewayProvider implements RouteProvider {
   ) {}
 
   async ensureRoutes(request: RouteRequest): Promise<AccessEntry[]> {
-    const { workspace, endpoints, topology } = request;
+    const { workspace, endpoints, clusters } = request;
     const caches = {
-      web: await cacheOf(topology.gateway, HttpRoutes),
-      tcp: await cacheOf(topology.gateway, TcpRoutes),
+      web: await cacheOf(clusters.gateway, HttpRoutes),
+      tcp: await cacheOf(clusters.gateway, TcpRoutes),
     };
     // An endpoint that was removed is closed whatever state the Gateway is in.
     await this.#prune(request, caches, endpoints);
@@ -67,7 +67,7 @@ export class GatewayProvider implements RouteProvider {
       namespace: namespaceOf(workspace),
       gateway,
       webRoutes: routesIn(caches.web, workspace),
-      routesFor: this.#hostIndex(caches.web, topology.gateway),
+      routesFor: this.#hostIndex(caches.web, clusters.gateway),
       tcpRoutes: caches.tcp?.list(),
       reserve: (slot, route) => this.#reservations.reserve(gateway.metadata.uid, slot, route),
     });
@@ -101,19 +101,19 @@ export class GatewayProvider implements RouteProvider {
     this.#reservations.release((route) => route.startsWith(`${namespaceOf(workspace)}/`));
   }
 
-  async #readyGateway({ endpoints, topology }: RouteRequest): Promise<Gateway> {
-    const gateway = await programmed(topology.gateway, this.settings.gateway, "Gateway");
-    if (endpoints.some(({ protocol }) => protocol === "HTTP") && !offerOf(gateway).web)
+  async #readyGateway({ endpoints, clusters }: RouteRequest): Promise<Gateway> {
+    const gateway = await programmed(clusters.gateway, this.settings.gateway, "Gateway");
+    if (endpoints.some(({ protocol }) => protocol === "HTTP") && !usableListenersOf(gateway).web)
       throw new InfraNotReady(noWebListener(gateway.metadata));
-    const waypoint = waypointOf(this.settings.mesh, topology.target.name);
+    const waypoint = waypointOf(this.settings.mesh, clusters.target.name);
     if (waypoint)
-      for (const link of [topology.gateway, topology.target])
+      for (const link of [clusters.gateway, clusters.target])
         await programmed(link, waypoint, "waypoint");
     return gateway;
   }
 
   async #prune(
-    { workspace, topology }: RouteRequest,
+    { workspace, clusters }: RouteRequest,
     { web, tcp }: RouteCaches,
     kept: RouteRequest["endpoints"],
   ): Promise<void> {
@@ -122,14 +122,14 @@ export class GatewayProvider implements RouteProvider {
       const wanted = kept.filter(({ protocol }) => (protocol === "HTTP") === (cache === web));
       for (const route of routesIn(cache, workspace)) {
         if (wanted.some(({ name }) => name === route.metadata.name)) continue;
-        await topology.gateway.kube.delete(cache.resource, route);
+        await clusters.gateway.kube.delete(cache.resource, route);
         this.#reservations.release((key) => key === keyOf(route.metadata));
       }
     }
   }
 
   async #route(
-    { workspace, topology }: RouteRequest,
+    { workspace, clusters }: RouteRequest,
     caches: RouteCaches,
     assignment: Assignment,
   ): Promise<AccessEntry> {
@@ -149,10 +149,10 @@ export class GatewayProvider implements RouteProvider {
         },
       ],
     };
-    let route: Route;
+    let route: GatewayRoute;
     try {
       route = await applyOwned(
-        topology.gateway.kube,
+        clusters.gateway.kube,
         cache.resource,
         { metadata, spec },
         { owner: workspace, cache },
@@ -162,20 +162,23 @@ export class GatewayProvider implements RouteProvider {
       this.#reservations.release((key) => key === keyOf(metadata));
       return entryOf(endpoint, undefined, refusal);
     }
-    const verdict = verdictOf(route);
+    const routeStatus = routeStatusOf(route);
     const { problem } = backendOf(
       endpoint,
       workspace,
-      await topology.target.cluster.cache(Services),
+      await clusters.target.cluster.cache(Services),
     );
     return entryOf(
       endpoint,
       url,
-      problem ?? (verdict.state === "accepted" ? undefined : verdict.message),
+      problem ?? (routeStatus.state === "accepted" ? undefined : routeStatus.message),
     );
   }
 
-  #hostIndex(cache: Informer<Route>, { cluster }: Link): (host: string) => Route[] {
+  #hostIndex(
+    cache: Informer<GatewayRoute>,
+    { cluster }: ClusterLink,
+  ): (host: string) => GatewayRoute[] {
     const index =
       this.#hostIndexes.get(cache) ??
       cache.index(({ spec }) => spec.hostnames ?? [], cluster.options.signal);
@@ -185,14 +188,18 @@ export class GatewayProvider implements RouteProvider {
 }
 
 async function cacheOf(
-  { cluster }: Link,
+  { cluster }: ClusterLink,
   kind: typeof HttpRoutes,
-): Promise<Informer<Route> | undefined> {
+): Promise<Informer<GatewayRoute> | undefined> {
   const served = await cluster.served(kind);
   return served && cluster.cache(served);
 }
 
-async function programmed({ cluster, name }: Link, ref: Ref, role: string): Promise<Gateway> {
+async function programmed(
+  { cluster, name }: ClusterLink,
+  ref: Ref,
+  role: string,
+): Promise<Gateway> {
   const served = await cluster.served(Gateways);
   const gateway = served && (await cluster.cache(served)).get(ref);
   const problem = served ? gatewayProblem(gateway, ref, role) : NO_GATEWAY_API;

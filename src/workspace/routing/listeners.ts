@@ -7,7 +7,7 @@ export const NO_GATEWAY_API =
 export const NO_TCP_ROUTES =
   "The TCPRoute CRD is not installed. Install the Gateway API's experimental channel, or its release 1.6 or later.";
 
-export interface Offer {
+export interface UsableListeners {
   /** The first HTTPS listener with a wildcard host, or else the first such HTTP listener. */
   readonly web: Listener | undefined;
   readonly domain: string | undefined;
@@ -17,7 +17,7 @@ export interface Offer {
   readonly address: string | undefined;
 }
 
-export function offerOf({ spec, status }: Gateway): Offer {
+export function usableListenersOf({ spec, status }: Gateway): UsableListeners {
   // By default a listener takes routes only from the Gateway's own namespace.
   const open = (spec.listeners ?? []).filter(({ allowedRoutes }) =>
     ["All", "Selector"].includes(allowedRoutes?.namespaces?.from ?? ""),

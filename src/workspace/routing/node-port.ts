@@ -4,9 +4,9 @@ import { type Node, Nodes, type Service, Services } from "../../kube/builtin.ts"
 import type { Informer } from "../../kube/informer.ts";
 import { byAge } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { applyOwned, pruneOwned } from "../../runtime/apply.ts";
-import { fitName } from "../../runtime/names.ts";
-import { hostAndPort } from "../../workloads/exposure.ts";
+import { fitName } from "../../runtime/kinds/names.ts";
+import { applyOwned, pruneOwned } from "../../runtime/ownership/apply.ts";
+import { hostAndPort } from "../../workloads/render/exposure.ts";
 import type { AccessEndpoint, AccessEntry } from "../kinds.ts";
 import type { WorkspaceSettings } from "../settings.ts";
 import {
@@ -31,8 +31,8 @@ export class NodePortProvider implements RouteProvider {
   ) {}
 
   async ensureRoutes(request: RouteRequest): Promise<AccessEntry[]> {
-    const { workspace, endpoints, topology } = request;
-    const { cluster, kube, name } = topology.target;
+    const { workspace, endpoints, clusters } = request;
+    const { cluster, kube, name } = clusters.target;
     const cache = await cluster.cache(Services);
     const keep = new Set(endpoints.filter(({ filters }) => !filters?.length).map(serviceName));
     await pruneOwned(kube, Services, routesIn(cache, workspace), { owner: workspace, keep });
@@ -58,7 +58,7 @@ export class NodePortProvider implements RouteProvider {
 }
 
 async function expose(
-  { workspace, topology }: RouteRequest,
+  { workspace, clusters }: RouteRequest,
   endpoint: AccessEndpoint,
   cache: Informer<Service>,
   host: string,
@@ -78,7 +78,7 @@ async function expose(
     spec: { type: "NodePort", selector, ports },
   };
   try {
-    const service = await applyOwned(topology.target.kube, Services, draft, {
+    const service = await applyOwned(clusters.target.kube, Services, draft, {
       owner: workspace,
       cache,
     });

@@ -4,9 +4,9 @@ import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
 import type { DraftMeta, KubeObject, Resource } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { Stall } from "../../runtime/errors.ts";
-import { isOwnedBy, type Owner } from "../../runtime/ownership.ts";
-import type { Topology } from "../cluster.ts";
+import { Stall } from "../../lib/errors.ts";
+import { isOwnedBy, type Owner } from "../../runtime/ownership/marks.ts";
+import type { WorkspaceClusters } from "../clusters/cluster.ts";
 import { type AccessEndpoint, type AccessEntry, serviceOf } from "../kinds.ts";
 import { heldNamespace, namespaceOf } from "../namespace.ts";
 
@@ -17,7 +17,7 @@ export interface RouteRequest {
   /** It holds its namespace on the target cluster. */
   readonly workspace: Owner;
   readonly endpoints: readonly AccessEndpoint[];
-  readonly topology: Topology;
+  readonly clusters: WorkspaceClusters;
 }
 
 export interface CleanupRequest {

@@ -3,8 +3,8 @@ import { chmodSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:f
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { $ } from "bun";
-import { AGENT_MOUNT_PATH, injectedAgentCommand } from "../../../src/sandbox/agent/contract.ts";
-import { DAVIT, LISTEN, startAgent } from "../../unit/sandbox/agent/running-agent.ts";
+import { AGENT_MOUNT_PATH, injectedAgentCommand } from "../../../src/agent/contract.ts";
+import { DAVIT, LISTEN, startAgent } from "../../unit/agent/running-agent.ts";
 
 const ENTER = `
   root=$1 user=$2; shift 2

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { chmodSync, mkdirSync } from "node:fs";
 import { $ } from "bun";
-import { injectedAgentCommand } from "../../../src/sandbox/agent/contract.ts";
-import { DAVIT, startAgent, TOKEN, until } from "../../unit/sandbox/agent/running-agent.ts";
+import { injectedAgentCommand } from "../../../src/agent/contract.ts";
+import { DAVIT, startAgent, TOKEN, until } from "../../unit/agent/running-agent.ts";
 import { makeRoot } from "./container.ts";
 
 let root: Awaited<ReturnType<typeof makeRoot>>;

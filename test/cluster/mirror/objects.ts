@@ -1,8 +1,9 @@
 // Sources, and ways to watch what becomes of them.
+
 import { expect } from "bun:test";
 import { ConfigMaps, Events, Namespaces } from "../../../src/kube/builtin.ts";
 import type { Resource } from "../../../src/kube/resource.ts";
-import type { AnyObject } from "../../../src/mirror/model.ts";
+import type { AnyObject } from "../../../src/mirror/objects.ts";
 import { kube } from "../../support/cluster.ts";
 import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 

@@ -8,10 +8,10 @@ import {
 } from "../../../src/kube/builtin.ts";
 import { findLogin } from "../../../src/kube/credentials.ts";
 import { Informers } from "../../../src/kube/informers.ts";
-import { applyOwned } from "../../../src/runtime/apply.ts";
-import { connect } from "../../../src/runtime/connect.ts";
 import { createLogger } from "../../../src/runtime/log.ts";
-import { MANAGED } from "../../../src/runtime/ownership.ts";
+import { applyOwned } from "../../../src/runtime/ownership/apply.ts";
+import { MANAGED } from "../../../src/runtime/ownership/marks.ts";
+import { connect } from "../../../src/runtime/process/connect.ts";
 import { startApiProxy } from "../../support/api-proxy.ts";
 import { kube, newNamespace } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";

@@ -6,8 +6,8 @@ import { Leases, Namespaces } from "../../../src/kube/builtin.ts";
 import { KubeClient } from "../../../src/kube/client.ts";
 import { findLogin } from "../../../src/kube/credentials.ts";
 import { Transport } from "../../../src/kube/transport.ts";
+import { remoteRouters } from "../../../src/router/control-plane/remote.ts";
 import { SandboxPools } from "../../../src/sandbox/kinds.ts";
-import { remoteRouters } from "../../../src/sandbox/router/remote.ts";
 import { startApiProxy } from "../../support/api-proxy.ts";
 import {
   installCrds,

@@ -1,6 +1,6 @@
 import { afterAll, expect, test } from "bun:test";
 import { Pods } from "../../../src/kube/builtin.ts";
-import { remoteRouters } from "../../../src/sandbox/router/remote.ts";
+import { remoteRouters } from "../../../src/router/control-plane/remote.ts";
 import { startApiProxy } from "../../support/api-proxy.ts";
 import { clusterScript, installCrds, kube, kubectl, newNamespace } from "../../support/cluster.ts";
 import { startDavit } from "../../support/davit.ts";

@@ -10,12 +10,12 @@ import {
   Services,
   secretData,
 } from "../../../src/kube/builtin.ts";
-import { ownerReference } from "../../../src/runtime/ownership.ts";
+import { ownerReference } from "../../../src/runtime/ownership/marks.ts";
 import { Stacks } from "../../../src/stack/kind.ts";
 import { stackPart } from "../../../src/stack/part.ts";
 import { HttpRoutes } from "../../../src/workloads/gateway-api.ts";
 import { Observed } from "../../../src/workloads/observed.ts";
-import { render } from "../../../src/workloads/render.ts";
+import { render } from "../../../src/workloads/render/render.ts";
 import {
   apply,
   installCrds,

@@ -10,12 +10,12 @@ import {
   Services,
   secretData,
 } from "../../../src/kube/builtin.ts";
-import { ownerMarks } from "../../../src/runtime/ownership.ts";
+import { ownerMarks } from "../../../src/runtime/ownership/marks.ts";
 import { HttpRoutes, TcpRoutes } from "../../../src/workloads/gateway-api.ts";
-import { checkGateway } from "../../../src/workspace/gateway-check.ts";
 import { WorkspaceClasses, WorkspaceDeployments } from "../../../src/workspace/kinds.ts";
 import { workspacePart } from "../../../src/workspace/part.ts";
 import { GatewayProvider } from "../../../src/workspace/routing/gateway.ts";
+import { checkGateway } from "../../../src/workspace/routing/gateway-check.ts";
 import { workspaceSettings } from "../../../src/workspace/settings.ts";
 import { isActiveIn, Sweeper } from "../../../src/workspace/sweep.ts";
 import { startApiProxy } from "../../support/api-proxy.ts";

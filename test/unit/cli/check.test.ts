@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
 import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
-import { loadConfig } from "../../../src/config/load.ts";
 import { parts } from "../../../src/parts.ts";
+import { loadConfig } from "../../../src/runtime/config/load.ts";
 import { davit, ROOT } from "../../support/command.ts";
 
 const check = (stdin) => davit(["check", "-"], { stdin });

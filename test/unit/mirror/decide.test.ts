@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
-import { decide } from "../../../src/mirror/decide.ts";
 import { KUBEMIRROR as K, REPLICATOR as M, REFLECTOR as R } from "../../../src/mirror/marks.ts";
+import { decideMirror } from "../../../src/mirror/plan/decide.ts";
 import { namespace, object, plan, policyWith, source } from "./fixtures.ts";
 
 const closed = { [`${K}allow-mirrors`]: "false" };
@@ -66,9 +66,9 @@ test.each([
   const here = namespace("a", labels);
   const owner = await plan(manifest, [here, namespace("b")]);
   const target = { namespace: "a", name: existing?.metadata.name ?? "x" };
-  const suitors = owner.targets.has("a") ? [owner] : [];
-  const { step, findings } = decide(
-    { target, namespace: here, existing, owner, suitors },
+  const pushingSources = owner.targets.has("a") ? [owner] : [];
+  const { step, findings } = decideMirror(
+    { target, namespace: here, existing, owner, pushingSources },
     policyWith(),
   );
   expect([step?.kind ?? [], findings.map(({ reason }) => reason)].flat().join()).toBe(outcome);

@@ -1,10 +1,10 @@
 import { ConfigMaps, type Namespace } from "../../../src/kube/builtin.ts";
 import { keyOf, refOf } from "../../../src/kube/resource.ts";
 import { KUBEMIRROR as K } from "../../../src/mirror/marks.ts";
-import type { AnyObject, Texts } from "../../../src/mirror/model.ts";
-import { Policy } from "../../../src/mirror/policy.ts";
+import type { AnyObject, Texts } from "../../../src/mirror/objects.ts";
+import { Policy } from "../../../src/mirror/plan/policy.ts";
+import { readSource, selectTargets } from "../../../src/mirror/plan/source.ts";
 import { DIALECT_NAMES, mirrorSettings } from "../../../src/mirror/settings.ts";
-import { readSource, selectTargets } from "../../../src/mirror/source.ts";
 
 export function policyWith(settings = {}): Policy {
   const all = mirrorSettings.parse({ dialects: DIALECT_NAMES, ...settings });

@@ -1,9 +1,9 @@
 import { expect, test } from "bun:test";
 import { Secrets } from "../../../src/kube/builtin.ts";
-import { guessPlural, kindNameOf, parseKindName } from "../../../src/mirror/kind-names.ts";
-import { chooseKinds } from "../../../src/mirror/kinds.ts";
+import { chooseKinds } from "../../../src/mirror/kinds/choice.ts";
+import { guessPlural, kindNameOf, parseKindName } from "../../../src/mirror/kinds/names.ts";
 import { mirrorPart } from "../../../src/mirror/part.ts";
-import { Policy } from "../../../src/mirror/policy.ts";
+import { Policy } from "../../../src/mirror/plan/policy.ts";
 import { mirrorSettings } from "../../../src/mirror/settings.ts";
 
 const verbs = ["get", "list", "watch", "create", "update", "delete"];

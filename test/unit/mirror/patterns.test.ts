@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { BadInput } from "../../../src/mirror/model.ts";
-import { anyGlob, anyRegex, glob } from "../../../src/mirror/patterns.ts";
-import { parseSelector } from "../../../src/mirror/selector.ts";
+import { BadInput } from "../../../src/mirror/errors.ts";
+import { anyGlob, anyRegex, glob } from "../../../src/mirror/matching/patterns.ts";
+import { parseSelector } from "../../../src/mirror/matching/selector.ts";
 
 const over = (letters: string, maxLength: number) =>
   fc.string({ unit: fc.constantFrom(...letters), maxLength });

@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { BadInput } from "../../../src/mirror/model.ts";
-import { parseTemplate } from "../../../src/mirror/template/parse.ts";
-import { Renderer } from "../../../src/mirror/template/render.ts";
+import { BadInput } from "../../../src/mirror/errors.ts";
+import { parseTemplate } from "../../../src/mirror/transform/template/parse.ts";
+import { Renderer } from "../../../src/mirror/transform/template/render.ts";
 
 const data = { Name: "prod-eu", Labels: { team: "red", "a.b/c": "d" } };
 const render = (text: string) => new Renderer(data).render(parseTemplate(text));

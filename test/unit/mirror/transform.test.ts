@@ -1,7 +1,7 @@
 import { expect, test } from "bun:test";
-import { checkDocument } from "../../../src/mirror/check.ts";
 import { KUBEMIRROR as K, REPLICATOR as M, REFLECTOR as R } from "../../../src/mirror/marks.ts";
-import { applyRules, parseRules } from "../../../src/mirror/transform.ts";
+import { checkDocument } from "../../../src/mirror/reports/check.ts";
+import { applyRules, parseRules } from "../../../src/mirror/transform/rules.ts";
 import { object, source } from "./fixtures.ts";
 
 function transformed(kind: string, content: Record<string, unknown>, rules: string) {

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, expect, jest, test } from "bun:test";
-import { WorkQueue } from "../../../src/runtime/queue.ts";
+import { WorkQueue } from "../../../src/runtime/controller/queue.ts";
 
 beforeEach(() => jest.useFakeTimers());
 afterEach(() => jest.useRealTimers());

@@ -6,8 +6,8 @@ import {
   reconciling,
   resting,
   stalled,
-} from "../../../src/runtime/conditions.ts";
-import { statusPatch } from "../../../src/runtime/reconciler.ts";
+} from "../../../src/runtime/controller/conditions.ts";
+import { statusPatch } from "../../../src/runtime/controller/reconciler.ts";
 
 const at = (seconds, previous = []) => ({ previous, generation: 1, now: new Date(seconds * 1000) });
 

@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { formatProblems, validate } from "../../../src/runtime/problems.ts";
+import { formatProblems, validate } from "../../../src/lib/validation.ts";
 import { stackSpec } from "../../../src/stack/kind.ts";
-import { graphOf } from "../../../src/workloads/graph.ts";
+import { graphOf } from "../../../src/workloads/spec/graph.ts";
 import { literal, outputOf, registryOf, supabase, volume } from "../../support/workloads.ts";
 
 function problemsOf(workloads) {

@@ -1,14 +1,14 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { secretData } from "../../../src/kube/builtin.ts";
-import { ownerMarks } from "../../../src/runtime/ownership.ts";
+import { ownerMarks } from "../../../src/runtime/ownership/marks.ts";
 import { Observed } from "../../../src/workloads/observed.ts";
-import { planDown, planUp } from "../../../src/workloads/plan.ts";
-import { verbatim } from "../../../src/workloads/pod.ts";
-import { render } from "../../../src/workloads/render.ts";
-import { summarize } from "../../../src/workloads/summary.ts";
-import { percentEncode } from "../../../src/workloads/values.ts";
-import { disposableWith } from "../../../src/workloads/volumes.ts";
+import { verbatim } from "../../../src/workloads/render/pod.ts";
+import { render } from "../../../src/workloads/render/render.ts";
+import { percentEncode } from "../../../src/workloads/render/values.ts";
+import { disposableWith } from "../../../src/workloads/render/volumes.ts";
+import { planDown, planUp } from "../../../src/workloads/rollout/plan.ts";
+import { summarize } from "../../../src/workloads/rollout/summary.ts";
 import { httpd, literal, outputOf, registryOf, secret, volume } from "../../support/workloads.ts";
 
 const owner = { kind: "Stack", metadata: { namespace: "ns", name: "shop" } };
@@ -21,7 +21,7 @@ function running(workloads, secrets = new Map()) {
   const items = rendered(workloads, new Observed([], [], secrets));
   const status = { observedGeneration: 1, replicas: 1, updatedReplicas: 1, availableReplicas: 1 };
   const objects = items
-    .flatMap((it) => [...it.surroundings, ...it.runtime])
+    .flatMap((it) => [...it.supporting, ...it.runtime])
     .map(({ resource, draft }) => ({
       ...structuredClone(draft),
       kind: resource.kind,
@@ -157,7 +157,7 @@ test("hostPort publishes on the node, with no load balancer and no second Pod", 
     a: { exposure: "public", ports: { dns: { port: 53, protocol: "udp", publishedPort: 5353 } } },
   };
   const [item] = rendered(workloads, new Observed(), { networking: { publishWith: "hostPort" } });
-  expect(item.surroundings.map(({ draft }) => draft.spec.type)).toEqual(["ClusterIP"]);
+  expect(item.supporting.map(({ draft }) => draft.spec.type)).toEqual(["ClusterIP"]);
   expect(deploymentOf(item).spec).toMatchObject({
     strategy: { type: "Recreate" },
     template: {

@@ -2,7 +2,7 @@ import { afterAll, expect, test } from "bun:test";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { SEED_SCRIPT } from "../../../src/workloads/seed.ts";
+import { SEED_SCRIPT } from "../../../src/workloads/render/seed.ts";
 import { run } from "../../support/command.ts";
 
 const root = mkdtempSync(join(tmpdir(), "seed-"));

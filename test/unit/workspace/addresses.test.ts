@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { verdictOf } from "../../../src/workloads/gateway-api.ts";
+import { routeStatusOf } from "../../../src/workloads/gateway-api.ts";
 import { assignAddresses } from "../../../src/workspace/routing/addresses.ts";
 import { Reservations } from "../../../src/workspace/routing/reservations.ts";
 
@@ -130,7 +130,7 @@ test.each([
     const ours = route("ws-a/web", 1, { sectionName: "web" });
     ours.metadata.generation = 2;
     expect(
-      verdictOf({
+      routeStatusOf({
         ...ours,
         status: { parents: [{ parentRef: { ...parent, sectionName }, conditions }] },
       }),

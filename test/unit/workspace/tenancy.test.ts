@@ -1,8 +1,8 @@
 import { expect, test } from "bun:test";
 import { secretData } from "../../../src/kube/builtin.ts";
+import { loginFrom } from "../../../src/workspace/clusters/kubeconfig.ts";
 import { definitionOf } from "../../../src/workspace/definition.ts";
-import { loginFrom } from "../../../src/workspace/kubeconfig.ts";
-import { waypointOf } from "../../../src/workspace/mesh.ts";
+import { waypointOf } from "../../../src/workspace/routing/mesh.ts";
 import { httpd, literal, registryOf } from "../../support/workloads.ts";
 
 function kubeconfig(cluster = {}, user = {}, annotations = {}) {

@@ -3,11 +3,11 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import * as fc from "fast-check";
-import { validateSpec } from "../../../../src/runtime/kind.ts";
+import { validateSpec } from "../../../../src/runtime/kinds/kind.ts";
 import { ValkeyClusters } from "../../../../src/valkey/cluster/kind.ts";
 import { ownedKeys, SERVER_DEFAULTS } from "../../../../src/valkey/instance/config.ts";
 import { connectionValues } from "../../../../src/valkey/instance/connection-secret.ts";
-import { podTemplate, revisionOf } from "../../../../src/valkey/instance/pod-template.ts";
+import { podRevisionOf, podTemplate } from "../../../../src/valkey/instance/pod-template.ts";
 import { podIp } from "../../../../src/valkey/instance/servers.ts";
 import { announcedBy, announceSettings } from "../../../../src/valkey/instance/services.ts";
 import { Connection } from "../../../../src/valkey/protocol/connection.ts";
@@ -70,7 +70,7 @@ test("davit's own keys are named, also by davit check", async () => {
 });
 
 test("only what is in a Pod restarts it", () => {
-  const revision = (fields) => revisionOf(cluster(fields), "valkey");
+  const revision = (fields) => podRevisionOf(cluster(fields), "valkey");
   expect(revision({ shards: 9, config: { hz: 20 }, auth: { enabled: false } })).toBe(revision());
   expect(revision({ podLabels: { a: "b" } })).not.toBe(revision());
 });

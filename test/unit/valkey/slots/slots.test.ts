@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
-import { native } from "../../../../src/runtime/native.ts";
+import { native } from "../../../../src/lib/native.ts";
 import {
   batchOf,
   batchOfLines,

@@ -1,0 +1,39 @@
+import { native } from "../lib/native.ts";
+
+export interface SpawnOptions {
+  readonly path: string;
+  readonly argv: readonly string[];
+  /** As `NAME=value`. */
+  readonly env: readonly string[];
+  readonly cwd: string;
+  readonly stdio: readonly [number, number, number];
+  /** Makes standard input the controlling terminal. */
+  readonly terminal?: boolean;
+  readonly user?: { readonly uid: number; readonly gid: number; readonly groups: number[] };
+}
+
+/** native/linux.cc. A failed call throws an error with a negative `errno`, as node:fs does. */
+interface Linux {
+  /** The child leads a new session, so its pid names its process group too. */
+  spawn(options: SpawnOptions): number;
+  /** Never waits. The pid is 0 if no child has ended, and -1 if there are no children. */
+  reap(): [pid: number, status: number];
+  adoptOrphans(): void;
+  openPipe(): [read: number, write: number];
+  openTerminal(): [master: number, slave: number];
+  resizeTerminal(fd: number, columns: number, rows: number): void;
+  duplicate(fd: number): number;
+  setNonBlocking(fd: number): void;
+  openPoller(onReady: (fd: number) => void): number;
+  pollOnce(poller: number, fd: number, forWriting: boolean): void;
+  stopPolling(poller: number, fd: number): void;
+  openInotify(): number;
+  addWatch(fd: number, path: string, mask: number): number;
+  removeWatch(fd: number, watch: number): void;
+  readAttributes(path: string): Record<string, string>;
+  setAttribute(fd: number, name: string, value: string): void;
+  removeAttribute(fd: number, name: string): void;
+  loadedLibraries(): string[];
+}
+
+export const linux = native.linux as Linux;

@@ -1,0 +1,163 @@
+import { constants } from "node:os";
+import { LIMITS } from "../limits.ts";
+import { linux } from "../linux.ts";
+import { type EventStream, frame } from "../protocol/event-stream.ts";
+import { Failure, invalid, toFailure, tooMany } from "../protocol/failure.ts";
+import { type Exit, sendSignal } from "./children.ts";
+import type { Descriptor } from "./descriptor.ts";
+import type { Channel, Launched, ProcessConfig, TerminalSize } from "./process.ts";
+
+/** How long after a process ends its readers wait for children that still hold its output. */
+const LINGER_MS = 250;
+/** The most that a pipe can hold, unless root has raised it. */
+const PIPE_BYTES = 1024 * 1024;
+
+/** A running process and the streams that read it. Output that nobody reads is dropped. */
+export class Command {
+  readonly pid: number;
+  readonly finished: Promise<void>;
+  readonly #process: Launched;
+  readonly #readers = new Set<EventStream>();
+  #writes: Promise<unknown> = Promise.resolve();
+  #pendingInput = 0;
+  #deadline: Timer | undefined;
+  #exited = false;
+
+  constructor(
+    launched: Launched,
+    readonly config: ProcessConfig,
+    readonly tag: string | undefined,
+  ) {
+    this.pid = launched.pid;
+    this.#process = launched;
+    this.finished = this.#run();
+  }
+
+  attach(stream: EventStream): void {
+    if (this.#readers.size >= LIMITS.readersPerProcess) {
+      throw tooMany("readers of one process", LIMITS.readersPerProcess);
+    }
+    stream.begin({ event: { start: { pid: this.pid } } }, { event: { keepalive: {} } });
+    this.#readers.add(stream);
+    stream.onClose(() => this.#readers.delete(stream));
+  }
+
+  /** Holds whether or not `starter` is still connected by then. */
+  killAtDeadlineOf(starter: EventStream): void {
+    if (starter.timeoutMs === undefined) return;
+    this.#deadline = setTimeout(() => {
+      starter.expire();
+      this.signal(constants.signals.SIGKILL);
+    }, starter.timeoutMs);
+  }
+
+  /** Reaches the whole process group, or killing a shell would leave its command running. */
+  signal(signal: number): void {
+    if (!this.#exited) sendSignal(-this.pid, signal);
+  }
+
+  async write(channel: "stdin" | "pty", bytes: Uint8Array): Promise<void> {
+    const input = this.#input(channel);
+    if (this.#pendingInput + bytes.length > LIMITS.pendingInputBytes) {
+      throw tooMany("bytes of input that the process has not read", LIMITS.pendingInputBytes);
+    }
+    this.#pendingInput += bytes.length;
+    try {
+      await this.#inTurn(() => input.write(bytes));
+    } finally {
+      this.#pendingInput -= bytes.length;
+    }
+  }
+
+  closeStdin(): Promise<void> {
+    const input = this.#input("stdin");
+    return this.#inTurn(async () => input.close());
+  }
+
+  resize({ cols, rows }: TerminalSize): void {
+    const terminal = this.#input("pty");
+    if (terminal.open) linux.resizeTerminal(terminal.fd, cols, rows);
+  }
+
+  abandon(reason: Failure): void {
+    for (const reader of this.#readers) reader.end(reason);
+  }
+
+  #input(channel: "stdin" | "pty"): Descriptor {
+    const { input, outputs } = this.#process;
+    if (outputs.has("pty") !== (channel === "pty")) {
+      throw invalid(
+        `process ${this.pid} ${channel === "pty" ? "has no" : "reads from a"} terminal`,
+      );
+    }
+    if (!input) {
+      throw new Failure("failed_precondition", `process ${this.pid} was started without stdin`);
+    }
+    return input;
+  }
+
+  #inTurn(action: () => Promise<void>): Promise<void> {
+    const done = this.#writes.then(action);
+    this.#writes = done.catch(() => {});
+    return done;
+  }
+
+  async #run(): Promise<void> {
+    const { exited, input, outputs } = this.#process;
+    const pumps = Promise.all([...outputs].map(([channel, from]) => this.#pump(channel, from)));
+    const exit = await exited;
+    this.#exited = true;
+    clearTimeout(this.#deadline);
+    await Promise.race([pumps, Bun.sleep(LINGER_MS)]);
+
+    // A slow reader may have left output in the pipes. Their pumps go on, dropping what they read,
+    // so that a daemon left behind does not die of SIGPIPE.
+    for (const [channel, from] of outputs) {
+      for (let total = 0, size = 1; size > 0 && total < PIPE_BYTES; total += size) {
+        size = this.#forward(channel, from);
+      }
+    }
+    input?.close();
+    outputs.get("pty")?.close();
+    const end = frame({ event: { end: describeExit(exit) } });
+    for (const reader of this.#readers) {
+      reader.send(end);
+      reader.end();
+    }
+  }
+
+  async #pump(channel: Channel, from: Descriptor): Promise<void> {
+    try {
+      while (from.open) {
+        await from.ready();
+        this.#forward(channel, from);
+        for (const reader of this.#readers) await reader.hasRoom();
+      }
+    } catch (error) {
+      from.close();
+      this.abandon(toFailure(error));
+    }
+  }
+
+  #forward(channel: Channel, from: Descriptor): number {
+    const bytes = from.read();
+    if (bytes && this.#readers.size > 0) {
+      const data = frame({ event: { data: { [channel]: bytes.toString("base64") } } });
+      for (const reader of this.#readers) reader.send(data);
+    }
+    return bytes?.length ?? 0;
+  }
+}
+
+export function describeExit(exit: Exit) {
+  if ("code" in exit) {
+    const status = `exit status ${exit.code}`;
+    return { exitCode: exit.code, exited: true, status, error: exit.code ? status : undefined };
+  }
+  const name = Object.entries(constants.signals).find(([, number]) => number === exit.signal)?.[0];
+  const status = `signal: ${SIGNAL_WORDS[name ?? ""] ?? name ?? exit.signal}`;
+  return { exitCode: -1, exited: false, status, error: status };
+}
+
+/** envd's wording, which programs match on. */
+const SIGNAL_WORDS: Record<string, string> = { SIGKILL: "killed", SIGTERM: "terminated" };

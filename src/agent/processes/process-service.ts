@@ -1,0 +1,81 @@
+import { LIMITS } from "../limits.ts";
+import type { Method } from "../protocol/connect.ts";
+import type { EventStream } from "../protocol/event-stream.ts";
+import { Failure, invalid, tooMany } from "../protocol/failure.ts";
+import type { Message } from "../protocol/message.ts";
+import type { RequestUser } from "../session.ts";
+import { Command } from "./command.ts";
+import { launch } from "./launch.ts";
+import type { TerminalSize } from "./process.ts";
+
+const SIGNALS = { SIGNAL_SIGKILL: 9, SIGNAL_SIGTERM: 15 };
+
+export const processService: Record<string, Method> = {
+  Start: { stream: start },
+  Connect: { stream: (message, caller, stream) => select(message, caller).attach(stream) },
+  List: {
+    unary: (_, { session }) => ({
+      processes: [...session.commands].map(({ pid, tag, config }) => ({ pid, tag, config })),
+    }),
+  },
+  SendInput: onCommand((command, message) => {
+    const input = message.child("input");
+    const channel = input.has("pty") ? "pty" : "stdin";
+    return command.write(channel, input.bytes(channel));
+  }),
+  CloseStdin: onCommand((command) => command.closeStdin()),
+  SendSignal: onCommand((command, message) => command.signal(message.choice("signal", SIGNALS))),
+  Update: onCommand((command, message) => {
+    if (message.has("pty")) command.resize(terminalSize(message));
+  }),
+};
+
+function start(message: Message, caller: RequestUser, stream: EventStream): void {
+  const { commands } = caller.session;
+  if (commands.size >= LIMITS.processes) throw tooMany("running commands", LIMITS.processes);
+  const asked = message.child("process");
+  const config = {
+    cmd: asked.text("cmd"),
+    args: asked.texts("args"),
+    envs: asked.environment("envs"),
+    cwd: asked.text("cwd") || undefined,
+  };
+  if (!config.cmd) throw invalid("process.cmd is required");
+  const tag = message.text("tag") || undefined;
+  // SDKs from before the field existed expect an open stdin.
+  const stdin = !message.has("stdin") || message.flag("stdin");
+  const wiring = message.has("pty") ? { terminal: terminalSize(message) } : { stdin };
+
+  const command = new Command(launch(config, wiring, caller), config, tag);
+  commands.add(command);
+  void command.finished.then(() => commands.delete(command));
+  command.attach(stream);
+  command.killAtDeadlineOf(stream);
+}
+
+function onCommand(action: (command: Command, message: Message) => void | Promise<void>): Method {
+  return {
+    async unary(message, caller) {
+      await action(select(message, caller), message);
+      return {};
+    },
+  };
+}
+
+function select(message: Message, { session }: RequestUser): Command {
+  const selector = message.child("process");
+  if (!selector.has("pid") && !selector.has("tag")) throw invalid("process needs a pid or a tag");
+  const key = selector.has("pid") ? "pid" : "tag";
+  const wanted = key === "pid" ? selector.count(key) : selector.text(key);
+  const command = [...session.commands].findLast((candidate) => candidate[key] === wanted);
+  if (!command) throw new Failure("not_found", `process with ${key} ${wanted} not found`);
+  return command;
+}
+
+function terminalSize(message: Message): TerminalSize {
+  const size = message.child("pty").child("size");
+  return {
+    cols: size.count("cols", LIMITS.terminalSide),
+    rows: size.count("rows", LIMITS.terminalSide),
+  };
+}

@@ -1,0 +1,82 @@
+import { checkProof, checkSignature, type Identity, isSameSecret } from "./access.ts";
+import { PROOF_HEADER } from "./contract.ts";
+import { filesystemService } from "./files/filesystem-service.ts";
+import type { Lifecycle } from "./lifecycle.ts";
+import { LIMITS } from "./limits.ts";
+import { measure } from "./metrics.ts";
+import { processService } from "./processes/process-service.ts";
+import { call, connectError, type Method } from "./protocol/connect.ts";
+import { Failure, toFailure } from "./protocol/failure.ts";
+import { readBody } from "./protocol/message.ts";
+import type { Session } from "./session.ts";
+
+const RPC_PATH = /^\/(process\.Process|filesystem\.Filesystem)\//;
+
+const methods = new Map<string, Method>([
+  ...Object.entries(processService).map(
+    ([name, method]) => [`/process.Process/${name}`, method] as const,
+  ),
+  ...Object.entries(filesystemService).map(
+    ([name, method]) => [`/filesystem.Filesystem/${name}`, method] as const,
+  ),
+]);
+
+export function createHandler(lifecycle: Lifecycle, identity: Identity) {
+  async function route(request: Request, url: URL): Promise<Response> {
+    const path = url.pathname;
+    if (path === "/health") return new Response(null, { status: 204 });
+    if (request.method === "POST" && (path === "/init" || path === "/reset")) {
+      const body = (await readBody(request, LIMITS.controlBodyBytes)).toString();
+      await checkProof(identity, path, body, request.headers.get(PROOF_HEADER) ?? "");
+      await (path === "/init" ? lifecycle.init(body) : lifecycle.reset(body));
+      return new Response(null, { status: 204 });
+    }
+    const { session } = lifecycle;
+    if (!session) throw new Failure("unauthenticated", "the agent has no sandbox yet");
+    authorize(request, url, session.settings.accessToken);
+    return serve(request, url, session);
+  }
+
+  return async (request: Request): Promise<Response> => {
+    const url = new URL(request.url, "http://agent");
+    try {
+      return await route(request, url);
+    } catch (error) {
+      const failure = toFailure(error);
+      if (RPC_PATH.test(url.pathname)) return connectError(failure);
+      const { status, message } = failure;
+      return Response.json({ code: status, message }, { status });
+    }
+  };
+}
+
+function authorize(request: Request, { pathname, searchParams }: URL, token: string): void {
+  if (isSameSecret(request.headers.get("x-access-token") ?? "", token)) return;
+  if (pathname !== "/files" || !searchParams.has("signature")) {
+    throw new Failure("unauthenticated", "X-Access-Token is missing or wrong");
+  }
+  const operation = request.method === "POST" ? "write" : "read";
+  checkSignature(searchParams, operation, token, Date.now() / 1000);
+}
+
+async function serve(request: Request, url: URL, session: Session): Promise<Response> {
+  const path = url.searchParams.get("path") ?? "";
+  const caller = () => session.caller(url.searchParams.get("username") ?? "");
+  const route = `${request.method} ${url.pathname}`;
+  // File transfer is loaded on first use, since an idle agent should not pay for node:stream.
+  switch (route) {
+    case "GET /files":
+    case "HEAD /files":
+      return (await import("./files/download.ts")).download(path, caller());
+    case "POST /files":
+      return (await import("./files/upload.ts")).upload(request, path, caller());
+    case "GET /envs":
+      return Response.json(session.settings.envVars);
+    case "GET /metrics":
+      return Response.json(await measure());
+  }
+  const method = request.method === "POST" ? methods.get(url.pathname) : undefined;
+  if (method) return call(method, request, session);
+  const code = RPC_PATH.test(url.pathname) ? "unimplemented" : "not_found";
+  throw new Failure(code, `the agent does not serve ${route}`);
+}

@@ -1,0 +1,61 @@
+import { messageOf, UserError } from "../lib/errors.ts";
+import type { Identity } from "./access.ts";
+import { POD_UID_VARIABLE, PUBLIC_KEY_VARIABLE } from "./contract.ts";
+import { Lifecycle } from "./lifecycle.ts";
+import { createHandler } from "./routes.ts";
+
+export interface AgentOptions {
+  readonly port: number;
+  /** Every interface, if not given. */
+  readonly host?: string;
+  readonly command: readonly string[];
+}
+
+/** Serves until TERM or INT. */
+export async function runAgent({ port, host, command }: AgentOptions): Promise<void> {
+  const identity = await readIdentity();
+  const stopped = new Promise((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
+  const lifecycle = new Lifecycle(command);
+  const fetch = createHandler(lifecycle, identity);
+  // Quiet streams stay open, and each route sets its own limit on a body.
+  const listen = (hostname: string) =>
+    Bun.serve({
+      hostname,
+      port,
+      fetch,
+      idleTimeout: 0,
+      development: false,
+      // Or a process in the sandbox could share the port, and be sent the next /init.
+      reusePort: false,
+      maxRequestBodySize: Number.MAX_SAFE_INTEGER,
+    });
+
+  let server: Bun.Server<undefined>;
+  try {
+    server = listen(host ?? "::");
+  } catch (error) {
+    if (host) throw new UserError(`cannot listen on ${host}: ${messageOf(error)}`);
+    // "::" takes IPv4 too, but a kernel may have no IPv6.
+    server = listen("0.0.0.0");
+  }
+  lifecycle.startMainCommand();
+  console.error(`davit agent: listening on port ${server.port}`);
+  await stopped;
+  void server.stop();
+  await lifecycle.stop();
+}
+
+async function readIdentity(): Promise<Identity> {
+  const key = Buffer.from(process.env[PUBLIC_KEY_VARIABLE] ?? "", "base64url");
+  const podUid = process.env[POD_UID_VARIABLE];
+  if (key.length !== 32) {
+    throw new UserError(
+      `${PUBLIC_KEY_VARIABLE} must be an Ed25519 public key: 32 bytes in base64url`,
+    );
+  }
+  if (!podUid) throw new UserError(`${POD_UID_VARIABLE} must be the UID of this Pod`);
+  return {
+    podUid,
+    publicKey: await crypto.subtle.importKey("raw", key, "Ed25519", false, ["verify"]),
+  };
+}

@@ -1,0 +1,115 @@
+// How the sandbox commands reach davit's REST API.
+import type { Command } from "commander";
+import { Secrets, Services } from "../../kube/builtin.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import { pathOf } from "../../kube/resource.ts";
+import { messageOf, UserError } from "../../lib/errors.ts";
+import { ADMIN_SECRET, keyIn } from "../../sandbox/keys/key-secrets.ts";
+import {
+  type ClusterFlags,
+  openCluster,
+  withClusterOptions,
+  withDavitNamespace,
+} from "../cluster-options.ts";
+
+const LOCAL_API = "http://127.0.0.1:8080";
+
+export interface ApiOptions extends ClusterFlags {
+  readonly apiUrl?: string;
+  readonly davitNamespace: string;
+}
+
+export function withApiOptions(
+  command: Command,
+  also?: Parameters<typeof withClusterOptions>[1],
+): Command {
+  return withDavitNamespace(withClusterOptions(command, also)).option(
+    "--api-url <url>",
+    `default: DAVIT_API_URL, E2B_API_URL, the installed Service, then ${LOCAL_API}`,
+  );
+}
+
+export class SandboxApi {
+  constructor(
+    readonly url: string,
+    readonly headers: Record<string, string>,
+    readonly tls: Bun.TLSOptions | undefined,
+    /** Undefined leaves the choice to the key. */
+    readonly namespace: string | undefined,
+  ) {}
+
+  /** With a URL and a key in the environment, it needs no kubeconfig. */
+  static async open(options: ApiOptions): Promise<SandboxApi> {
+    const { env } = process;
+    const url = (options.apiUrl ?? env.DAVIT_API_URL ?? env.E2B_API_URL)?.replace(/\/+$/, "");
+    const givenKey = env.DAVIT_API_KEY ?? env.E2B_API_KEY;
+    if (url && givenKey)
+      return new SandboxApi(url, { "agentbox-api-key": givenKey }, undefined, options.namespace);
+
+    const { kube, namespace } = openCluster(options);
+    const headers = {
+      "agentbox-api-key": givenKey ?? (await adminKey(kube, options.davitNamespace)),
+    };
+    const scope = givenKey ? options.namespace : namespace;
+    const service = url
+      ? undefined
+      : await kube.get(Services, { namespace: options.davitNamespace, name: "davit" });
+    if (!service) return new SandboxApi(url ?? LOCAL_API, headers, undefined, scope);
+    // Through the API server, so that no port-forward is needed.
+    const { authorization, tls } = await kube.transport.credentials();
+    const proxy = kube.transport.urlOf(`${pathOf(Services, service.metadata)}:api/proxy`);
+    return new SandboxApi(
+      proxy,
+      { ...headers, ...(authorization && { authorization }) },
+      tls,
+      scope,
+    );
+  }
+
+  async send(method: string, path: string, body?: object): Promise<Response> {
+    const { url, headers, tls } = this;
+    const init = {
+      method,
+      headers,
+      tls,
+      body: JSON.stringify(body),
+      timeout: false,
+      redirect: "manual" as const,
+    };
+    const response = await fetch(`${url}/v1${path}`, init).catch((cause: unknown) => {
+      throw new UserError(
+        `cannot reach davit at ${url}: ${messageOf(cause)} Is it running? See --api-url.`,
+        { cause },
+      );
+    });
+    if (response.ok) return response;
+    const refusal = (await response.json().catch(() => ({}))) as {
+      error?: string;
+      message?: string;
+    };
+    throw new UserError(
+      refusal.error ?? refusal.message ?? `${url} answered with status ${response.status}`,
+    );
+  }
+
+  async json<T>(method: string, path: string, body?: object): Promise<T> {
+    return (await (await this.send(method, path, body)).json()) as T;
+  }
+
+  socket(path: string): WebSocket {
+    const { url, headers, tls } = this;
+    return new WebSocket(`${url.replace(/^http/, "ws")}/v1${path}`, { headers, tls });
+  }
+}
+
+export function sandboxPath(id: string, rest = ""): string {
+  return `/sandboxes/${encodeURIComponent(id)}${rest}`;
+}
+
+async function adminKey(kube: KubeClient, namespace: string): Promise<string> {
+  const key = keyIn(await kube.get(Secrets, { namespace, name: ADMIN_SECRET }));
+  if (key) return key;
+  throw new UserError(
+    `there is no Secret ${ADMIN_SECRET} in ${namespace}: start davit, set DAVIT_API_KEY, or pass --davit-namespace`,
+  );
+}

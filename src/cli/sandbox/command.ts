@@ -1,0 +1,147 @@
+import type { Command } from "commander";
+import { LineSplitter } from "../../kube/watch.ts";
+import { formatAge } from "../../lib/duration.ts";
+import { messageOf, UserError } from "../../lib/errors.ts";
+import type { ExecReply } from "../../sandbox/api/rest-exec.ts";
+import type { LogEntry } from "../../sandbox/api/rest-logs.ts";
+import type { SandboxView } from "../../sandbox/api/rest-sandboxes.ts";
+import { print, printAs, table, write } from "../output.ts";
+import { type ApiOptions, SandboxApi, sandboxPath, withApiOptions } from "./api-client.ts";
+import { defineKeyCommands } from "./keys.ts";
+import { openShell } from "./shell.ts";
+
+const PAGE_SIZE = 1000;
+
+export function define(command: Command): void {
+  command.enablePositionalOptions();
+  withApiOptions(command.command("create <pool>"), { output: true })
+    .description("Claim a sandbox and print its id")
+    .option("--image <image>", "another image for the first container")
+    .option("--idle-timeout <duration>", "such as 30m; 0 is none")
+    .option("--startup-timeout <duration>", "how long to wait for a Pod")
+    .action(create);
+  withApiOptions(command.command("list"), { output: true, allNamespaces: true })
+    .description("List sandboxes")
+    .option("--pool <name>", "only those of this pool")
+    .option("--status <list>", "such as Failed or Released; default: Starting,Running")
+    .action(list);
+  withApiOptions(command.command("exec <id> <command...>"))
+    .description("Run a command and exit with its code: davit sandbox exec ID -- ls -l")
+    .option("--timeout <seconds>", "at most 300", "300")
+    .action(exec);
+  withApiOptions(command.command("shell <id>"))
+    .description("Open a shell")
+    .action(async (id: string, options: ApiOptions) =>
+      openShell(await SandboxApi.open(options), id),
+    );
+  withApiOptions(command.command("logs <id>"))
+    .description("Print the container's log")
+    .option("-f, --follow", "keep printing")
+    .option("-c, --container <name>", "default: the first")
+    .option("--tail <lines>", "how many of the last lines", "1000")
+    .action(logs);
+  withApiOptions(command.command("kill <ids...>")).description("Release sandboxes").action(kill);
+  defineKeyCommands(command.command("key").description("Manage tenants' API keys"));
+}
+
+async function create(
+  poolName: string,
+  options: ApiOptions & { image?: string; idleTimeout?: string; startupTimeout?: string },
+): Promise<void> {
+  const api = await SandboxApi.open(options);
+  const { image, idleTimeout, startupTimeout } = options;
+  const request = { poolName, namespace: api.namespace, image, idleTimeout, startupTimeout };
+  const { sandbox } = await api.json<{ sandbox: SandboxView }>("POST", "/sandboxes", request);
+  await printAs(options.output, sandbox, () => sandbox.sandboxId);
+}
+
+async function list(options: ApiOptions & { pool?: string; status?: string }): Promise<void> {
+  const api = await SandboxApi.open(options);
+  const namespace = options.allNamespaces ? undefined : api.namespace;
+  const items: SandboxView[] = [];
+  for (let isLast = false; !isLast; ) {
+    const query = queryOf({
+      namespace,
+      poolName: options.pool,
+      status: options.status,
+      limit: PAGE_SIZE,
+      offset: items.length,
+    });
+    const page = await api.json<{ items: SandboxView[] }>("GET", `/sandboxes?${query}`);
+    items.push(...page.items);
+    isLast = page.items.length < PAGE_SIZE;
+  }
+  const rows = items.map((it) => [
+    it.namespace,
+    it.sandboxId,
+    it.poolName,
+    it.podName,
+    it.failureReason ?? it.status,
+    formatAge(Date.now() - Date.parse(it.claimedAt)),
+  ]);
+  await printAs(options.output, { items }, () =>
+    items.length === 0
+      ? `No sandboxes${namespace ? ` in the namespace ${namespace}` : ""}.`
+      : table(
+          [["NAMESPACE", "ID", "POOL", "POD", "STATUS", "AGE"], ...rows].map((row) =>
+            row.slice(options.allNamespaces ? 0 : 1),
+          ),
+        ),
+  );
+}
+
+async function exec(
+  id: string,
+  command: string[],
+  options: ApiOptions & { timeout: string },
+): Promise<void> {
+  const api = await SandboxApi.open(options);
+  const reply = await api.json<ExecReply>("POST", sandboxPath(id, "/exec"), {
+    command,
+    timeoutSeconds: Number(options.timeout),
+  });
+  await write(reply.stdout);
+  await Bun.write(Bun.stderr, reply.stderr);
+  if (reply.truncated)
+    throw new UserError("the output was cut at 1 MiB; the E2B SDK streams any amount");
+  process.exitCode = reply.exitCode;
+}
+
+async function logs(
+  id: string,
+  options: ApiOptions & { follow?: boolean; container?: string; tail: string },
+): Promise<void> {
+  const api = await SandboxApi.open(options);
+  const query = queryOf({ container: options.container, lines: options.tail });
+  const show = (entries: LogEntry[]) => write(entries.map(({ log }) => `${log}\n`).join(""));
+  if (!options.follow)
+    return show(
+      (await api.json<{ entries: LogEntry[] }>("GET", sandboxPath(id, `/logs?${query}`))).entries,
+    );
+  const lines = new LineSplitter();
+  for await (const chunk of (await api.send("GET", sandboxPath(id, `/logs/stream?${query}`)))
+    .body ?? []) {
+    await show(lines.push(chunk).map((line) => JSON.parse(line) as LogEntry));
+  }
+}
+
+async function kill(ids: string[], options: ApiOptions): Promise<void> {
+  const api = await SandboxApi.open(options);
+  for (const id of ids) {
+    try {
+      await api.json("DELETE", sandboxPath(id));
+      await print(`${id} released`);
+    } catch (error) {
+      console.error(`davit: ${messageOf(error)}`);
+      process.exitCode = 1;
+    }
+  }
+}
+
+function queryOf(values: Record<string, string | number | undefined>): URLSearchParams {
+  return new URLSearchParams(
+    Object.entries(values).flatMap(([name, value]): [string, string][] =>
+      value === undefined ? [] : [[name, String(value)]],
+    ),
+  );
+}

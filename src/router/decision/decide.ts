@@ -1,0 +1,135 @@
+// The one decision behind every request, for ExtProc and the gateway alike.
+import { AGENT_PORT } from "../../agent/contract.ts";
+import { NOT_IPV4 } from "../table/ipv4.ts";
+import type { RouteEntry, RouteTable } from "../table/route-table.ts";
+import { sandboxIdAge } from "../table/sandbox-id.ts";
+import { EVERY_NAMESPACE, type Keyring, matchesSecret } from "./keyring.ts";
+import { notFound, notRunning, type Rejection, rejection } from "./rejection.ts";
+import {
+  ACCESS_TOKEN,
+  API_KEY,
+  E2B_API_KEY,
+  type RequestHead,
+  TRAFFIC_TOKEN,
+} from "./request-head.ts";
+import { findTarget, type Target } from "./target.ts";
+
+export const MAX_PATH_LENGTH = 64 * 1024;
+/** How old an id may be, either way for clocks that differ, and still be on its way here. */
+const YOUNG_MS = 30_000;
+
+// An allow-list, matched before any decoding: no spelling of a control path can pass.
+const AGENT_PATHS =
+  /^\/(?:health|files|envs|metrics|(?:process\.Process|filesystem\.Filesystem)\/[A-Za-z]+)(?:\?|$)/;
+// The agent checks the signature itself.
+const OPEN_AGENT_PATHS = /^\/(?:health(?:\?|$)|files\?(?:[^#]*&)?signature=[^&#])/;
+
+export interface View {
+  readonly table: RouteTable;
+  readonly keys: Keyring;
+  /** From `bareDomain`. */
+  readonly domain: string;
+  /** When the table stops counting as the truth, in epoch milliseconds. */
+  readonly freshUntil: number;
+}
+
+export interface Forward {
+  readonly kind: "forward";
+  readonly sandbox: RouteEntry;
+  readonly target: Target;
+  /** The headers to take out, as bits numbered like `HEADER_NAMES`. */
+  readonly remove: number;
+  /** Whether to set `X-Access-Token` to the sandbox's token. */
+  readonly addToken: boolean;
+}
+
+/** The informer may be about to bring this sandbox: ask again shortly. */
+export interface Wait {
+  readonly kind: "wait";
+  readonly otherwise: Rejection;
+}
+
+export type Decision = Forward | Rejection;
+
+const STALE = rejection(503, "The router has no current view of the cluster");
+const PATH_TOO_LONG = rejection(414, `The path is longer than ${MAX_PATH_LENGTH} bytes`);
+const CONTROL_PATH = rejection(403, "This path of the agent's port is not open to clients");
+const UNAUTHORIZED = rejection(401, "Send a valid key in agentbox-api-key, or the sandbox's token");
+
+export function decide(head: RequestHead, view: View, now: number): Decision | Wait {
+  if (head.repeated) return rejection(400, `The header ${head.repeated} was sent more than once`);
+  const target = findTarget(head, view.domain);
+  if (typeof target === "string") return rejection(400, target);
+  if (target.path.length > MAX_PATH_LENGTH) return PATH_TOO_LONG;
+  if (now > view.freshUntil) return STALE;
+  if (target.port === AGENT_PORT && !AGENT_PATHS.test(target.path)) return CONTROL_PATH;
+
+  const sandbox = view.table.find(target.id);
+  if (!sandbox) return decideUnknown(head, target, view, now);
+  const decision = authorize(head, target, sandbox, view.keys);
+  const hasAddress = sandbox.ipv4 !== NOT_IPV4 || sandbox.ip !== "";
+  if (decision.kind === "refuse" || (sandbox.phase === "running" && hasAddress)) return decision;
+  if (sandbox.phase === "stopping" || sandbox.phase === "idle") return notRunning(target);
+  return { kind: "wait", otherwise: rejection(502, "The sandbox is not running yet", target) };
+}
+
+function authorize(
+  head: RequestHead,
+  target: Target,
+  sandbox: RouteEntry,
+  keys: Keyring,
+): Decision {
+  const { values } = head;
+  const toAgent = target.port === AGENT_PORT;
+  const key = values[API_KEY];
+  const scope = key === undefined ? undefined : keys.scopeOf(key);
+  const byKey = scope !== undefined && (scope === EVERY_NAMESPACE || scope === sandbox.namespace);
+  const byToken = matchesSecret(values[ACCESS_TOKEN], sandbox.token);
+
+  if (!byKey && !byToken) {
+    const denied = denial(head, target, sandbox, scope);
+    if (denied) return denied;
+  }
+
+  let remove = 0;
+  if (key !== undefined) remove |= 1 << API_KEY;
+  if (values[TRAFFIC_TOKEN] !== undefined) remove |= 1 << TRAFFIC_TOKEN;
+  // Programs in a sandbox use these two names as well, so only our own secrets are taken out.
+  if (byToken && !toAgent) remove |= 1 << ACCESS_TOKEN;
+  const e2bKey = values[E2B_API_KEY];
+  if (e2bKey !== undefined && keys.scopeOf(e2bKey) !== undefined) remove |= 1 << E2B_API_KEY;
+  const addToken = toAgent && !byToken && byKey && sandbox.token !== "";
+  return { kind: "forward", sandbox, target, remove, addToken };
+}
+
+/** For a request that has neither a key to this sandbox nor its token. */
+function denial({ values }: RequestHead, target: Target, sandbox: RouteEntry, scope?: string) {
+  const toAgent = target.port === AGENT_PORT;
+  if (!toAgent && matchesSecret(values[TRAFFIC_TOKEN], sandbox.trafficToken)) return undefined;
+  if (scope !== undefined) return notFound(target);
+  const isOpen = toAgent ? OPEN_AGENT_PATHS.test(target.path) : sandbox.access === "public";
+  return isOpen && values[API_KEY] === undefined ? undefined : UNAUTHORIZED;
+}
+
+function decideUnknown(
+  head: RequestHead,
+  target: Target,
+  view: View,
+  now: number,
+): Rejection | Wait {
+  const key = head.values[API_KEY];
+  const hasKey = key !== undefined && view.keys.scopeOf(key) !== undefined;
+  // With no sandbox there is nothing to check a token against.
+  const hasToken = (head.values[ACCESS_TOKEN] ?? head.values[TRAFFIC_TOKEN]) !== undefined;
+  if (key !== undefined && !hasKey && !hasToken) return UNAUTHORIZED;
+  if (isExpected(target.id, view.table, now)) {
+    const message = "The sandbox has not reached this router yet. Try again";
+    return { kind: "wait", otherwise: rejection(503, message, target) };
+  }
+  return hasKey || hasToken || target.e2b ? notFound(target) : UNAUTHORIZED;
+}
+
+function isExpected(id: string, table: RouteTable, now: number): boolean {
+  if (table.hasEnded(id)) return false;
+  return table.isPushed(id) || Math.abs(sandboxIdAge(id, now) ?? YOUNG_MS) < YOUNG_MS;
+}

@@ -1,0 +1,27 @@
+import { ID_SHAPE, type Target } from "./target.ts";
+
+export interface Rejection {
+  readonly kind: "refuse";
+  readonly status: number;
+  /** JSON, in ASCII. */
+  readonly body: string;
+}
+
+/** One body serves both kinds of client: E2B's read `code` and `message`, others `error`. */
+export function rejection(status: number, message: string, target?: Target): Rejection {
+  const about = target && ID_SHAPE.test(target.id) && { sandboxId: target.id, port: target.port };
+  const body = JSON.stringify({ code: status, message, error: message, ...about });
+  return { kind: "refuse", status, body };
+}
+
+// The E2B SDK recognises these two by their wording.
+export const PORT_NOT_OPEN = "The sandbox is running but port is not open";
+const NOT_FOUND = "The sandbox was not found";
+
+export function notFound(target: Target): Rejection {
+  return rejection(target.e2b ? 502 : 404, NOT_FOUND, target);
+}
+
+export function notRunning(target: Target): Rejection {
+  return rejection(502, target.e2b ? NOT_FOUND : "The sandbox is not running", target);
+}

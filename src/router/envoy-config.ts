@@ -1,0 +1,198 @@
+// An Envoy bootstrap config that routes into sandboxes through our ExtProc.
+import { isIP } from "node:net";
+import { PORT_NOT_OPEN, rejection } from "./decision/rejection.ts";
+import { ROUTED_ID_HEADER } from "./decision/request-head.ts";
+
+interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export interface EnvoyOptions {
+  readonly listen: Address & { readonly tls?: { certFile: string; keyFile: string } };
+  readonly extProc: Address & { readonly tls?: { caFile?: string; serverName?: string } };
+  /** Opens Envoy's admin interface, on loopback only. */
+  readonly adminPort?: number;
+}
+
+const SYSTEM_AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt";
+const EXT_PROC_CLUSTER = "davit";
+const SANDBOX_CLUSTER = "sandboxes";
+const NO_TIMEOUT = "0s";
+/** Envoy's default of 1,024 is soon filled by long commands. */
+const MAX_AT_ONCE = 1_000_000;
+/** Without it, Envoy buffers 1 MiB for each slow reader. */
+const BUFFER_BYTES = 256 << 10;
+
+const circuit_breakers = {
+  thresholds: [
+    { max_connections: MAX_AT_ONCE, max_pending_requests: MAX_AT_ONCE, max_requests: MAX_AT_ONCE },
+  ],
+};
+const grpc_service = { envoy_grpc: { cluster_name: EXT_PROC_CLUSTER } };
+
+export function envoyConfig({ listen, extProc, adminPort }: EnvoyOptions): object {
+  return {
+    node: { id: "davit-envoy", cluster: "davit-envoy" },
+    ...(adminPort && { admin: { address: socketAddress({ host: "127.0.0.1", port: adminPort }) } }),
+    static_resources: {
+      listeners: [listener(listen)],
+      clusters: [extProcCluster(extProc), sandboxCluster()],
+    },
+  };
+}
+
+function listener(listen: EnvoyOptions["listen"]) {
+  const tls = listen.tls && {
+    common_tls_context: {
+      alpn_protocols: ["h2", "http/1.1"],
+      tls_certificates: [
+        {
+          certificate_chain: { filename: listen.tls.certFile },
+          private_key: { filename: listen.tls.keyFile },
+        },
+      ],
+    },
+  };
+  return {
+    name: "sandboxes",
+    address: socketAddress(listen),
+    per_connection_buffer_limit_bytes: BUFFER_BYTES,
+    filter_chains: [
+      { filters: [connectionManager()], ...(tls && tlsSocket("DownstreamTlsContext", tls)) },
+    ],
+  };
+}
+
+function connectionManager() {
+  const route = { cluster: SANDBOX_CLUSTER, timeout: NO_TIMEOUT };
+  return extension("filters.network.http_connection_manager", "HttpConnectionManager", {
+    stat_prefix: "sandboxes",
+    // Makes Envoy treat clients as external, and drop their x-envoy-* instructions.
+    use_remote_address: true,
+    stream_idle_timeout: NO_TIMEOUT,
+    request_headers_timeout: "30s",
+    upgrade_configs: [{ upgrade_type: "websocket" }],
+    route_config: {
+      virtual_hosts: [
+        { name: "sandboxes", domains: ["*"], routes: [{ match: { prefix: "/" }, route }] },
+      ],
+    },
+    http_filters: [
+      extension("filters.http.ext_proc", "ExternalProcessor", {
+        grpc_service,
+        failure_mode_allow: false,
+        message_timeout: "10s",
+        processing_mode: { request_header_mode: "SEND", response_header_mode: "SKIP" },
+        // Were our destination header dropped in silence, the client's own would stand.
+        mutation_rules: { allow_envoy: true, disallow_is_error: true },
+      }),
+      extension("filters.http.router", "Router", { suppress_envoy_headers: true }),
+    ],
+    local_reply_config: { mappers: [portNotOpenReply()] },
+    access_log_options: { access_log_flush_interval: "1s" },
+    access_log: [openRequestsLog()],
+  });
+}
+
+function portNotOpenReply() {
+  const { status, body } = rejection(502, PORT_NOT_OPEN);
+  return {
+    filter: { response_flag_filter: { flags: ["UF"] } },
+    status_code: status,
+    body_format_override: {
+      content_type: "application/json",
+      text_format_source: { inline_string: body },
+    },
+  };
+}
+
+/** ExtProc sees only a request's start. This tells it, every second, which are still open. */
+function openRequestsLog() {
+  return {
+    filter: { log_type_filter: { types: ["DownstreamPeriodic"] } },
+    ...extension("access_loggers.grpc", "HttpGrpcAccessLogConfig", {
+      common_config: {
+        log_name: "open-requests",
+        transport_api_version: "V3",
+        buffer_flush_interval: "0.25s",
+        grpc_service,
+      },
+      additional_request_headers_to_log: [ROUTED_ID_HEADER],
+    }),
+    name: "envoy.access_loggers.http_grpc",
+  };
+}
+
+function extProcCluster(extProc: EnvoyOptions["extProc"]) {
+  const { host, tls } = extProc;
+  return {
+    name: EXT_PROC_CLUSTER,
+    ...(isIP(host)
+      ? { type: "STATIC" }
+      : { type: "STRICT_DNS", dns_lookup_family: "V4_PREFERRED", dns_refresh_rate: "1s" }),
+    connect_timeout: "2s",
+    circuit_breakers,
+    ...httpOptions({ explicit_http_config: { http2_protocol_options: {} } }),
+    load_assignment: {
+      cluster_name: EXT_PROC_CLUSTER,
+      endpoints: [{ lb_endpoints: [{ endpoint: { address: socketAddress(extProc) } }] }],
+    },
+    ...(tls && verifiedTls(tls.serverName ?? host, tls.caFile ?? SYSTEM_AUTHORITIES)),
+  };
+}
+
+function verifiedTls(name: string, caFile: string) {
+  return tlsSocket("UpstreamTlsContext", {
+    ...(!isIP(name) && { sni: name }),
+    common_tls_context: {
+      alpn_protocols: ["h2"],
+      tls_params: { tls_maximum_protocol_version: "TLSv1_3" },
+      validation_context: {
+        trusted_ca: { filename: caFile },
+        match_typed_subject_alt_names: [
+          { san_type: isIP(name) ? "IP_ADDRESS" : "DNS", matcher: { exact: name } },
+        ],
+      },
+    },
+  });
+}
+
+function sandboxCluster() {
+  return {
+    name: SANDBOX_CLUSTER,
+    type: "ORIGINAL_DST",
+    lb_policy: "CLUSTER_PROVIDED",
+    original_dst_lb_config: { use_http_header: true },
+    connect_timeout: "5s",
+    per_connection_buffer_limit_bytes: BUFFER_BYTES,
+    circuit_breakers,
+    // Envoy pools by address, and Pod IPs are reused, so idle connections must not last.
+    ...httpOptions({
+      common_http_protocol_options: { idle_timeout: "4s" },
+      explicit_http_config: { http_protocol_options: {} },
+    }),
+  };
+}
+
+function socketAddress({ host, port }: Address) {
+  return { socket_address: { address: host, port_value: port } };
+}
+
+function typed(path: string, type: string, config: object) {
+  return { "@type": `type.googleapis.com/envoy.extensions.${path}.v3.${type}`, ...config };
+}
+
+function extension(path: string, type: string, config: object) {
+  return { name: `envoy.${path}`, typed_config: typed(path, type, config) };
+}
+
+function tlsSocket(type: string, config: object) {
+  return { transport_socket: extension("transport_sockets.tls", type, config) };
+}
+
+function httpOptions(options: object) {
+  const name = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
+  const value = typed("upstreams.http", "HttpProtocolOptions", options);
+  return { typed_extension_protocol_options: { [name]: value } };
+}

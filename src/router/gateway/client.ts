@@ -1,0 +1,179 @@
+// One client's connection to the gateway: its exchanges in order, back-pressure, and closing.
+import type { Socket } from "bun";
+import { type Rejection, rejection } from "../decision/rejection.ts";
+import { Exchange, type GatewayContext, type Requester } from "./exchange.ts";
+import { refusalText } from "./heads.ts";
+import {
+  HttpParser,
+  MAX_HEAD_BYTES,
+  type MessageHandler,
+  type MessageHead,
+  type ParseError,
+} from "./http-parser.ts";
+import { SocketWriter } from "./socket-writer.ts";
+
+export const HEAD_TIMEOUT_MS = 30_000;
+/** Longer than load balancers keep a connection, so that they are the ones to close it. */
+export const IDLE_TIMEOUT_MS = 15 * 60_000;
+/** Closing with unread input resets the connection, and the client could lose our answer. */
+const LINGER_MS = 5000;
+/** A busy client's next request comes within this time, and is told to close instead. */
+const DRAIN_IDLE_MS = 500;
+export const MAX_PIPELINED = 256;
+
+export class Client implements MessageHandler, Requester {
+  readonly writer = new SocketWriter();
+  readonly forwardedFor: string;
+  readonly #socket: Socket<unknown>;
+  readonly #gateway: GatewayContext;
+  readonly #parser = new HttpParser("REQUEST", this);
+  /** Only the first is under way. */
+  readonly #exchanges: Exchange[] = [];
+  /** The exchange whose request is being read. */
+  #reading: Exchange | undefined;
+  #input: "http" | "raw" | "ignored" = "http";
+  /** Sent once the requests before the bad one have been answered. */
+  #lastWord: Rejection | undefined;
+  /** What it is waiting for while no exchange is under way, and since when. */
+  #awaited: "head" | "request" | "close" = "head";
+  #since = Date.now();
+  #isPaused = false;
+  #isUpgrading = false;
+
+  constructor(socket: Socket<unknown>, gateway: GatewayContext) {
+    this.#socket = socket;
+    this.#gateway = gateway;
+    this.forwardedFor = `X-Forwarded-For: ${socket.remoteAddress}\r\n`;
+    this.writer.attach(socket);
+  }
+
+  onData(bytes: Buffer): void {
+    if (this.#input === "ignored") return;
+    const parsed = this.#input === "raw" ? 0 : this.#parser.execute(bytes);
+    if (typeof parsed !== "number") this.#reject(parseRefusal(parsed));
+    else if (parsed < bytes.length) this.#reading?.onRequestRaw(bytes.subarray(parsed));
+    if (this.#exchanges.length === 0 && this.#awaited === "request") this.#await("head");
+    this.advance();
+  }
+
+  onHead(head: MessageHead): boolean {
+    if (this.#exchanges.length >= MAX_PIPELINED) {
+      this.#reject(rejection(503, `More than ${MAX_PIPELINED} requests were pipelined`));
+    }
+    if (this.#input === "ignored") return false;
+    this.#reading = new Exchange(this.#gateway, this, head);
+    this.#exchanges.push(this.#reading);
+    this.#isUpgrading = head.upgrade;
+    return false;
+  }
+
+  onBody(chunk: Buffer): void {
+    this.#reading?.onRequestBody(chunk);
+  }
+
+  onComplete(): void {
+    this.#reading?.onRequestComplete();
+    if (this.#isUpgrading) this.#input = "raw";
+    else this.#reading = undefined;
+  }
+
+  onWritable(): void {
+    this.writer.onWritable();
+    this.advance();
+  }
+
+  onClosed(): void {
+    this.#stopReading();
+    this.writer.discard();
+  }
+
+  advance(): void {
+    const current = this.#currentExchange();
+    if (!current && this.#lastWord) {
+      this.writer.text(refusalText(this.#lastWord, true, "Connection: close\r\n"));
+      this.#close();
+    }
+    current?.upstream?.writer.flush();
+    this.writer.flush();
+    current?.upstream?.setPaused(this.writer.isBackedUp);
+    const isBackedUp = current ? current.isBackedUp : this.writer.isBackedUp;
+    this.#setPaused(this.#awaited !== "close" && (isBackedUp || this.#exchanges.length > 1));
+  }
+
+  sweep(now: number): void {
+    if (this.#exchanges.length > 0) return;
+    const waited = now - this.#since;
+    if (this.writer.isBackedUp) {
+      if (waited > IDLE_TIMEOUT_MS) this.#socket.terminate();
+    } else if (this.#awaited === "close") {
+      if (waited > (this.#gateway.isDraining ? DRAIN_IDLE_MS : LINGER_MS)) this.#socket.close();
+    } else if (this.#gateway.isDraining && waited > DRAIN_IDLE_MS) {
+      this.#socket.close();
+    } else if (waited > (this.#awaited === "head" ? HEAD_TIMEOUT_MS : IDLE_TIMEOUT_MS)) {
+      this.#close();
+    }
+  }
+
+  /** Retires the exchanges that have ended, and starts the next. */
+  #currentExchange(): Exchange | undefined {
+    for (let exchange = this.#exchanges[0]; exchange; exchange = this.#exchanges[0]) {
+      if (exchange.state === "queued") exchange.start();
+      if (exchange.state !== "done" && exchange.state !== "broken") return exchange;
+      exchange.upstream?.writer.flush();
+      exchange.release();
+      this.#exchanges.shift();
+      this.#await("request");
+      if (exchange.state === "broken") this.#abort();
+      else if (!exchange.keepAlive) this.#close();
+    }
+    return undefined;
+  }
+
+  /** Nothing after a bad request is read: where the next one starts is anybody's guess. */
+  #reject(answer: Rejection): void {
+    if (this.#input === "ignored") return;
+    const bad = this.#reading;
+    this.#input = "ignored";
+    this.#reading = undefined;
+    this.#lastWord = answer;
+    if (bad?.state === "queued") this.#exchanges.pop();
+    else bad?.fail(answer);
+  }
+
+  #await(what: "head" | "request" | "close"): void {
+    this.#awaited = what;
+    this.#since = Date.now();
+  }
+
+  #stopReading(): void {
+    this.#input = "ignored";
+    this.#reading = undefined;
+    this.#lastWord = undefined;
+    this.#await("close");
+    for (const exchange of this.#exchanges.splice(0)) exchange.release();
+  }
+
+  #close(): void {
+    this.#stopReading();
+    this.writer.end();
+  }
+
+  #abort(): void {
+    this.#stopReading();
+    this.writer.flush();
+    this.#socket.terminate();
+  }
+
+  #setPaused(paused: boolean): void {
+    if (paused === this.#isPaused) return;
+    this.#isPaused = paused;
+    if (paused) this.#socket.pause();
+    else this.#socket.resume();
+  }
+}
+
+function parseRefusal({ code }: ParseError): Rejection {
+  return code === "HPE_HEADER_OVERFLOW"
+    ? rejection(431, `The request's head is larger than ${MAX_HEAD_BYTES} bytes`)
+    : rejection(400, `The request is not valid HTTP/1.1 (${code})`);
+}

@@ -1,0 +1,142 @@
+// Rewrites message heads. Each one is written anew from what llhttp parsed, with one statement of
+// its body's length, so the next hop cannot see a different boundary than we did.
+import type { Forward } from "../decision/decide.ts";
+import type { Rejection } from "../decision/rejection.ts";
+import {
+  ACCESS_TOKEN,
+  AUTHORITY,
+  DESTINATION_HEADER,
+  HEADER_NAMES,
+  PATH,
+  RequestHead,
+  ROUTED_ID_HEADER,
+} from "../decision/request-head.ts";
+import type { MessageHead } from "./http-parser.ts";
+
+// A header's role is its position in HEADER_NAMES, or one of these.
+const OTHER = 20;
+const DROPPED = 21;
+const CONNECTION = 22;
+const CONTENT_LENGTH = 23;
+const TRANSFER_ENCODING = 24;
+const UPGRADE = 25;
+const FORWARDED_PROTO = 26;
+
+const ROLES = new Map<string, number>([
+  ...HEADER_NAMES.map((name, role) => [name, role] as const),
+  ["host", AUTHORITY],
+  ["connection", CONNECTION],
+  ["content-length", CONTENT_LENGTH],
+  ["transfer-encoding", TRANSFER_ENCODING],
+  ["upgrade", UPGRADE],
+  ["x-forwarded-proto", FORWARDED_PROTO],
+  ["keep-alive", DROPPED],
+  ["proxy-connection", DROPPED],
+  ["proxy-authorization", DROPPED],
+  ["http2-settings", DROPPED],
+  [DESTINATION_HEADER, DROPPED],
+  [ROUTED_ID_HEADER, DROPPED],
+]);
+const PLAIN_CONNECTION = /^(?:keep-alive|close|upgrade)$/i;
+
+const REASONS: Readonly<Record<number, string>> = {
+  400: "Bad Request",
+  401: "Unauthorized",
+  403: "Forbidden",
+  404: "Not Found",
+  408: "Request Timeout",
+  414: "URI Too Long",
+  431: "Request Header Fields Too Large",
+  501: "Not Implemented",
+  502: "Bad Gateway",
+  503: "Service Unavailable",
+};
+
+/** A message's headers, sorted into those that pass and those that belong to one hop. */
+export class Headers {
+  readonly #list: readonly string[];
+  readonly #roles: number[] = [];
+  hasLength = false;
+  chunked = false;
+  /** A transfer coding other than one `chunked`, which hops are known to read differently. */
+  hasOddCoding = false;
+  hasForwardedProto = false;
+  upgrade: string | undefined;
+
+  constructor(list: readonly string[]) {
+    this.#list = list;
+    let hopByHop = "";
+    for (let i = 0; i < list.length; i += 2) {
+      const role = ROLES.get((list[i] as string).toLowerCase()) ?? OTHER;
+      const value = list[i + 1] as string;
+      this.#roles.push(role);
+      if (role === CONTENT_LENGTH) this.hasLength = true;
+      else if (role === FORWARDED_PROTO) this.hasForwardedProto = true;
+      else if (role === UPGRADE) this.upgrade = value;
+      else if (role === CONNECTION && !PLAIN_CONNECTION.test(value)) hopByHop += `,${value}`;
+      else if (role === TRANSFER_ENCODING) {
+        this.hasOddCoding ||= this.chunked || value.toLowerCase() !== "chunked";
+        this.chunked = true;
+      }
+    }
+    if (hopByHop !== "") this.#drop(new Set(hopByHop.toLowerCase().split(/[\s,]+/)));
+  }
+
+  forRouting(url: string): RequestHead {
+    const head = new RequestHead();
+    head.set(PATH, url);
+    for (let i = 0; i < this.#roles.length; i++) {
+      const role = this.#roles[i] as number;
+      if (role < OTHER) head.set(role, this.#list[2 * i + 1] as string);
+    }
+    return head;
+  }
+
+  /** The lines that pass, less those whose role's bit is set in `remove`. */
+  lines(remove: number): string {
+    const skip =
+      remove | (1 << DROPPED) | (1 << CONNECTION) | (1 << TRANSFER_ENCODING) | (1 << UPGRADE);
+    let text = "";
+    for (let i = 0; i < this.#roles.length; i++) {
+      if (skip & (1 << (this.#roles[i] as number))) continue;
+      text += `${this.#list[2 * i]}: ${this.#list[2 * i + 1]}\r\n`;
+    }
+    return text;
+  }
+
+  /** `Connection` may name any header, but cannot take away one that routes or frames. */
+  #drop(names: ReadonlySet<string>): void {
+    for (const [i, role] of this.#roles.entries()) {
+      const name = (this.#list[2 * i] as string).toLowerCase();
+      if (role === OTHER && names.has(name)) this.#roles[i] = DROPPED;
+    }
+  }
+}
+
+export const CHUNKED = "Transfer-Encoding: chunked\r\n";
+
+export function upgradeLines(protocol: string): string {
+  return `Connection: Upgrade\r\nUpgrade: ${protocol}\r\n`;
+}
+
+export function requestText(method: string, headers: Headers, forward: Forward, more: string) {
+  const { target, sandbox, remove, addToken } = forward;
+  const lines = addToken
+    ? `${headers.lines(remove | (1 << ACCESS_TOKEN))}X-Access-Token: ${sandbox.token}\r\n`
+    : headers.lines(remove);
+  return `${method} ${target.path} HTTP/1.1\r\n${lines}${more}\r\n`;
+}
+
+export function responseText(head: MessageHead, headers: Headers, more: string): string {
+  return `HTTP/1.1 ${head.status} ${head.reason}\r\n${headers.lines(0)}${more}\r\n`;
+}
+
+export function lastChunkText(trailers: readonly string[]): string {
+  if (trailers.length === 0) return "0\r\n\r\n";
+  return `0\r\n${new Headers(trailers).lines(1 << CONTENT_LENGTH)}\r\n`;
+}
+
+export function refusalText({ status, body }: Rejection, withBody: boolean, more: string): string {
+  const lines = `Content-Type: application/json\r\nContent-Length: ${body.length}\r\n${more}`;
+  return `HTTP/1.1 ${status} ${REASONS[status] ?? ""}\r\n${lines}\r\n${withBody ? body : ""}`;
+}

@@ -1,0 +1,118 @@
+// One connection from the gateway to a port of a sandbox.
+import type { Socket, SocketHandler } from "bun";
+import { socketFaults } from "../socket-faults.ts";
+import type { RouteEntry } from "../table/route-table.ts";
+import { HttpParser, type MessageHandler, type MessageHead } from "./http-parser.ts";
+import { SocketWriter } from "./socket-writer.ts";
+
+export type Loss = "refused" | "closed" | "malformed" | "stopped";
+
+/** Whoever has the use of a connection. */
+export interface UpstreamUser extends MessageHandler {
+  /** Bytes that follow an upgrade. */
+  onRaw(bytes: Buffer): void;
+  /** After each read, and each time the socket takes more. */
+  onProgress(): void;
+  onLost(loss: Loss): void;
+}
+
+const handlers: SocketHandler<Upstream> = {
+  open: (socket) => socket.data.onOpen(socket),
+  data: (socket, bytes) => socket.data.onData(bytes),
+  drain: (socket) => socket.data.onWritable(),
+  close: (socket, error) => socket.data.onClosed(error === undefined),
+  error(socket, error) {
+    socketFaults.note("upstream", error);
+    socket.data.destroy("closed");
+  },
+};
+
+export class Upstream implements MessageHandler {
+  readonly writer = new SocketWriter();
+  user: UpstreamUser | undefined;
+  /** When it began to connect, or last fell idle. */
+  since = Date.now();
+  isOpen = false;
+  isReused = false;
+  readonly #parser = new HttpParser("RESPONSE", this);
+  readonly #onGone: (upstream: Upstream) => void;
+  #socket: Socket<Upstream> | undefined;
+  #isPaused = false;
+  #isRaw = false;
+  #isGone = false;
+
+  constructor(
+    readonly sandbox: RouteEntry,
+    readonly port: number,
+    onGone: (upstream: Upstream) => void,
+  ) {
+    this.#onGone = onGone;
+    Bun.connect({ hostname: sandbox.ip, port, data: this, socket: handlers }).catch(() =>
+      this.destroy("refused"),
+    );
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused === this.#isPaused || !this.#socket) return;
+    this.#isPaused = paused;
+    if (paused) this.#socket.pause();
+    else this.#socket.resume();
+  }
+
+  destroy(loss: Loss): void {
+    if (this.#isGone) return;
+    this.#isGone = true;
+    const { user } = this;
+    this.user = undefined;
+    this.writer.discard();
+    this.#onGone(this);
+    this.#socket?.close();
+    user?.onLost(loss);
+  }
+
+  onOpen(socket: Socket<Upstream>): void {
+    if (this.#isGone) {
+      socket.terminate();
+      return;
+    }
+    this.#socket = socket;
+    this.isOpen = true;
+    socket.setNoDelay(true);
+    this.writer.attach(socket);
+    this.user?.onProgress();
+  }
+
+  onData(bytes: Buffer): void {
+    const { user } = this;
+    const parsed = this.#isRaw || !user ? 0 : this.#parser.execute(bytes);
+    if (!user || typeof parsed !== "number") {
+      this.destroy("malformed");
+      return;
+    }
+    if (parsed < bytes.length) this.user?.onRaw(bytes.subarray(parsed));
+    this.user?.onProgress();
+  }
+
+  onWritable(): void {
+    this.writer.onWritable();
+    this.user?.onProgress();
+  }
+
+  onClosed(isClean: boolean): void {
+    if (isClean && this.user && !this.#isRaw) this.#parser.finish();
+    this.destroy("closed");
+  }
+
+  onHead(head: MessageHead): boolean {
+    this.#isRaw = head.upgrade;
+    return this.user?.onHead(head) ?? false;
+  }
+
+  onBody(chunk: Buffer): void {
+    this.user?.onBody(chunk);
+  }
+
+  onComplete(trailers: readonly string[]): void {
+    this.user?.onComplete(trailers);
+  }
+}

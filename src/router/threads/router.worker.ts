@@ -1,0 +1,63 @@
+// A router thread.
+
+import { serveControlPlane } from "../control-plane/server.ts";
+import { serveExtProc } from "../extproc/server.ts";
+import { serveGateway } from "../gateway/server.ts";
+import type { RouterSettings, Routers } from "../protocol.ts";
+import { Router } from "../router.ts";
+import { socketFaults } from "../socket-faults.ts";
+import { CallChannel } from "./call-channel.ts";
+import type { MainCalls, ThreadCalls } from "./messages.ts";
+
+declare const self: Worker;
+
+const DEFAULT_DRAIN_MS = 10_000;
+const EXPIRY_INTERVAL_MS = 5000;
+
+let running: ReturnType<typeof run>;
+
+const channel: CallChannel<MainCalls, ThreadCalls> = new CallChannel<MainCalls, ThreadCalls>(
+  (envelope) => self.postMessage(envelope),
+  {
+    async start(settings, counts, changes) {
+      const router = new Router(settings, counts);
+      router.apply(changes);
+      running = run(settings, router);
+      await running.controlPlane;
+    },
+    apply: (changes) => running.router.apply(changes),
+    lastActive: () => running.lastActive(),
+    drain: () => running.drain(),
+  },
+);
+self.onmessage = ({ data }) => channel.receive(data);
+socketFaults.onReport = (fault) => void channel.call("logFault", fault);
+
+const wholeProcess: Routers = {
+  push: (route) => channel.call("push", route),
+  evict: (id) => channel.call("evict", id),
+  lastActive: () => channel.call("lastActive"),
+};
+
+function run(settings: RouterSettings, router: Router) {
+  const shared = settings.threads > 1;
+  const extProc = serveExtProc(settings.extProc, shared, router);
+  const gateway = serveGateway(settings.gateway, shared, router);
+  const controlPlane = serveControlPlane(settings.controlPlane, shared, wholeProcess, (key) =>
+    router.keys.opensControlPlane(key),
+  );
+  setInterval(() => router.table.expire(Date.now()), EXPIRY_INTERVAL_MS);
+
+  function lastActive() {
+    gateway.markOpenStreams();
+    return router.lastActive();
+  }
+
+  async function drain() {
+    const deadline = Date.now() + (settings.drainMs ?? DEFAULT_DRAIN_MS);
+    await Promise.all([extProc, gateway, await controlPlane].map((it) => it.drain(deadline)));
+    return lastActive();
+  }
+
+  return { router, controlPlane, lastActive, drain };
+}

@@ -1,0 +1,51 @@
+// The config file's own keys. Each part adds a section under its name.
+import { z } from "zod";
+import { address } from "../../lib/address.ts";
+import { dnsLabel } from "../kinds/names.ts";
+
+/** A map of optional keys. Left out, or left with only comments under it, it has its defaults. */
+export function section<S extends z.ZodType>(schema: S) {
+  return z.preprocess((value) => value ?? {}, schema).prefault({});
+}
+
+export const commonSettings = {
+  namespace: dnsLabel
+    .default("davit-system")
+    .describe("Holds the Lease and the API keys. Created if missing."),
+  leaderElection: z
+    .boolean()
+    .default(true)
+    .describe("Reconcile only while holding the Lease. Turn it off only for a single process."),
+  log: section(
+    z.strictObject({
+      level: z
+        .enum(["debug", "info", "warn", "error"])
+        .default("info")
+        .describe("The least that is logged."),
+      format: z
+        .enum(["auto", "json", "text"])
+        .default("auto")
+        .describe("auto is text on a terminal and JSON otherwise."),
+    }),
+  ).describe("The log, which goes to standard error."),
+  listen: section(
+    z.strictObject({
+      admin: address.default("127.0.0.1:8081").describe("/healthz, /readyz and /metrics."),
+      api: address
+        .default("127.0.0.1:8080")
+        .describe("The sandbox REST API and the E2B control API."),
+      gateway: address.default("127.0.0.1:8000").describe("The built-in proxy into sandboxes."),
+      extProc: address.default("127.0.0.1:9002").describe("Envoy's external processor."),
+      controlPlane: address.default("127.0.0.1:9003").describe("ControlPlaneService, over gRPC."),
+    }),
+  ).describe("Addresses to listen on."),
+};
+
+export interface Config extends z.output<z.ZodObject<typeof commonSettings>> {
+  /** The parts that are switched on. */
+  readonly controllers: readonly string[];
+  /** Each part's section, by its name. */
+  readonly settings: Readonly<Record<string, unknown>>;
+  /** The config file's folder, from which its relative paths are taken. */
+  readonly folder: string;
+}

@@ -1,0 +1,125 @@
+// How a workload is reached: its Services, its route, and the outputs that follow from them.
+import { Ingresses, Services } from "../../kube/builtin.ts";
+import type { DraftMeta } from "../../kube/resource.ts";
+import { HttpRoutes } from "../gateway-api.ts";
+import { nameOf, publicName, sortedEntries } from "../names.ts";
+import { type Manifest, manifest, type Observed } from "../observed.ts";
+import type { Networking, PortSpec, Workload } from "../spec/schema.ts";
+
+export interface Port extends PortSpec {
+  readonly name: string;
+}
+
+export interface Exposure {
+  readonly name: string;
+  readonly ports: readonly Port[];
+  /** The port named http, or else the first TCP port by name, or else the first. */
+  readonly main: Port | undefined;
+  /** Its own host, served by an HTTPRoute or an Ingress. */
+  readonly host: string | undefined;
+  /** The workload's own Service is the load balancer, unless their ports differ. */
+  readonly balancer: { readonly name: string; readonly ports: readonly Port[] } | undefined;
+}
+
+export function exposureOf(workload: Workload, networking: Networking = {}): Exposure {
+  const name = nameOf(workload.id);
+  const ports = sortedEntries(workload.ports).map(([key, port]) => ({ ...port, name: key }));
+  const tcp = ports.filter(({ protocol }) => protocol !== "udp");
+  const main = tcp.find((port) => port.name === "http") ?? tcp[0] ?? ports[0];
+  const isPublic = workload.exposure === "public";
+  const { domain, publishWith } = networking;
+  const host = isPublic && domain && tcp.length > 0 ? `${name}.${domain}` : undefined;
+  const balanced = ports.filter(({ publishedPort, protocol }) =>
+    publishedPort ? publishWith !== "hostPort" : isPublic && (!host || protocol === "udp"),
+  );
+  const isOwn = ports.every((it) => balanced.includes(it) && outsidePort(it) === it.port);
+  const balancer = { name: isOwn ? name : publicName(workload.id), ports: balanced };
+  return { name, ports, main, host, balancer: balanced.length > 0 ? balancer : undefined };
+}
+
+export function protocolOf({ protocol }: PortSpec): string {
+  return protocol === "udp" ? "UDP" : "TCP";
+}
+
+function outsidePort({ port, publishedPort }: PortSpec): number {
+  return publishedPort ?? port;
+}
+
+export function renderExposure(
+  { name, ports, main, host, balancer }: Exposure,
+  networking: Networking,
+  context: { metadata(name: string): DraftMeta; selector: Record<string, string> },
+): Manifest[] {
+  const service = (called: string, served: readonly Port[], isOutside: boolean) =>
+    manifest(Services, {
+      metadata: context.metadata(called),
+      spec: {
+        type: isOutside ? "LoadBalancer" : "ClusterIP",
+        selector: context.selector,
+        ports: served.map((port) => ({
+          name: nameOf(port.name),
+          protocol: protocolOf(port),
+          port: isOutside ? outsidePort(port) : port.port,
+          targetPort: port.port,
+        })),
+      },
+    });
+  if (!main) return [];
+  return [
+    ...(balancer?.name === name ? [] : [service(name, ports, false)]),
+    ...(balancer ? [service(balancer.name, balancer.ports, true)] : []),
+    ...(host ? [renderRoute(context.metadata(name), host, main.port, networking)] : []),
+  ];
+}
+
+function renderRoute(
+  metadata: DraftMeta,
+  host: string,
+  port: number,
+  { gateway, ingressClassName, tlsSecretName }: Networking,
+): Manifest {
+  const { name } = metadata;
+  if (gateway) {
+    const rules = [{ backendRefs: [{ name, port }] }];
+    return manifest(HttpRoutes, {
+      metadata,
+      spec: { parentRefs: [gateway], hostnames: [host], rules },
+    });
+  }
+  const backend = { service: { name, port: { number: port } } };
+  return manifest(Ingresses, {
+    metadata,
+    spec: {
+      ingressClassName,
+      tls: tlsSecretName ? [{ hosts: [host], secretName: tlsSecretName }] : undefined,
+      rules: [{ host, http: { paths: [{ path: "/", pathType: "Prefix", backend }] } }],
+    },
+  });
+}
+
+/** `endpoint` is missing while a load balancer has no address. */
+export function outputsOf(
+  { name, ports, main, host, balancer }: Exposure,
+  { namespace, networking }: { namespace: string; networking: Networking },
+  seen: Observed,
+): Record<string, string> {
+  if (!main) return {};
+  const inside = `${name}.${namespace}.svc`;
+  const outputs: Record<string, string> = { host: inside, port: String(main.port) };
+  for (const port of ports) outputs[`ports.${port.name}`] = String(port.port);
+  if (host) {
+    const { scheme = networking.tlsSecretName ? "https" : "http" } = networking;
+    outputs.endpoint = `${scheme}://${host}`;
+  } else if (balancer?.ports.includes(main)) {
+    const [given] = seen.get(Services, balancer.name)?.status?.loadBalancer?.ingress ?? [];
+    const address = given?.hostname ?? given?.ip;
+    if (address) outputs.endpoint = hostAndPort(address, outsidePort(main));
+  } else {
+    outputs.endpoint = hostAndPort(inside, main.port);
+  }
+  return outputs;
+}
+
+export function hostAndPort(host: string, port: number): string {
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}

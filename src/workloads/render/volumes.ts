@@ -1,0 +1,64 @@
+// A workload's volumes, and which of them go with their owner.
+import { type PersistentVolumeClaim, PersistentVolumeClaims } from "../../kube/builtin.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
+import type { DraftMeta } from "../../kube/resource.ts";
+import { isOwnedBy, type Owner } from "../../runtime/ownership/marks.ts";
+import { RETENTION_ANNOTATION, volumeClaimName } from "../names.ts";
+import { type Manifest, manifest } from "../observed.ts";
+import { isMap } from "../spec/check.ts";
+import type { VolumeSpec } from "../spec/schema.ts";
+
+/** The class that a claim was made with, if it was not left to the cluster. */
+const CLASS_ANNOTATION = "davit.dev/storage-class";
+
+/** A claim keeps its class and never shrinks, and can grow only once it is bound. */
+export function renderClaim(
+  metadata: DraftMeta,
+  { sizeGiB, retention }: VolumeSpec,
+  storageClassName: string | undefined,
+  live: PersistentVolumeClaim | undefined,
+): Manifest {
+  const present = live?.spec?.resources?.requests?.storage;
+  const grows =
+    live?.status?.phase === "Bound" && sizeGiB * 2 ** 30 > (parseQuantity(present ?? 0) ?? 0);
+  const storage = present && !grows ? present : `${sizeGiB}Gi`;
+  const className = live ? live.metadata.annotations?.[CLASS_ANNOTATION] : storageClassName;
+  return manifest(PersistentVolumeClaims, {
+    metadata: {
+      ...metadata,
+      ownerReferences: undefined,
+      annotations: {
+        [RETENTION_ANNOTATION]: retention,
+        ...(className && { [CLASS_ANNOTATION]: className }),
+      },
+    },
+    spec: {
+      accessModes: ["ReadWriteOnce"],
+      storageClassName: className,
+      resources: { requests: { storage } },
+    },
+  });
+}
+
+/**
+ * Tells which claims are deleted with their owner. The owner's last `workloads`, valid or not,
+ * overrule a claim's own mark, which may not have caught up with an edit.
+ */
+export function disposableWith(
+  owner: Owner,
+  workloads: unknown,
+): (claim: PersistentVolumeClaim) => boolean {
+  const entriesOf = (map: unknown) => (isMap(map) ? Object.entries(map) : []);
+  const stated = new Map<string, unknown>();
+  for (const [id, workload] of entriesOf(workloads)) {
+    for (const [key, volume] of entriesOf(isMap(workload) && workload.persistence)) {
+      const name = volumeClaimName(id, key);
+      if (stated.get(name) !== "retain") stated.set(name, isMap(volume) && volume.retention);
+    }
+  }
+  return (claim) => {
+    const { name, annotations } = claim.metadata;
+    const retention = stated.get(name) ?? annotations?.[RETENTION_ANNOTATION];
+    return isOwnedBy(claim, owner) && retention === "delete-on-destroy";
+  };
+}

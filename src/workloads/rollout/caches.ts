@@ -1,0 +1,130 @@
+// One cluster's caches of workload objects, and the writes that keep them in shape.
+import {
+  ConfigMaps,
+  type Deployment,
+  Deployments,
+  PersistentVolumeClaims,
+  type Pod,
+  Pods,
+  type Secret,
+  Secrets,
+  Services,
+} from "../../kube/builtin.ts";
+import type { KubeClient } from "../../kube/client.ts";
+import type { Informer } from "../../kube/informer.ts";
+import type { KubeObject, Resource } from "../../kube/resource.ts";
+import { Stall } from "../../lib/errors.ts";
+import { applyOwned, contains } from "../../runtime/ownership/apply.ts";
+import {
+  isOwnedBy,
+  OWNER_ANNOTATION,
+  type Owner,
+  ownerMarks,
+} from "../../runtime/ownership/marks.ts";
+import { type Manifest, Observed, type WorkloadLocation, workloadOf } from "../observed.ts";
+import { SecretReader } from "../secret-reader.ts";
+
+/** What every registry renders to. A stack adds its routes. */
+export const WORKLOAD_KINDS: readonly Resource[] = [
+  Deployments,
+  Services,
+  ConfigMaps,
+  Secrets,
+  PersistentVolumeClaims,
+];
+
+interface Cache {
+  readonly informer: Informer<KubeObject>;
+  ownedBy(identity: string): KubeObject[];
+}
+
+/** Cached objects whose additions were already taken out, as far as admission allows. */
+const trimmed = new WeakSet<KubeObject>();
+
+export class WorkloadCaches {
+  readonly #caches = new Map<string, Cache>();
+  readonly #secrets: SecretReader;
+
+  /** `watch` gives an informer of at least davit's own objects; for Secrets, of their metadata. */
+  constructor(
+    readonly watch: (resource: Resource) => Informer<KubeObject>,
+    readonly signal: AbortSignal,
+  ) {
+    for (const resource of [...WORKLOAD_KINDS, Pods]) this.add(resource);
+    this.#secrets = new SecretReader(this.#cache(Secrets.kind).informer as Informer<Secret>);
+  }
+
+  get informers(): Informer<KubeObject>[] {
+    return [...this.#caches.values()].map(({ informer }) => informer);
+  }
+
+  has({ kind }: Resource): boolean {
+    return this.#caches.has(kind);
+  }
+
+  add(resource: Resource): Informer<KubeObject> {
+    const informer = this.watch(resource);
+    const ownersOf = (object: KubeObject) =>
+      workloadOf(object) ? [object.metadata.annotations?.[OWNER_ANNOTATION] ?? ""] : [];
+    this.#caches.set(resource.kind, { informer, ownedBy: informer.index(ownersOf, this.signal) });
+    return informer;
+  }
+
+  /** From the caches alone: the workloads' own Secrets come without their values. */
+  cached(location: WorkloadLocation): Observed {
+    const { objects, pods } = this.#owned(location);
+    return new Observed(objects, pods);
+  }
+
+  async observe(
+    kube: KubeClient,
+    location: WorkloadLocation,
+    secrets: ReadonlyMap<string, Secret>,
+  ): Promise<Observed> {
+    const own = this.#owned(location).objects.filter(({ kind }) => kind === Secrets.kind);
+    const names = own.map(({ metadata }) => metadata.name);
+    const read = await this.#secrets.readAll(kube, location.namespace, names);
+    const { objects, pods } = this.#owned(location);
+    const others = objects.filter(({ kind }) => kind !== Secrets.kind);
+    return new Observed([...others, ...read.values()], pods, secrets);
+  }
+
+  async apply(kube: KubeClient, { resource, draft }: Manifest, owner: Owner): Promise<void> {
+    const cache = this.#cache(resource.kind).informer;
+    const live = await applyOwned(kube, resource, draft, { owner, cache });
+    // An apply leaves list items that someone else added, such as a variable or a port.
+    const { spec } = draft as { spec?: object };
+    if (!spec || trimmed.has(live) || contains((live as { spec?: object }).spec, spec)) return;
+    const { resourceVersion } = live.metadata;
+    cache.absorb(
+      await kube.patch(resource, live.metadata, { metadata: { resourceVersion }, spec }),
+    );
+    trimmed.add(cache.get(live.metadata) ?? live);
+  }
+
+  async stop(kube: KubeClient, { metadata }: Deployment): Promise<void> {
+    const patch = { metadata: { uid: metadata.uid }, spec: { replicas: 0 } };
+    this.#cache(Deployments.kind).informer.absorb(await kube.patch(Deployments, metadata, patch));
+  }
+
+  async delete(kube: KubeClient, object: KubeObject): Promise<void> {
+    await kube.delete(this.#cache(object.kind).informer.resource, object);
+  }
+
+  #owned({ owner, namespace }: WorkloadLocation): { objects: KubeObject[]; pods: Pod[] } {
+    const identity = ownerMarks(owner).annotations[OWNER_ANNOTATION] ?? "";
+    const all = [...this.#caches.values()]
+      .flatMap((cache) => cache.ownedBy(identity))
+      .filter((object) => object.metadata.namespace === namespace && isOwnedBy(object, owner));
+    return {
+      objects: all.filter(({ kind }) => kind !== Pods.kind),
+      pods: all.filter(({ kind }) => kind === Pods.kind) as Pod[],
+    };
+  }
+
+  #cache(kind: string): Cache {
+    const cache = this.#caches.get(kind);
+    if (cache) return cache;
+    throw new Stall("KindNotServed", `The cluster does not serve ${kind}. Install its CRD.`);
+  }
+}

@@ -1,0 +1,131 @@
+// A whole rollout as a list for people to read. It names fields, and never their values.
+import { Deployments, PersistentVolumeClaims } from "../../kube/builtin.ts";
+import type { KubeObject } from "../../kube/resource.ts";
+import { contains, isApplied } from "../../runtime/ownership/apply.ts";
+import type { Owner } from "../../runtime/ownership/marks.ts";
+import { DEPENDS_ON_ANNOTATION } from "../names.ts";
+import { type Manifest, type Observed, workloadOf } from "../observed.ts";
+import type { Rendered } from "../render/render.ts";
+import { disposableWith } from "../render/volumes.ts";
+import { isMap } from "../spec/check.ts";
+import { unwanted } from "./plan.ts";
+import { revisionOf } from "./progress.ts";
+
+export interface PlannedChange {
+  readonly workload: string;
+  readonly operation: "create" | "update" | "delete" | "retain" | "noop" | "conflict";
+  readonly kind: string;
+  readonly name: string;
+  readonly impact: "none" | "interrupts-service" | "deletes-data";
+  readonly detail: string;
+  readonly dependsOn: readonly string[];
+}
+
+type Effect = Pick<PlannedChange, "operation" | "impact" | "detail">;
+
+const effect = (
+  operation: PlannedChange["operation"],
+  detail = "",
+  impact: PlannedChange["impact"] = "none",
+): Effect => ({ operation, impact, detail });
+
+/** Dependencies come first. `strangers` are the objects in the namespace that are not the owner's. */
+export function changesOf(
+  rendered: readonly Rendered[],
+  seen: Observed,
+  { owner, strangers }: { owner: Owner; strangers: Observed },
+): PlannedChange[] {
+  const wanted = rendered.flatMap((item) =>
+    [...item.supporting, ...item.runtime].map((manifest): PlannedChange => {
+      const { resource, draft } = manifest;
+      const { name } = draft.metadata;
+      const what = strangers.get(resource, name)
+        ? effect("conflict", "exists and belongs to something else")
+        : effectOf(manifest, item, seen, owner);
+      return {
+        workload: item.workload.id,
+        kind: resource.kind,
+        name,
+        ...what,
+        dependsOn: item.dependencies,
+      };
+    }),
+  );
+  const removed = unwanted(rendered, seen).map((object) =>
+    changeTo(
+      object,
+      object.kind === PersistentVolumeClaims.kind
+        ? effect("retain", "no longer used; its data is kept")
+        : removal(object),
+    ),
+  );
+  return [...wanted, ...removed];
+}
+
+/** What deleting the owner does. */
+export function changesOfDestroy(
+  seen: Observed,
+  owner: Owner,
+  workloads: unknown,
+): PlannedChange[] {
+  const isDisposable = disposableWith(owner, workloads);
+  const others = seen.objects.filter(({ kind }) => kind !== PersistentVolumeClaims.kind);
+  const volumes = seen.all(PersistentVolumeClaims).map((claim) => {
+    const size = claim.spec?.resources?.requests?.storage;
+    return changeTo(
+      claim,
+      isDisposable(claim) ? effect("delete", size, "deletes-data") : effect("retain", size),
+    );
+  });
+  return [...others.map((object) => changeTo(object, removal(object))), ...volumes];
+}
+
+function changeTo(object: KubeObject, what: Effect): PlannedChange {
+  const { kind, metadata } = object;
+  const dependsOn = metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(",").filter(Boolean) ?? [];
+  return { workload: workloadOf(object), kind, name: metadata.name, ...what, dependsOn };
+}
+
+function removal({ kind }: KubeObject): Effect {
+  const serves = kind !== "ConfigMap" && kind !== "Secret";
+  return effect("delete", "", serves ? "interrupts-service" : "none");
+}
+
+function effectOf(manifest: Manifest, item: Rendered, seen: Observed, owner: Owner): Effect {
+  const { resource, draft } = manifest;
+  const live = seen.get(resource, draft.metadata.name);
+  const wait = item.runtime.includes(manifest) ? item.waits[0] : undefined;
+  if (!live) return effect("create", resource === Deployments ? wait?.message : "");
+  if (wait) return effect("noop", resource === Deployments ? `left as it is: ${wait.message}` : "");
+  if (isApplied(resource, live, draft, owner)) return effect("noop");
+  if (resource.kind === "Secret") return effect("update", "values hidden");
+  if (resource.kind === "ConfigMap") return effect("update", "files");
+
+  const fields = differingFields(live, { ...draft, metadata: undefined });
+  if (resource === Deployments) return effectOnPods(item, seen, fields);
+  const interrupts = resource !== PersistentVolumeClaims && fields.length > 0;
+  return effect(
+    "update",
+    fields.join(", ") || "metadata",
+    interrupts ? "interrupts-service" : "none",
+  );
+}
+
+function effectOnPods(item: Rendered, seen: Observed, fields: readonly string[]): Effect {
+  const running = seen.get(Deployments, item.name);
+  const rolls = revisionOf(running) !== item.revision || fields.some((it) => it !== "replicas");
+  const interrupts = (running?.spec?.replicas ?? 0) > 0 && (rolls || item.replicas === 0);
+  const detail = fields.join(", ") || (rolls ? "restarts with new values or settings" : "metadata");
+  return effect("update", detail, interrupts ? "interrupts-service" : "none");
+}
+
+const NESTING = ["spec", "template", "containers", "0"];
+
+function differingFields(live: unknown, wanted: object): string[] {
+  return Object.entries(wanted).flatMap(([field, value]) => {
+    const present = (live as Record<string, unknown> | undefined)?.[field];
+    if (field === "metadata" || contains(present, value, field)) return [];
+    const isNested = NESTING.includes(field) && (isMap(value) || Array.isArray(value));
+    return isNested ? differingFields(present, value) : [field];
+  });
+}

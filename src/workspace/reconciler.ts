@@ -1,0 +1,229 @@
+// One pass over a workspace: its namespace, its workloads, then its routes. Or the reverse.
+import type { Namespace } from "../kube/builtin.ts";
+import type { Informer } from "../kube/informer.ts";
+import { keyOf } from "../kube/resource.ts";
+import { messageOf, Stall } from "../lib/errors.ts";
+import { type Health, ready, reconciling, stalled } from "../runtime/controller/conditions.ts";
+import type { Pass } from "../runtime/controller/controller.ts";
+import type { EventRecorder } from "../runtime/controller/events.ts";
+import type { Outcome } from "../runtime/controller/reconciler.ts";
+import {
+  bringDown,
+  bringUp,
+  type Report,
+  type RolloutTarget,
+  tearDown,
+} from "../workloads/rollout/converge.ts";
+import type { ExternalReader } from "../workloads/rollout/externals.ts";
+import type { ClusterLink } from "./clusters/cluster.ts";
+import type { Clusters } from "./clusters/clusters.ts";
+import { KUBECONFIG_SUFFIX } from "./clusters/kubeconfig.ts";
+import { type Definition, definitionOf } from "./definition.ts";
+import type { AccessEntry, Workspace, WorkspaceClass } from "./kinds.ts";
+import {
+  ensureNamespace,
+  heldNamespace,
+  NamespaceTerminating,
+  namespaceOf,
+  releaseNamespace,
+} from "./namespace.ts";
+import { meshLabels, waypointOf } from "./routing/mesh.ts";
+import { InfraNotReady, type RouteProvider } from "./routing/provider.ts";
+import type { WorkspaceSettings } from "./settings.ts";
+
+/** Watches bring most news. This covers the rest: a CRD that is installed, a fault that passes. */
+export const RETRY_MS = 5000;
+
+export interface WorkspaceServices {
+  readonly settings: WorkspaceSettings;
+  readonly installation: string;
+  readonly provider: RouteProvider;
+  readonly clusters: Clusters;
+  readonly classes: Informer<WorkspaceClass>;
+  readonly externals: ExternalReader;
+  readonly events: EventRecorder;
+}
+
+interface Routing {
+  readonly health: Health;
+  /** Left out after a fault, so that the last known addresses stay. */
+  readonly status?: { access: AccessEntry[] };
+}
+
+export class WorkspacePass {
+  constructor(
+    readonly services: WorkspaceServices,
+    readonly workspace: Workspace,
+    readonly pass: Pass,
+  ) {}
+
+  async reconcile(): Promise<Outcome<Workspace>> {
+    const { workspace, services } = this;
+    const { spec } = workspace;
+    const definition = definitionOf(workspace, services.classes.get(spec.workspaceClassRef));
+    if (definition instanceof Stall && !(spec.suspend && workspace.status?.namespace))
+      throw definition;
+    const link = await this.#link(spec.clusterRef?.name);
+    const { mesh } = services.settings;
+    const labels = meshLabels(mesh, waypointOf(mesh, link.name));
+    const namespace = await ensureNamespace(link, workspace, services.installation, labels);
+    if (definition instanceof Stall) {
+      await bringDown(await this.#target(link), {});
+      throw definition;
+    }
+
+    const report = await this.#run(link, definition);
+    const gatewayCluster = await this.#leaveOldGateway(namespace);
+    const routing = await this.#route(link, definition);
+    const { state, reason, message } = routing.health;
+    const isSettled =
+      state === "ready" && gatewayCluster === services.clusters.gatewayNameOf(workspace);
+    return {
+      health: overall(report.health, routing.health),
+      status: {
+        namespace: namespace.metadata.name,
+        gatewayCluster,
+        workloads: report.workloads,
+        ...routing.status,
+      },
+      conditions: [
+        { type: "RoutesReady", status: state === "ready" ? "True" : "False", reason, message },
+      ],
+      requeueAfterMs: isSettled ? report.requeueAfterMs : RETRY_MS,
+    };
+  }
+
+  async finalize(): Promise<Outcome<Workspace> | "done"> {
+    const { workspace, services } = this;
+    const { spec, status } = workspace;
+    const names = [spec.clusterRef?.name, services.clusters.gatewayNameOf(workspace)];
+    if (status?.gatewayCluster) names.push(status.gatewayCluster);
+    const held: { link: ClusterLink; namespace: Namespace }[] = [];
+    for (const name of new Set(names)) {
+      const found = await this.#heldOn(name);
+      if (found) held.push(found);
+    }
+    await services.provider.cleanupRoutes({
+      workspace,
+      clusters: held.map(({ link }) => link.kube),
+    });
+    const target = held.find(({ link }) => link.name === spec.clusterRef?.name);
+    if (target) {
+      const workloads = services.classes.get(spec.workspaceClassRef)?.spec.workloads;
+      const outcome = await tearDown(await this.#target(target.link), workloads);
+      if (outcome !== "done") return { ...outcome, status: { access: [] } };
+    }
+    for (const { link, namespace } of held) await releaseNamespace(link.kube, namespace);
+    return "done";
+  }
+
+  /** A cluster whose Secret is gone, or that the workspace never got onto, is left to the sweep. */
+  async #heldOn(
+    name: string | undefined,
+  ): Promise<{ link: ClusterLink; namespace: Namespace } | undefined> {
+    const { workspace, services } = this;
+    try {
+      const link = await this.#link(name);
+      const namespace = await heldNamespace(link.kube, workspace, services.installation);
+      return namespace && { link, namespace };
+    } catch (error) {
+      const isGone = error instanceof Stall && error.reason === "KubeconfigNotFound";
+      if (name === undefined) throw error;
+      if (workspace.status?.namespace && !isGone) {
+        const cure = `If the cluster is gone for good, delete the Secret ${name}${KUBECONFIG_SUFFIX}.`;
+        throw new Stall(
+          "ClusterUnreachable",
+          `It cannot be cleaned off the cluster ${name}: ${messageOf(error)} ${cure}`,
+        );
+      }
+      const message = `Nothing was removed from the cluster ${name}; a sweep will do that once it can. ${messageOf(error)}`;
+      services.events.warning(workspace, "CleanupSkipped", message);
+      return undefined;
+    }
+  }
+
+  async #run(link: ClusterLink, definition: Definition): Promise<Report> {
+    const { spec, metadata } = this.workspace;
+    const target = await this.#target(link);
+    if (spec.suspend) return bringDown(target, definition.workloads);
+    const externals = await this.services.externals.read(
+      this.pass.kube,
+      metadata.namespace,
+      definition.workloads,
+    );
+    return bringUp(target, definition, externals);
+  }
+
+  /** Returns the cluster to remember: the old one, for as long as it has not been cleaned. */
+  async #leaveOldGateway(own: Namespace): Promise<string | undefined> {
+    const { workspace, services } = this;
+    const current = services.clusters.gatewayNameOf(workspace);
+    const old = workspace.status?.gatewayCluster;
+    if (!old || old === current) return current;
+    try {
+      const held = await this.#heldOn(old);
+      if (held) await services.provider.cleanupRoutes({ workspace, clusters: [held.link.kube] });
+      if (held && held.namespace.metadata.uid !== own.metadata.uid)
+        await releaseNamespace(held.link.kube, held.namespace);
+      if (old !== workspace.spec.clusterRef?.name)
+        services.clusters.release(keyOf(workspace.metadata), old);
+      return current;
+    } catch (err) {
+      this.pass.log.warn({ err, cluster: old }, "Routes on the former gateway cluster remain");
+      return old;
+    }
+  }
+
+  async #route(target: ClusterLink, { accessEndpoints: endpoints }: Definition): Promise<Routing> {
+    const { workspace, services } = this;
+    try {
+      const clusters = {
+        target,
+        gateway: await this.#link(services.clusters.gatewayNameOf(workspace)),
+      };
+      const access = await services.provider.ensureRoutes({ workspace, endpoints, clusters });
+      const unready = access.find((entry) => !entry.ready);
+      const health = unready
+        ? reconciling("RoutingInProgress", `${unready.name}: ${unready.message}`)
+        : ready("Every endpoint has its address.", "RoutesReady");
+      return { health, status: { access } };
+    } catch (error) {
+      this.pass.signal.throwIfAborted();
+      if (error instanceof InfraNotReady)
+        return { health: stalled("RoutingInfraNotReady", error.message) };
+      if (error instanceof Stall) return { health: stalled(error.reason, error.message) };
+      if (!(error instanceof NamespaceTerminating))
+        this.pass.log.warn({ err: error }, "Routing failed; will retry");
+      return {
+        health: reconciling(
+          "RoutingError",
+          `Routing failed and will be retried: ${messageOf(error)}`,
+        ),
+      };
+    }
+  }
+
+  #link(name: string | undefined): Promise<ClusterLink> {
+    return this.services.clusters.link(this.workspace, name, this.pass);
+  }
+
+  async #target({ cluster, kube }: ClusterLink): Promise<RolloutTarget> {
+    const owner = this.workspace;
+    return {
+      workloadCaches: await cluster.workloadCaches(),
+      kube,
+      owner,
+      namespace: namespaceOf(owner),
+    };
+  }
+}
+
+/** What needs a person comes before what only needs time. */
+function overall(workloads: Health, routes: Health): Health {
+  if (workloads.state === "ready" && routes.state === "ready")
+    return ready("Its workloads and its routes are ready.");
+  const isRoutes =
+    workloads.state === "ready" ||
+    (workloads.state === "reconciling" && routes.state === "stalled");
+  return isRoutes ? routes : workloads;
+}
