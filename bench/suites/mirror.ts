@@ -1,10 +1,11 @@
 // Mirroring beside a bare client that makes the same writes, and the memory that it takes.
+
 import { ConfigMaps, Namespaces, Secrets } from "../../src/kube/builtin.ts";
+import { KUBEMIRROR as K } from "../../src/kube/copies.ts";
 import { Informers } from "../../src/kube/informers.ts";
 import { pathOf, type Resource } from "../../src/kube/resource.ts";
 import { inParallel } from "../../src/lib/parallel.ts";
 import { MIRROR_WORKERS } from "../../src/mirror/controllers/mirror-controller.ts";
-import { KUBEMIRROR as K } from "../../src/mirror/marks.ts";
 import { clientOf, kube } from "../../test/support/cluster.ts";
 import { type Davit, startDavit } from "../../test/support/davit.ts";
 import { eventually } from "../../test/support/eventually.ts";
@@ -162,7 +163,7 @@ async function mirrorBatch(davit: Davit, load: Load, batch: number): Promise<num
   // Each scrape costs davit time, so the next is put off until half of the rest should be done.
   for (let waitMs = 100; performance.now() - started < 120_000; ) {
     await Bun.sleep(waitMs);
-    const created = await davit.metric("davit_mirror_writes_total", { action: "create" });
+    const created = await davit.metricOrZero("davit_mirror_writes_total", { action: "create" });
     const [done, ms] = [created - batch * mirrors, performance.now() - started];
     if (done >= mirrors) return ms;
     waitMs = Math.min(Math.max(((ms / (done + 1)) * (mirrors - done)) / 2, 10), mirrors / 4);

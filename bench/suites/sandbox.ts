@@ -1,8 +1,10 @@
 // Claims and `Sandbox.create()`, beside what Kubernetes alone takes.
+
 import { readdirSync, readFileSync } from "node:fs";
 import { Sandbox } from "e2b";
-import { isPodReady, type Pod, Pods } from "../../src/kube/builtin.ts";
+import { type Pod, Pods } from "../../src/kube/builtin.ts";
 import { exec } from "../../src/kube/exec.ts";
+import { isPodReady } from "../../src/kube/pod-status.ts";
 import { watch } from "../../src/kube/watch.ts";
 import { installCrds, kube, kubectl, newNamespace } from "../../test/support/cluster.ts";
 import { eventually } from "../../test/support/eventually.ts";

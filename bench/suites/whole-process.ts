@@ -1,7 +1,8 @@
 // One davit with all five parts on: its memory, and what reconciling costs its router.
+
 import { ConfigMaps, Namespaces } from "../../src/kube/builtin.ts";
+import { KUBEMIRROR } from "../../src/kube/copies.ts";
 import { inParallel } from "../../src/lib/parallel.ts";
-import { KUBEMIRROR } from "../../src/mirror/marks.ts";
 import { PATHS } from "../../src/router/extproc/services.ts";
 import { ValkeyClusters } from "../../src/valkey/cluster/kind.ts";
 import { ValkeyFailovers } from "../../src/valkey/failover/kind.ts";
@@ -50,7 +51,7 @@ async function memoryRow(davit: SandboxDavit, name: string, limit: number): Prom
 
 /** Gives every mirror new content, and waits until davit has written them all. */
 async function rewriteMirrors(leader: SandboxDavit, namespace: string): Promise<void> {
-  const writes = () => leader.metric("davit_mirror_writes_total");
+  const writes = () => leader.metricOrZero("davit_mirror_writes_total");
   const goal = (await writes()) + SOURCES * TARGETS;
   const labels = { [`${KUBEMIRROR}enabled`]: "true" };
   const annotations = {

@@ -71,7 +71,7 @@ async function routeByHand(workspace: Workspace): Promise<void> {
     },
   });
   const health = reconciling("RoutingInProgress", "The Service does not exist.");
-  const conditions = conditionsFor(health, [], { previous: [], generation: 1, now: new Date() });
+  const conditions = conditionsFor(health, [], { previous: [], generation: 1, now: Date.now() });
   const access = [{ name: "web", protocol: "HTTP", ready: false, url: `http://${host}` }];
   await kube.patch(
     WorkspaceDeployments,

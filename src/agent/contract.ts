@@ -19,6 +19,12 @@ export const PROOF_HEADER = "x-davit-proof";
  */
 export type ControlPath = "/init" | "/reset";
 
+/** In the reply to `GET /health`: the paths that davit may call, with commas between. */
+export const CALLS_HEADER = "x-davit-calls";
+/** What an agent has that does not say: one of the first release, or E2B's envd. */
+export const FIRST_RELEASE_CALLS: readonly string[] = ["/init", "/reset", "/metrics"];
+export const AGENT_CALLS: readonly string[] = [...FIRST_RELEASE_CALLS];
+
 export function proofText(path: ControlPath, podUid: string, body: string): string {
   return `davit-agent-v1\n${path}\n${podUid}\n${body}`;
 }

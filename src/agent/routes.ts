@@ -1,5 +1,5 @@
 import { checkProof, checkSignature, type Identity, isSameSecret } from "./access.ts";
-import { PROOF_HEADER } from "./contract.ts";
+import { AGENT_CALLS, CALLS_HEADER, PROOF_HEADER } from "./contract.ts";
 import { filesystemService } from "./files/filesystem-service.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import { LIMITS } from "./limits.ts";
@@ -24,7 +24,8 @@ const methods = new Map<string, Method>([
 export function createHandler(lifecycle: Lifecycle, identity: Identity) {
   async function route(request: Request, url: URL): Promise<Response> {
     const path = url.pathname;
-    if (path === "/health") return new Response(null, { status: 204 });
+    if (path === "/health")
+      return new Response(null, { status: 204, headers: { [CALLS_HEADER]: AGENT_CALLS.join() } });
     if (request.method === "POST" && (path === "/init" || path === "/reset")) {
       const body = (await readBody(request, LIMITS.controlBodyBytes)).toString();
       await checkProof(identity, path, body, request.headers.get(PROOF_HEADER) ?? "");

@@ -1,11 +1,18 @@
 // How commands write for people and for programs.
+
 import { stringify } from "yaml";
+import { escapeControls } from "../lib/text.ts";
 
 export type OutputFormat = "json" | "yaml" | undefined;
 
-/** Writes a line to standard output, and resolves once it is taken. */
+/** Writes a line to standard output, and resolves once it is taken. Users' text stays text. */
 export function print(text: string): Promise<void> {
-  return write(text.endsWith("\n") ? text : `${text}\n`);
+  return write(escapeControls(text.endsWith("\n") ? text : `${text}\n`));
+}
+
+/** The same, to standard error. */
+export function printError(text: string): void {
+  console.error(escapeControls(text));
 }
 
 export function write(data: string | Uint8Array): Promise<void> {
@@ -30,7 +37,9 @@ export function printAs(
 
 /** Columns as kubectl lays them out. The first row is the heading. */
 export function table(rows: readonly (readonly (string | number)[])[]): string {
-  const cells = rows.map((row) => row.map((cell) => String(cell).replace(/\s*\n\s*/g, " ")));
+  const cells = rows.map((row) =>
+    row.map((cell) => escapeControls(String(cell).replace(/\s*\n\s*|\t/g, " "))),
+  );
   const widths: number[] = [];
   for (const row of cells) {
     for (const [i, cell] of row.entries())

@@ -17,9 +17,7 @@ export async function serve(
   const kube = connect(findLogin(options));
   const log = createLogger(config.log);
   // One stray rejection must not take the sandboxes' routes down with it.
-  process.on("unhandledRejection", (err) =>
-    log.error({ err, stack: (err as Error)?.stack }, "A fault was not handled"),
-  );
+  process.on("unhandledRejection", (err) => log.error({ err }, "A fault was not handled"));
   const readOnly = options.routerOnly ?? false;
   const running = readOnly
     ? [routerPart]

@@ -8,10 +8,10 @@ import {
 } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { fullNameOf } from "../kube/resource.ts";
+import { hashOf } from "../lib/digest.ts";
 import { inParallel } from "../lib/parallel.ts";
 import type { Config } from "../runtime/config/schema.ts";
 import { SCHEMA_DIGEST, schemaOf } from "../runtime/kinds/crd.ts";
-import { hashOf } from "../runtime/kinds/names.ts";
 import type { Finding, Part } from "../runtime/part.ts";
 import { leaseHolder } from "../runtime/process/lease.ts";
 import { INSTALL_CRDS } from "../runtime/process/preflight.ts";

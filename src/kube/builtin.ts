@@ -73,10 +73,6 @@ export const CustomResourceDefinitions = defineResource<KubeObject>(
   "Cluster",
 );
 
-export function isPodReady(pod: Pod): boolean {
-  return pod.status?.conditions?.some((c) => c.type === "Ready" && c.status === "True") ?? false;
-}
-
 /** One value of a Secret, decoded. */
 export function secretValue(secret: Secret, key: string): Buffer | undefined {
   const encoded = secret.data && Object.hasOwn(secret.data, key) ? secret.data[key] : undefined;

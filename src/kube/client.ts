@@ -11,6 +11,7 @@ import { type ApiRequest, hasStatus, type Transport } from "./transport.ts";
 
 export const FIELD_MANAGER = "davit";
 const PAGE_SIZE = 500;
+const LIST_ATTEMPTS = 4;
 const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 
 export interface ListOptions {
@@ -106,10 +107,15 @@ export class KubeClient {
     } while (next);
   }
 
+  /** It starts again if the server no longer has the snapshot that its pages come from. */
   async list<T extends KubeObject>(resource: Resource<T>, options?: ListOptions): Promise<T[]> {
-    const all: T[] = [];
-    for await (const { items } of this.pages(resource, options)) all.push(...items);
-    return all;
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return (await Array.fromAsync(this.pages(resource, options))).flatMap(({ items }) => items);
+      } catch (error) {
+        if (!hasStatus(error, 410) || attempt >= LIST_ATTEMPTS) throw error;
+      }
+    }
   }
 
   create<T extends KubeObject>(

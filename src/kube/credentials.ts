@@ -1,7 +1,10 @@
 // Finds the API server and keeps the credentials for it fresh.
+
 import { existsSync, readFileSync } from "node:fs";
 import type { RequestOptions } from "node:https";
 import { delimiter, join } from "node:path";
+import { formatHost } from "../lib/address.ts";
+import { systemClock } from "../lib/clock.ts";
 import { type Login, parseKubeconfig, selectLogin } from "./kubeconfig.ts";
 
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -28,7 +31,7 @@ export function findLogin({ kubeconfig, context }: LoginOptions): Login {
   const files = kubeconfig ? [kubeconfig] : candidates.split(delimiter).filter(existsSync);
   if (files.length === 0) return serviceAccountLogin(candidates);
   try {
-    const configs = files.map((file) => parseKubeconfig(readFileSync(file, "utf8"), file));
+    const configs = files.map((file) => parseKubeconfig(readFileSync(file), file));
     return selectLogin(configs, context);
   } catch (cause) {
     throw new Error(`cannot use ${files.join(", ")}: ${(cause as Error).message}`, { cause });
@@ -42,7 +45,7 @@ function serviceAccountLogin(lookedIn: string): Login {
   }
   return {
     cluster: {
-      server: `https://${host.includes(":") ? `[${host}]` : host}:${port}`,
+      server: `https://${formatHost(host)}:${port}`,
       "certificate-authority": `${SERVICE_ACCOUNT}/ca.crt`,
     },
     user: { tokenFile: `${SERVICE_ACCOUNT}/token` },
@@ -102,9 +105,9 @@ export class CredentialCache {
     this.#plugin ??= await loadPlugin(this.#login);
     const headers: Record<string, string> = {};
     const options: RequestOptions = { headers };
-    const { promise: late, reject } = Promise.withResolvers<never>();
-    const timer = setTimeout(reject, PLUGIN_TIMEOUT_MS, new Error("the credential plugin hangs"));
-    await Promise.race([this.#plugin(options), late]).finally(() => clearTimeout(timer));
+    await systemClock.within(PLUGIN_TIMEOUT_MS, this.#plugin(options), () => {
+      throw new Error("the credential plugin hangs");
+    });
     const { cert, key } = options;
     return { authorization: headers.Authorization, cert: cert?.toString(), key: key?.toString() };
   }

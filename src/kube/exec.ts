@@ -27,6 +27,9 @@ export interface ExecSession {
   close(): void;
 }
 
+/** The container runtime's word on why, such as that there is no such program. */
+export class CommandNotStarted extends Error {}
+
 interface ExecStatus {
   status: string;
   message?: string;
@@ -90,6 +93,6 @@ async function exitCodeOf(payload: Buffer): Promise<number> {
   const { status, message, details } = JSON.parse(payload.toString()) as ExecStatus;
   if (status === "Success") return 0;
   const code = details?.causes?.find((cause) => cause.reason === "ExitCode")?.message;
-  if (code === undefined) throw new Error(message);
+  if (code === undefined) throw new CommandNotStarted(message);
   return Number(code);
 }

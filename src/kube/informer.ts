@@ -1,5 +1,9 @@
 // Keeps a store equal to the API server's objects: list, watch, and start over when it must.
-import { backoffMs, sleep } from "../lib/backoff.ts";
+//
+// A watch lags behind our own writes, so a reconcile that followed one could act on older state.
+// `absorb` therefore puts a write's reply into the store at once and notes its key as ahead of the
+// watch. Events and lists that are older than such an entry are skipped until the watch catches up.
+import { backoffMs } from "../lib/clock.ts";
 import type { KubeClient, ListOptions } from "./client.ts";
 import {
   fullNameOf,
@@ -36,6 +40,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
 
   readonly #log: InformerLog;
   readonly #firstList = Promise.withResolvers<void>();
+  readonly #firstAttempt = Promise.withResolvers<void>();
   /** Keys whose stored object came from our own write, and which the watch has yet to reach. */
   readonly #ahead = new Set<string>();
   #resourceVersion = "";
@@ -57,6 +62,11 @@ export class Informer<T extends KubeObject> extends Store<T> {
   /** Resolves after the first whole list; never, if the informer is stopped before that. */
   whenSynced(): Promise<void> {
     return this.#firstList.promise;
+  }
+
+  /** Resolves once it has synced, has a `problem`, or has been stopped. */
+  whenSettled(): Promise<void> {
+    return this.#firstAttempt.promise;
   }
 
   /**
@@ -82,6 +92,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
   /** Never gives up, until the client's signal aborts. */
   async run(kube: KubeClient): Promise<void> {
     const { signal } = kube.scope;
+    const { clock } = kube.transport;
     let failures = 0;
     let mustList = true;
     while (!signal?.aborted) {
@@ -91,19 +102,20 @@ export class Informer<T extends KubeObject> extends Store<T> {
         await this.#watch(kube);
         failures = 0;
       } catch (error) {
-        if (signal?.aborted) return;
+        if (signal?.aborted) break;
         const expired = hasStatus(error, 410);
         // 404: the kind went away. 504: our resourceVersion is from a future that was rolled back.
         mustList ||= expired || hasStatus(error, 404, 504);
         if (!expired) this.#report(error);
-        if (!expired || failures > 0) await sleep(backoffMs(failures, 250, 5000), signal);
+        if (!expired || failures > 0) await clock.sleep(backoffMs(failures, 250, 5000), signal);
         failures++;
       }
     }
+    this.#firstAttempt.resolve();
   }
 
   async #list(kube: KubeClient): Promise<void> {
-    const startedAt = Date.now();
+    const startedAt = kube.transport.clock.now();
     const listed = new Map<string, T>();
     let resourceVersion = "";
     // A list shows every write that came before it.
@@ -120,6 +132,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
     for (const [key, object] of listed) if (!this.#isAhead(key, resourceVersion)) this.put(object);
     this.#confirm(startedAt);
     this.#firstList.resolve();
+    this.#firstAttempt.resolve();
   }
 
   async #watch(kube: KubeClient): Promise<void> {
@@ -127,11 +140,12 @@ export class Informer<T extends KubeObject> extends Store<T> {
     // Only its clean end proves a quiet watch, so the first one after a fault is short.
     const timeoutSeconds = this.problem ? 1 : Math.ceil(longest * (1 - Math.random() / 3));
     const options = { ...this.options, resourceVersion: this.#resourceVersion, timeoutSeconds };
-    const startedAt = performance.now();
+    const { clock } = kube.transport;
+    const startedAt = clock.monotonic();
     await watch(kube, this.resource, options, (event) => this.#take(event));
-    this.#confirm(Date.now());
+    this.#confirm(clock.now());
     // A server that is shutting down ends each watch at once.
-    if (performance.now() - startedAt < 500) await sleep(500, kube.scope.signal);
+    if (clock.monotonic() - startedAt < 500) await clock.sleep(500, kube.scope.signal);
   }
 
   #take({ type, object }: WatchEvent<T>): void {
@@ -172,6 +186,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
       );
     }
     this.problem = problem;
+    this.#firstAttempt.resolve();
   }
 }
 

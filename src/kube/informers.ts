@@ -25,7 +25,7 @@ export class Informers {
     options: InformerOptions<T>,
     signal: AbortSignal,
   ): Informer<T> {
-    if (signal.aborted) return new Informer(resource, options, this.#log);
+    if (signal.aborted) return this.#run(resource, options, signal);
     const { namespace, labelSelector, fieldSelector, metadataOnly, trim } = options;
     // What one user trims away, another may need.
     const key = trim
@@ -52,11 +52,20 @@ export class Informers {
     resource: Resource<T>,
     options: InformerOptions<T>,
   ): Shared {
-    const informer = new Informer(resource, options, this.#log);
     const stop = new AbortController();
+    const informer = this.#run(resource, options, stop.signal);
     const shared = { informer: informer as unknown as Informer<KubeObject>, stop, users: 0 };
     this.#shared.set(key, shared);
-    void informer.run(this.#kube.within({ signal: stop.signal }));
     return shared;
+  }
+
+  #run<T extends KubeObject>(
+    resource: Resource<T>,
+    options: InformerOptions<T>,
+    signal: AbortSignal,
+  ): Informer<T> {
+    const informer = new Informer(resource, options, this.#log);
+    void informer.run(this.#kube.within({ signal }));
+    return informer;
   }
 }

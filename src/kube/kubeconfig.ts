@@ -1,8 +1,9 @@
 // Reads kubeconfig text as kubectl does. The client library ignores `tokenFile`, refuses files
 // that repeat a name, and falls back to a local port when it finds nothing.
+
 import { dirname, resolve } from "node:path";
-import { parse } from "yaml";
 import { z } from "zod";
+import { decodeText, parseDocuments } from "../lib/documents.ts";
 
 const text = z.string().optional();
 
@@ -45,14 +46,9 @@ export interface Login {
 }
 
 /** With `file`, relative paths are taken from its folder. Errors never quote the text. */
-export function parseKubeconfig(source: string, file?: string): Kubeconfig {
-  let raw: unknown;
-  try {
-    raw = parse(source, { logLevel: "error", merge: true });
-  } catch {
-    throw new Error("it is not valid YAML");
-  }
-  const parsed = kubeconfig.safeParse(raw ?? {});
+export function parseKubeconfig(bytes: Uint8Array, file?: string): Kubeconfig {
+  const [document] = parseDocuments(decodeText(bytes, "line"), "line", { isSecret: true });
+  const parsed = kubeconfig.safeParse(document?.value ?? {});
   if (!parsed.success) {
     throw new Error(`it is not a kubeconfig (at "${parsed.error.issues[0]?.path.join(".")}")`);
   }

@@ -1,13 +1,18 @@
 // One HTTP request to an API server.
-import { backoffMs, sleep } from "../lib/backoff.ts";
+import type { Clock } from "../lib/clock.ts";
+import { backoffMs, systemClock } from "../lib/clock.ts";
+import { unicodeEscape } from "../lib/text.ts";
 import { CredentialCache, type Credentials } from "./credentials.ts";
 import type { Login } from "./kubeconfig.ts";
 
 const REQUEST_TIMEOUT_MS = 30_000;
 const MAX_RETRIES = 8;
 
-/** The API server's refusal. */
+/** The API server's answer, when it is not a success. */
 export class ApiError extends Error {
+  /** An earlier attempt ended in a server error, and may have taken effect all the same. */
+  followsFault = false;
+
   constructor(
     readonly status: number,
     readonly reason: string,
@@ -19,6 +24,17 @@ export class ApiError extends Error {
 
 export function hasStatus(error: unknown, ...statuses: number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** The request is invalid, forbidden or too large, so that sending it again will not help. */
+export function isRefusal(error: unknown): error is ApiError {
+  return hasStatus(error, 400, 403, 422) || isTooLarge(error);
+}
+
+/** etcd's own limit is lower than the API server's, and comes back as a 500. */
+export function isTooLarge(error: unknown): boolean {
+  const isEtcd = hasStatus(error, 500) && /too large|larger than max/.test(error.message);
+  return isEtcd || hasStatus(error, 413);
 }
 
 export type Query = Record<string, string | number | boolean | readonly string[] | undefined>;
@@ -37,7 +53,7 @@ export interface ApiRequest {
   readonly guard?: (() => void) | undefined;
 }
 
-export type RequestObserver = (method: string, status: string, host: string) => void;
+export type RequestObserver = (request: ApiRequest, status: string, host: string) => void;
 
 export class Transport {
   readonly server: string;
@@ -46,7 +62,11 @@ export class Transport {
   readonly #session: Bun.FetchSession;
   readonly #observe: RequestObserver | undefined;
 
-  constructor(login: Login, observe?: RequestObserver) {
+  constructor(
+    login: Login,
+    observe?: RequestObserver,
+    readonly clock: Clock = systemClock,
+  ) {
     this.server = login.cluster.server.replace(/\/+$/, "");
     this.#host = new URL(this.server).host;
     this.#credentials = new CredentialCache(login);
@@ -66,20 +86,21 @@ export class Transport {
     return `${this.server}${path}${search.size > 0 ? `?${search}` : ""}`;
   }
 
-  /** Resolves with a 2xx reply. It repeats only a request that the server says it did not run. */
+  /** Resolves with a 2xx reply. Like client-go, it repeats a request when the server asks for that. */
   async send(request: ApiRequest): Promise<Response> {
+    let followsFault = false;
     for (let attempt = 1; ; attempt++) {
       const response = await this.#attempt(request);
       if (response.ok) return response;
-      const error = await refusalOf(response);
-      const retryAfter = Number(response.headers.get("retry-after"));
-      if (response.status === 401 && attempt === 1) {
+      const { status, headers } = response;
+      const error = Object.assign(await errorOf(response), { followsFault });
+      const isInvited = status === 429 || (status >= 500 && headers.has("retry-after"));
+      if (status === 401 && attempt === 1) {
         this.#credentials.forget();
-      } else if (response.status === 429 && attempt <= MAX_RETRIES) {
-        await sleep(
-          Math.min(retryAfter * 1000, 10_000) || backoffMs(attempt, 100, 5000),
-          request.signal,
-        );
+      } else if (isInvited && attempt <= MAX_RETRIES) {
+        followsFault ||= status >= 500;
+        const askedMs = Math.min(Number(headers.get("retry-after")) * 1000, 10_000);
+        await this.clock.sleep(askedMs || backoffMs(attempt, 100, 5000), request.signal);
       } else {
         throw error;
       }
@@ -112,11 +133,11 @@ export class Transport {
         timeout: false,
         tls,
       });
-      this.#observe?.(method, String(response.status), this.#host);
+      this.#observe?.(request, String(response.status), this.#host);
       return response;
     } catch (cause) {
       request.signal?.throwIfAborted();
-      this.#observe?.(method, "<error>", this.#host);
+      this.#observe?.(request, "<error>", this.#host);
       const { code, message } = cause as NodeJS.ErrnoException;
       const why = typeof code === "string" ? code : message;
       throw new Error(`cannot reach the API server at ${this.server}: ${why}`, { cause });
@@ -128,11 +149,11 @@ export class Transport {
 function encode(body: unknown): string {
   return JSON.stringify(body).replace(
     /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    unicodeEscape,
   );
 }
 
-async function refusalOf(response: Response): Promise<ApiError> {
+async function errorOf(response: Response): Promise<ApiError> {
   const body = await response.text().catch(() => "");
   try {
     const { reason = "", message } = JSON.parse(body) as { reason?: string; message?: string };

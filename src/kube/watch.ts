@@ -1,4 +1,5 @@
 // One watch request, as a stream of events.
+import { LineSplitter } from "../lib/streams.ts";
 import { acceptMetadata, type KubeClient, type ListOptions, normalize } from "./client.ts";
 import { type KubeObject, pathOf, type Resource } from "./resource.ts";
 import { ApiError } from "./transport.ts";
@@ -26,9 +27,8 @@ export async function watch<T extends KubeObject>(
   const { namespace, labelSelector, fieldSelector, resourceVersion, timeoutSeconds } = options;
   const stop = new AbortController();
   // A half-open connection reports nothing, so the server's timeout needs a local twin.
-  const deadline = setTimeout(
-    () => stop.abort(new Error("the watch went silent")),
-    timeoutSeconds * 1000 + GRACE_MS,
+  const cancelDeadline = kube.transport.clock.after(timeoutSeconds * 1000 + GRACE_MS, () =>
+    stop.abort(new Error("the watch went silent")),
   );
   try {
     const response = await kube.send({
@@ -51,7 +51,7 @@ export async function watch<T extends KubeObject>(
     }
     if (lines.unfinished) throw new Error("the watch ended inside an event");
   } finally {
-    clearTimeout(deadline);
+    cancelDeadline();
     stop.abort();
   }
 }
@@ -70,28 +70,4 @@ function parseEvent<T extends KubeObject>(resource: Resource<T>, line: string): 
     throw new ApiError(event.object.code, event.object.reason, event.object.message);
   }
   return { type: event.type, object: normalize(resource, event.object) };
-}
-
-/** Chunks may end inside a line, or inside a character. */
-export class LineSplitter {
-  readonly #decoder = new TextDecoder();
-  readonly #maxLength: number;
-  #rest = "";
-
-  /** What a line has beyond `maxLength` characters is dropped. */
-  constructor(maxLength = Number.POSITIVE_INFINITY) {
-    this.#maxLength = maxLength;
-  }
-
-  get unfinished(): boolean {
-    return this.#rest !== "";
-  }
-
-  push(chunk: Uint8Array): string[] {
-    const lines = this.#decoder.decode(chunk, { stream: true }).split("\n");
-    lines[0] =
-      this.#rest + (lines[0] ?? "").slice(0, Math.max(0, this.#maxLength - this.#rest.length));
-    this.#rest = lines.pop() ?? "";
-    return lines.filter((line) => line !== "");
-  }
 }

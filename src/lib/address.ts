@@ -1,4 +1,3 @@
-import { z } from "zod";
 import { UserError } from "./errors.ts";
 
 export interface Address {
@@ -9,12 +8,9 @@ export interface Address {
 const ADDRESS = /^(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):([0-9]{1,5})$/;
 
 /** `host:port` or `[IPv6]:port`. */
-export const address = z
-  .string()
-  .refine(
-    (text) => Number(ADDRESS.exec(text)?.[3]) <= 65_535,
-    "must be host:port, such as 127.0.0.1:8080 or [::1]:8080",
-  );
+export function isAddress(text: string): boolean {
+  return Number(ADDRESS.exec(text)?.[3]) <= 65_535;
+}
 
 /** No host means every interface. */
 export function parseAddress(text: string): Address {
@@ -22,17 +18,23 @@ export function parseAddress(text: string): Address {
   return { host: v6 ?? (host || "0.0.0.0"), port: Number(port) };
 }
 
+export function formatHost(host: string): string {
+  return host.includes(":") ? `[${host}]` : host;
+}
+
 export function formatAddress({ host, port }: Address): string {
-  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+  return `${formatHost(host)}:${port}`;
 }
 
 /** Runs `listen`, and words its failure for the config key `listen.<name>`. */
-export function listenOn<T>(name: string, text: string, listen: (at: Address) => T): T {
+export function listenOn<T>(name: string, at: Address, listen: () => T): T {
   try {
-    return listen(parseAddress(text));
+    return listen();
   } catch (cause) {
     const { code, message } = cause as NodeJS.ErrnoException;
-    const why = code === "EADDRINUSE" ? "the address is in use, or is not this machine's" : message;
-    throw new UserError(`cannot listen on ${text} (listen.${name}): ${why}`, { cause });
+    const why =
+      code === "EADDRINUSE" ? "the address is already in use, or is not this machine's" : message;
+    const text = `cannot listen on ${formatAddress(at)} (listen.${name}): ${why}`;
+    throw new UserError(text, { cause });
   }
 }

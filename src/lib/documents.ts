@@ -1,21 +1,34 @@
 // The one reader of users' YAML and JSON files.
+//
+// The parser needs a few hundred bytes for each token, recurses on nesting, and expands aliases
+// without bound. So tokens and depth are counted as it is fed, and aliases before they expand.
+
+import { isUtf8 } from "node:buffer";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import {
   type Alias,
+  Composer,
+  type CST,
   isAlias,
   isMap,
   isNode,
   isScalar,
   isSeq,
+  Lexer,
   LineCounter,
-  parseAllDocuments,
+  Parser,
   type YAMLMap,
   type Document as YamlDocument,
 } from "yaml";
 import { FileError, messageOf } from "./errors.ts";
+import { readAtMost } from "./streams.ts";
 import { formatPath, type Problem } from "./validation.ts";
 
 const MAX_BYTES = 4 * 1024 * 1024;
+/** Words, signs and runs of white space: a line of a manifest has about six. */
+const MAX_TOKENS = 400_000;
 const MAX_DEPTH = 64;
+const TOO_DEEP = `is nested deeper than the limit of ${MAX_DEPTH} levels`;
 const MAX_ALIASES = 1000;
 /** Aliases of aliases multiply: this bounds what a small file can grow into. */
 const MAX_VALUES = 1_000_000;
@@ -28,14 +41,9 @@ export interface Document {
 
 /** The file's documents, less the empty ones. `-` is standard input. */
 export async function readDocuments(file: string): Promise<Document[]> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
+  let bytes: Buffer | undefined;
   try {
-    for await (const chunk of (file === "-" ? Bun.stdin : Bun.file(file)).stream()) {
-      chunks.push(chunk);
-      size += chunk.length;
-      if (size > MAX_BYTES) break;
-    }
+    bytes = await readAtMost((file === "-" ? Bun.stdin : Bun.file(file)).stream(), MAX_BYTES);
   } catch (error) {
     const reasons: Record<string, string> = {
       ENOENT: "no such file",
@@ -46,59 +54,52 @@ export async function readDocuments(file: string): Promise<Document[]> {
       `${file}: ${reasons[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error)}`,
     ]);
   }
-  if (size > MAX_BYTES) throw new FileError([`${file}: is larger than the limit of 4 MiB`]);
-  return parseDocuments(decode(Buffer.concat(chunks), file), file);
+  if (!bytes) throw new FileError([`${file}: is larger than the limit of 4 MiB`]);
+  return parseDocuments(decodeText(bytes, file), file);
 }
 
-function decode(bytes: Buffer, file: string): string {
-  const [first, second] = bytes;
-  // Without a BOM, UTF-16 shows in the zero byte of its first, ASCII, character.
-  const isLittle = (first === 0xff && second === 0xfe) || second === 0;
-  const isBig = (first === 0xfe && second === 0xff) || first === 0;
-  const encoding = isBig ? "utf-16be" : isLittle ? "utf-16le" : "utf-8";
-  try {
-    const text = new TextDecoder(encoding as Bun.Encoding, { fatal: true }).decode(bytes);
-    if (!text.includes("\0")) return text;
-  } catch {
-    // Reported below, like the zero bytes of UTF-32 or of a binary file.
-  }
-  const line = new TextDecoder()
-    .decode(bytes)
-    .split(/[\ufffd\0]/, 1)[0]
-    ?.split("\n").length;
+/** UTF-8, or what a byte order mark says. */
+export function decodeText(bytes: Uint8Array, file: string): string {
+  const text = legacyHookDecode(bytes);
+  const fault = text.search(isUtf8(bytes) ? /\0/ : /[\0\ufffd]/);
+  if (fault < 0) return text;
+  const line = text.slice(0, fault).split("\n").length;
   throw new FileError([`${file}:${line}: is not UTF-8 or UTF-16 text; save it as UTF-8`]);
 }
 
-export function parseDocuments(source: string, file: string): Document[] {
+/** With `isSecret`, an error quotes nothing of the text. */
+export function parseDocuments(
+  source: string,
+  file: string,
+  { isSecret = false } = {},
+): Document[] {
   const lineCounter = new LineCounter();
   const at = (offset: number): string => `${file}:${lineCounter.linePos(offset).line}`;
   // Files that were joined with `cat` keep each one's BOM.
   const text = source.replace(/\r\n?/g, "\n").replace(/^\ufeff/gm, "");
-  refuseDeepNesting(text, file);
+  const fault: Fault = (offset, message, quoted) =>
+    new FileError([`${at(offset)}: ${quoted && !isSecret ? `${quoted}: ` : ""}${message}`]);
   // Duplicate keys are found by `measure`: the library's own check takes quadratic time.
-  const parsed = parseAllDocuments(text, {
-    lineCounter,
-    merge: true,
-    prettyErrors: false,
-    uniqueKeys: false,
-    logLevel: "silent",
-  });
+  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "silent" });
+  const parsed = [...composer.compose(boundedTokens(text, lineCounter, fault))];
   const faults = parsed.flatMap(({ errors, warnings }) => [
     ...errors,
     ...warnings.filter((w) => w.code === "TAG_RESOLVE_FAILED"),
   ]);
   if (faults.length > 0) {
-    const lines = faults.slice(0, 10).map(({ pos, message }) => `${at(pos[0])}: ${message}`);
+    const lines = faults
+      .slice(0, 10)
+      .map(({ pos, message }) => `${at(pos[0])}: ${isSecret ? "is not valid YAML" : message}`);
     throw new FileError([...likelyCauses(text, at), ...lines]);
   }
   const budget = { aliases: 0, values: 0 };
   return parsed.flatMap((document) => {
-    measure(document, budget, (offset, message) => new FileError([`${at(offset)}: ${message}`]));
+    measure(document, budget, fault);
     let value: unknown;
     try {
       value = document.toJS({ maxAliasCount: -1 });
     } catch (error) {
-      throw new FileError([`${at(document.range[0])}: ${messageOf(error)}`]);
+      throw fault(document.range[0], messageOf(error));
     }
     const describe = ({ path, message }: Problem): string =>
       `${at(offsetOf(document, path))}: ${path.length > 0 ? `${formatPath(path)}: ` : ""}${message}`;
@@ -120,15 +121,24 @@ function likelyCauses(text: string, at: (offset: number) => string): string[] {
   });
 }
 
-/** The parser recurses, so the cheap ways to nest without end are refused before it runs. */
-function refuseDeepNesting(text: string, file: string): void {
-  const run = /(?:[[{]\s*(?:"?\w+"?:\s*)?){256}|(?:[-?] +){256}/.exec(text);
-  if (!run) return;
-  const line = text.slice(0, run.index).split("\n").length;
-  throw new FileError([`${file}:${line}: is nested deeper than the limit of ${MAX_DEPTH} levels`]);
-}
+type Fault = (offset: number, message: string, quoted?: string) => Error;
 
-type Fault = (offset: number, message: string) => Error;
+function* boundedTokens(text: string, lines: LineCounter, fault: Fault): Generator<CST.Token> {
+  const parser = new Parser(lines.addNewLine);
+  lines.addNewLine(0);
+  let tokens = 0;
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    // The stack also holds the document, and the value being read.
+    if (parser.stack.length > MAX_DEPTH + 2) throw fault(parser.offset, TOO_DEEP);
+    if (++tokens > MAX_TOKENS)
+      throw fault(
+        parser.offset,
+        `has more than the limit of ${MAX_TOKENS} YAML tokens; split the file`,
+      );
+  }
+  yield* parser.end();
+}
 
 /** Walks the document as its aliases expand it, and refuses duplicate keys and excess. */
 function measure(
@@ -145,14 +155,14 @@ function measure(
     if (!target)
       throw fault(
         startOf(alias),
-        `*${alias.source} names no anchor; if it is text, put it in quotes`,
+        "names no anchor; if it is text, put it in quotes",
+        `*${alias.source}`,
       );
     targets.set(alias, target);
     return target;
   };
   const walk = (node: unknown, depth: number): void => {
-    if (depth > MAX_DEPTH)
-      throw fault(startOf(node), `is nested deeper than the limit of ${MAX_DEPTH} levels`);
+    if (depth > MAX_DEPTH) throw fault(startOf(node), TOO_DEEP);
     if (++budget.values > MAX_VALUES)
       throw fault(startOf(node), `expands to more than the limit of ${MAX_VALUES} values`);
     if (isAlias(node)) walk(targetOf(node), depth);
@@ -173,7 +183,7 @@ function checkKeys(map: YAMLMap, fault: Fault): void {
         "a key must be plain text; put a value that starts with { in quotes",
       );
     const name = key.source ?? String(key.value);
-    if (keys.has(name) && name !== "<<") throw fault(startOf(key), `${name}: duplicate key`);
+    if (keys.has(name) && name !== "<<") throw fault(startOf(key), "duplicate key", name);
     keys.add(name);
   }
 }

@@ -1,28 +1,15 @@
-import { z } from "zod";
-
-const DURATION = /^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$/;
+export const DURATION = /^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$/;
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+/** As good as for ever, and still a valid date when it is added to the present. */
+const CENTURY_MS = 100 * 365 * 86_400_000;
 
-/** Text such as `90s` or `1h30m`. It stays text; `durationMs` reads it. */
-export const duration = z
-  .string()
-  .max(32)
-  .regex(DURATION, "must be a duration such as 30s, 10m or 1h30m");
-
+/** Reads text such as `90s` or `1h30m`. */
 export function durationMs(text: string): number {
   let total = 0;
   for (const [, amount, unit = ""] of text.matchAll(/([0-9.]+)(ms|s|m|h)/g)) {
     total += Number(amount) * (UNIT_MS[unit] ?? 0);
   }
-  return total;
-}
-
-/** For a config key, which unlike a CRD field can have its range checked. */
-export function durationAtLeast(least: string): z.ZodString {
-  return duration.refine(
-    (text) => !DURATION.test(text) || durationMs(text) >= durationMs(least),
-    `must be at least ${least}`,
-  );
+  return Math.min(total, CENTURY_MS);
 }
 
 /** An age as kubectl shows it: `45s`, `12m`, `3h`, `9d`. */

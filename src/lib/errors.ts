@@ -12,12 +12,10 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Thrown in a pass when only the user can get it further. The object is reported as Stalled. */
-export class Stall extends Error {
-  constructor(
-    readonly reason: string,
-    message: string,
-  ) {
-    super(message);
-  }
+/** The message, then those of its causes that add something. */
+export function messageWithCauses(error: unknown): string {
+  const message = messageOf(error);
+  if (!(error instanceof Error) || error.cause === undefined) return message;
+  const cause = messageWithCauses(error.cause);
+  return message.includes(cause) ? message : `${message}: ${cause}`;
 }

@@ -1,25 +1,15 @@
+import pMap from "p-map";
+
 /**
  * Maps `items` with at most `limit` calls under way. It throws the first failure only once all are
- * done, so that one bad item holds up no other and no write outlives its pass.
+ * done, so that one bad item holds up no other and no write outlives its reconcile.
  */
-export async function inParallel<T, R>(
+export function inParallel<T, R>(
   items: readonly T[],
   limit: number,
   run: (item: T) => Promise<R>,
 ): Promise<R[]> {
-  const results: R[] = [];
-  const failures: unknown[] = [];
-  const queue = items.entries();
-  const work = async (): Promise<void> => {
-    for (const [i, item] of queue) {
-      try {
-        results[i] = await run(item);
-      } catch (error) {
-        failures.push(error);
-      }
-    }
-  };
-  await Promise.all(Array.from({ length: Math.min(limit, items.length) }, work));
-  if (failures.length > 0) throw failures[0];
-  return results;
+  return pMap(items, run, { concurrency: limit, stopOnError: false }).catch(
+    ({ errors }: AggregateError) => Promise.reject(errors[0]),
+  );
 }

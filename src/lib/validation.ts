@@ -1,4 +1,5 @@
 // What is wrong with a user's data, field by field.
+import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 
 export interface Problem {
@@ -8,10 +9,15 @@ export interface Problem {
 
 export type Validation<T> = { ok: true; value: T } | { ok: false; problems: Problem[] };
 
+const PROTO = "__proto__";
+
+// For every schema, so that Hono's validator words a problem as `validate` does.
+z.config({ customError: wordIssue });
+
 export function validate<T>(schema: z.ZodType<T>, input: unknown): Validation<T> {
-  const result = schema.safeParse(input, { error: wordIssue });
+  const result = schema.safeParse(input);
   if (result.success) return { ok: true, value: result.data };
-  return { ok: false, problems: result.error.issues.flatMap(problemsOf) };
+  return { ok: false, problems: result.error.issues.flatMap(problemsOfIssue) };
 }
 
 /** `spec.ports[0].name`, with a key that is not a plain word in quotes. */
@@ -32,11 +38,36 @@ export function formatProblems(problems: readonly Problem[]): string {
 /** The candidate that the fewest edits lead to. */
 export function nearest(word: string, candidates: readonly string[]): string | undefined {
   const typed = word.slice(0, 64).toLowerCase();
-  const scored = candidates.map((candidate) => ({
-    candidate,
-    edits: editDistance(typed, candidate.toLowerCase()),
-  }));
-  return scored.sort((a, b) => a.edits - b.edits)[0]?.candidate;
+  const edits = candidates.map((candidate) => distance(typed, candidate.toLowerCase()));
+  return candidates[edits.indexOf(Math.min(...edits))];
+}
+
+/** zod leaves the key `__proto__` out of a record, without a word. This one checks and keeps it. */
+const WholeRecord = z.core.$constructor<z.ZodRecord>("WholeRecord", (schema, definition) => {
+  z.ZodRecord.init(schema, definition);
+  const parse = schema._zod.parse;
+  schema._zod.parse = (payload, context) => {
+    const input = payload.value;
+    const result = parse(payload, context) as z.core.ParsePayload;
+    if (!z.util.isPlainObject(input) || !Object.hasOwn(input, PROTO)) return result;
+    const check = (part: z.core.$ZodType, value: unknown): unknown => {
+      const checked = part._zod.run({ value, issues: [] }, context) as z.core.ParsePayload;
+      result.issues.push(...z.util.prefixIssues(PROTO, checked.issues));
+      return checked.value;
+    };
+    check(definition.keyType, PROTO);
+    result.value = {
+      ...(result.value as object),
+      [PROTO]: check(definition.valueType, input[PROTO]),
+    };
+    return result;
+  };
+});
+
+/** Use it in place of `z.record`. */
+export function mapOf<Value extends z.ZodType>(keyType: z.ZodString, valueType: Value) {
+  const schema: z.ZodType = new WholeRecord({ type: "record", keyType, valueType });
+  return schema as z.ZodRecord<z.ZodString, Value>;
 }
 
 const TYPE_NAMES: Record<string, string> = {
@@ -71,7 +102,7 @@ function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
         `${issue.inclusive === false ? "less than" : "at most"} ${issue.maximum}`,
       );
     case "unrecognized_keys": {
-      // One line per key, which `problemsOf` takes apart again.
+      // One line per key, which `problemsOfIssue` takes apart again.
       const valid = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
       const hint = (key: string) =>
         valid.length > 0 ? `; the nearest valid key is "${nearest(key, valid)}"` : "";
@@ -101,9 +132,9 @@ function oneOf(values: readonly unknown[]): string {
   return values.length === 1 ? String(values[0]) : `one of ${values.join(", ")}`;
 }
 
-function problemsOf(issue: z.core.$ZodIssue): Problem[] {
+export function problemsOfIssue(issue: z.core.$ZodIssue): Problem[] {
   const under = (inner: z.core.$ZodIssue): Problem[] =>
-    problemsOf({ ...inner, path: [...issue.path, ...inner.path] });
+    problemsOfIssue({ ...inner, path: [...issue.path, ...inner.path] });
   if (issue.code === "unrecognized_keys") {
     const messages = issue.message.split("\n");
     return issue.keys.map((key, i) => ({
@@ -118,17 +149,4 @@ function problemsOf(issue: z.core.$ZodIssue): Problem[] {
     if (closest) return closest.flatMap(under);
   }
   return [{ path: issue.path, message: issue.message }];
-}
-
-function editDistance(a: string, b: string): number {
-  let above = Array.from({ length: b.length + 1 }, (_, j) => j);
-  for (let i = 1; i <= a.length; i++) {
-    const row = [i];
-    for (let j = 1; j <= b.length; j++) {
-      const replace = (above[j - 1] ?? 0) + (a[i - 1] === b[j - 1] ? 0 : 1);
-      row[j] = Math.min(replace, (above[j] ?? 0) + 1, (row[j - 1] ?? 0) + 1);
-    }
-    above = row;
-  }
-  return above[b.length] ?? 0;
 }

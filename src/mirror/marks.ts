@@ -1,12 +1,10 @@
 // Which labels and annotations travel, and what davit notes on a mirror.
+import { KUBEMIRROR, REFLECTOR, REPLICATOR } from "../kube/copies.ts";
 
 import type { KubeObject } from "../kube/resource.ts";
 import { MANAGED_BY_LABEL } from "../runtime/ownership/marks.ts";
 import { isFields } from "./objects.ts";
 
-export const KUBEMIRROR = "kubemirror.raczylo.com/";
-export const REFLECTOR = "reflector.v1.k8s.emberstack.com/";
-export const REPLICATOR = "replicator.v1.mittwald.de/";
 export const RECORD_ANNOTATION = "davit.dev/mirror-record";
 
 const RESERVED = ["davit.dev/", KUBEMIRROR, REFLECTOR, REPLICATOR];

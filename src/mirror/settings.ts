@@ -1,6 +1,7 @@
 // The `mirror` section of the config file.
+
 import { z } from "zod";
-import { durationAtLeast } from "../lib/duration.ts";
+import { durationAtLeast } from "../runtime/config/schema.ts";
 import { GROUP } from "../runtime/kinds/kind.ts";
 import { DISCOVER, groupKindOf, KIND_NAME, parseKindName } from "./kinds/names.ts";
 

@@ -1,4 +1,6 @@
 import { type Logger as PinoLogger, pino } from "pino";
+import { messageWithCauses } from "../lib/errors.ts";
+import { escapeControls } from "../lib/text.ts";
 
 /** Messages are fixed sentences; what varies goes into the fields. Never pass an object's data. */
 export type Logger = PinoLogger;
@@ -8,21 +10,28 @@ export interface LogSettings {
   readonly format: "auto" | "json" | "text";
 }
 
-export function createLogger({ level, format }: LogSettings): Logger {
+export function createLogger(
+  { level, format }: LogSettings,
+  write: (line: string) => unknown = (line) => process.stderr.write(line),
+): Logger {
   const readable = format === "text" || (format === "auto" && process.stderr.isTTY);
   return pino(
     {
       level,
       base: null,
       timestamp: pino.stdTimeFunctions.isoTime,
-      formatters: { level: (label) => ({ level: label }) },
-      // Clients hang a failed command's arguments on their errors, and those may be passwords.
-      serializers: {
-        err: (error: unknown) => (error instanceof Error ? error.message : String(error)),
-      },
+      formatters: { level: (label) => ({ level: label }), log: withErrorAsText },
     },
-    { write: (line) => void process.stderr.write(readable ? readableLine(line) : line) },
+    { write: (line) => void write(escapeControls(readable ? readableLine(line) : line)) },
   );
+}
+
+/** Never the error itself: clients hang a failed command's arguments on it, such as passwords. */
+function withErrorAsText(fields: Record<string, unknown>): Record<string, unknown> {
+  const { err } = fields;
+  if (err === undefined) return fields;
+  const frames = err instanceof Error ? err.stack?.match(/(?<=^ +at ).*/gm) : undefined;
+  return { ...fields, err: messageWithCauses(err), stack: frames?.join(" < ") };
 }
 
 function readableLine(json: string): string {

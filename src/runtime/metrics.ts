@@ -119,6 +119,11 @@ export const apiRequests = new Counter({
   labelNames: ["code", "method", "host"] as const,
 });
 
+export const dryRuns = new Counter({
+  name: "davit_dry_runs_total",
+  help: "Requests that asked what a write would do. rest_client_requests_total counts them too",
+});
+
 export const objectStates = new Gauge({
   name: "davit_objects",
   help: "Objects of davit's kinds by state, as the leader counts them",
@@ -129,6 +134,19 @@ export const leaderStatus = new Gauge({
   name: "leader_election_master_status",
   help: "1 while this replica holds the Lease",
   labelNames: ["name"] as const,
+});
+
+/** Set by the manager, and read at each scrape. */
+export const blockedControllers = { read: (): Iterable<string> => [] };
+
+new Gauge({
+  name: "davit_controller_blocked",
+  help: "1 for each controller that the leader cannot start",
+  labelNames: ["controller"],
+  collect() {
+    this.reset();
+    for (const controller of blockedControllers.read()) this.set({ controller }, 1);
+  },
 });
 
 new Gauge({ name: "davit_build_info", help: "Always 1", labelNames: ["version"] }).set(

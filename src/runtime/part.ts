@@ -1,9 +1,11 @@
 // What a part is, and what the process gives it.
+
 import type { z } from "zod";
 import type { PolicyRule } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Informer, InformerOptions } from "../kube/informer.ts";
 import type { KubeObject, Resource } from "../kube/resource.ts";
+import type { Clock } from "../lib/clock.ts";
 import type { Problem } from "../lib/validation.ts";
 import type { Config } from "./config/schema.ts";
 import type { EventRecorder } from "./controller/events.ts";
@@ -16,6 +18,7 @@ export interface Context {
   readonly log: Logger;
   readonly signal: AbortSignal;
   readonly kube: KubeClient;
+  readonly clock: Clock;
   readonly events: EventRecorder;
   /** Informers with the same kind and selectors are shared. Pass `until` to end one sooner. */
   watch<T extends KubeObject>(
@@ -31,11 +34,17 @@ export interface Leader extends Context {
   assertLeading(): void;
   /** `drain` runs on a normal stop, before the term ends and the Lease is handed on. */
   onDrain(drain: () => Promise<void>): void;
+  /** Runs `start` until it does not throw. Meanwhile `/readyz` names the controller. */
+  launch(name: string, start: (leader: Leader) => unknown): void;
+  /** Resolves once all have synced. While one cannot, `/readyz` names the controller. */
+  awaitSync(name: string, informers: readonly Syncing[], until?: AbortSignal): Promise<void>;
 }
+
+export type Syncing = Pick<Informer<KubeObject>, "synced" | "problem" | "whenSynced">;
 
 /** What a part does on every replica. */
 export interface RunningPart {
-  /** Starts the reconcilers. Called each time this replica gains the Lease. */
+  /** Starts the reconcilers. Called each time this replica gains the Lease, and again if it throws. */
   lead(leader: Leader): void | Promise<void>;
   /** Why this replica should get no traffic, if there is a reason. */
   notReady?(): string | undefined;
@@ -95,16 +104,19 @@ export function allow(
 /** Runs `start` once an object of one of `kinds` exists, so that an unused part loads no code. */
 export function whenUsed(
   leader: Leader,
+  name: string,
   kinds: readonly Resource[],
-  start: () => Promise<void>,
+  start: (leader: Leader) => Promise<void>,
 ): void {
   const used = new AbortController();
   const until = AbortSignal.any([used.signal, leader.signal]);
-  for (const kind of kinds) {
-    leader.watch(kind).subscribe(() => {
+  const informers = kinds.map((kind) => leader.watch(kind));
+  void leader.awaitSync(name, informers, until);
+  for (const informer of informers) {
+    informer.subscribe(() => {
       if (used.signal.aborted) return;
       used.abort();
-      start().catch((err: unknown) => leader.log.error({ err }, "A controller could not start"));
+      leader.launch(name, start);
     }, until);
   }
 }

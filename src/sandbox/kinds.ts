@@ -1,12 +1,11 @@
 import { z } from "zod";
 import type { PodSpec } from "../kube/builtin.ts";
-import { duration } from "../lib/duration.ts";
 import type { Problem } from "../lib/validation.ts";
-import { paused, stringMap, withRules } from "../runtime/kinds/fields.ts";
+import { duration, paused, stringMap, withRules } from "../runtime/kinds/fields.ts";
 import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
 import { dnsName } from "../runtime/kinds/names.ts";
-import { isReserved } from "./marks.ts";
 import { egressRule } from "./network-schema.ts";
+import { isReserved } from "./store/marks.ts";
 
 const MAX_PODS = 10_000;
 const count = z.int().min(0).max(MAX_PODS);
@@ -197,19 +196,4 @@ export function templateProblems({ template, agent = "Inject" }: PoolTemplate): 
     });
   }
   return problems;
-}
-
-/** Undefined if the pool names a template that does not exist. */
-export function poolTemplateOf(
-  { spec }: SandboxPool,
-  shared: SandboxTemplate | undefined,
-): PoolTemplate | undefined {
-  const template = spec.template ?? shared?.spec.template;
-  return (
-    template && {
-      template,
-      agent: spec.agent ?? shared?.spec.agent,
-      idleImage: spec.idleImage ?? shared?.spec.idleImage,
-    }
-  );
 }

@@ -31,7 +31,16 @@ export const poolPods = new Gauge({
   labelNames: ["namespace", "pool", "phase"] as const,
 });
 
-export function exportRouterMetrics(router: LocalRouters): void {
+export function exportRoutingMetrics(router: LocalRouters, faults: () => readonly string[]): void {
+  new Gauge({
+    name: "davit_sandbox_unserved_claims",
+    help: "Claimed Pods whose record this replica cannot read or verify",
+    labelNames: ["reason"] as const,
+    collect() {
+      for (const reason of ["UnreadableClaim", "UnverifiedClaim"])
+        this.set({ reason }, faults().filter((fault) => fault === reason).length);
+    },
+  });
   new Counter({
     name: "davit_router_requests_total",
     help: "Requests for sandboxes, by outcome: routed, or the status that refused them",

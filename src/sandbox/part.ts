@@ -1,7 +1,6 @@
-import { NetworkPolicies, Pods, Secrets } from "../kube/builtin.ts";
+import { Namespaces, NetworkPolicies, Pods, Secrets } from "../kube/builtin.ts";
 import { allow, MANAGE, type Part, READ } from "../runtime/part.ts";
 import { SandboxPools, SandboxTemplates } from "./kinds.ts";
-import { LABEL } from "./marks.ts";
 import { type SandboxSettings, sandboxSettings } from "./settings.ts";
 
 export const sandboxPart: Part<SandboxSettings> = {
@@ -13,16 +12,10 @@ export const sandboxPart: Part<SandboxSettings> = {
     allow(["get", "create"], Pods, "exec"),
     allow(["get"], Pods, "log"),
     allow(MANAGE, NetworkPolicies),
+    allow(READ, Namespaces),
   ],
-  ownNamespaceRules: () => [allow([...READ, "create"], Secrets)],
-  async survey(kube, _config, namespace) {
-    const claimed = await kube.list(Pods, {
-      namespace,
-      labelSelector: `${LABEL.phase}=running`,
-      metadataOnly: true,
-    });
-    return { summary: `sandboxes running: ${claimed.length}`, problems: [] };
-  },
+  ownNamespaceRules: () => [allow([...READ, "create", "patch"], Secrets)],
+  survey: async (...args) => (await import("./store/survey.ts")).surveySandboxes(...args),
   start: async (context, settings) => (await import("./start.ts")).start(context, settings),
 };
 
@@ -31,7 +24,7 @@ export const routerPart: Part<SandboxSettings> = {
   name: "sandbox",
   kinds: [],
   settings: sandboxSettings,
-  rules: () => [allow(READ, Pods)],
+  rules: () => [allow(READ, Pods), allow(["list", "watch"], Namespaces)],
   ownNamespaceRules: () => [allow(READ, Secrets)],
   start: async (context, settings) =>
     (await import("./routing.ts")).startRouterOnly(context, settings),

@@ -1,29 +1,31 @@
 // What every process that routes runs: the keys, the Pod informer and the router threads.
 
+import { KeyStore } from "../http/keys/key-store.ts";
 import { parseAddress } from "../lib/address.ts";
-import { sleep } from "../lib/backoff.ts";
 import { durationMs } from "../lib/duration.ts";
-import type { ListenAddress, LocalRouters } from "../router/protocol.ts";
+import { remoteRouters } from "../router/control-plane/remote.ts";
+import type { ListenAddress } from "../router/protocol.ts";
 import { startRouters } from "../router/threads/threads.ts";
+import { readSettingFile } from "../runtime/config/schema.ts";
 import type { Context, RunningPart } from "../runtime/part.ts";
-import { KeyStore, readSettingFile } from "./keys/key-store.ts";
-import { exportRouterMetrics } from "./metrics.ts";
-import { Registry } from "./registry.ts";
+import { exportRoutingMetrics } from "./metrics.ts";
 import type { SandboxSettings } from "./settings.ts";
+import { SandboxCache, watchSandboxPods } from "./store/cache.ts";
+import { RouteFeed } from "./store/routes.ts";
+import { SigningKeys } from "./store/signing-keys.ts";
 
 const CONFIRM_EVERY_MS = 250;
 
 export interface Routing {
   readonly keys: KeyStore;
-  readonly registry: Registry;
-  readonly router: LocalRouters;
+  readonly routes: RouteFeed;
   readonly domain: string;
   /** Why this replica's view of keys and sandboxes cannot be relied on. */
   staleness(): string | undefined;
-  notReady(): string | undefined;
 }
 
 export async function startRouting(context: Context, settings: SandboxSettings): Promise<Routing> {
+  const { clock } = context;
   const maxStalenessMs = durationMs(settings.maxRouteStaleness);
   // A quiet watch is confirmed only when it ends, so several must fit into the allowed time.
   const watchSeconds = Math.min(30, Math.floor(maxStalenessMs / 4000));
@@ -41,8 +43,18 @@ export async function startRouting(context: Context, settings: SandboxSettings):
     },
     context.log,
   );
-  exportRouterMetrics(router);
-  const registry = new Registry(context, keys, router, watchSeconds);
+  const pods = watchSandboxPods(context, watchSeconds);
+  const signing = new SigningKeys(keys, pods, context.log);
+  const cache = new SandboxCache(context, pods, signing);
+  const caFile = settings.routersTls?.caFile;
+  const remote = remoteRouters({
+    addresses: settings.routers,
+    key: () => keys.controlPlaneKey ?? "",
+    tls: settings.routersTls && { ca: caFile && readSettingFile(context.config, caFile) },
+  });
+  context.signal.addEventListener("abort", () => remote.close());
+  const routes = new RouteFeed(context, cache, router, remote);
+  exportRoutingMetrics(router, () => cache.faults);
 
   // A list of a thousand keys is a thousand changes, and one message.
   let keysPending: ReturnType<typeof setImmediate> | undefined;
@@ -52,50 +64,41 @@ export async function startRouting(context: Context, settings: SandboxSettings):
       router.setKeys(keys.hashes);
     });
   };
-  keys.onChange(sendKeys);
+  keys.on("change", sendKeys);
   sendKeys();
 
+  const informers = [pods, keys.secrets, keys.namespaces];
   let confirmedAt = 0;
   const confirm = (): void => {
-    const at =
-      keys.signer && !keysPending
-        ? Math.min(registry.pods.confirmedAt, keys.secrets.confirmedAt)
-        : 0;
-    if (at <= confirmedAt) return;
+    const at = Math.min(...informers.map((informer) => informer.confirmedAt));
+    if (!signing.signer || keysPending || at <= confirmedAt) return;
     confirmedAt = at;
     router.confirm(at);
   };
-  const timer = setInterval(confirm, CONFIRM_EVERY_MS);
-  context.signal.addEventListener("abort", () => clearInterval(timer));
+  clock.every(CONFIRM_EVERY_MS, context.signal, confirm);
 
   const staleness = (): string | undefined => {
     confirm();
-    if (Date.now() - confirmedAt <= maxStalenessMs) return keys.problem;
+    const ofKeys = keys.problem ?? signing.problem;
+    if (clock.now() - confirmedAt <= maxStalenessMs) return ofKeys;
     const cause =
-      registry.pods.problem ?? keys.problem ?? keys.secrets.problem ?? "waiting for the API server";
+      informers.find(({ problem }) => problem)?.problem ?? ofKeys ?? "waiting for the API server";
     return `the sandboxes are not known${confirmedAt > 0 ? " any more" : " yet"}: ${cause}`;
   };
-  return {
-    keys,
-    registry,
-    router,
-    domain,
-    staleness,
-    notReady: () => staleness() ?? router.notReady(),
-  };
+  return { keys, routes, domain, staleness };
 }
 
 export async function startRouterOnly(
   context: Context,
   settings: SandboxSettings,
 ): Promise<RunningPart> {
-  const { notReady, router } = await startRouting(context, settings);
+  const { staleness, routes } = await startRouting(context, settings);
   return {
     lead: () => undefined,
-    notReady,
+    notReady: () => staleness() ?? routes.local.notReady(),
     async stop() {
-      await sleep(durationMs(settings.shutdownDelay));
-      await router.drain();
+      await context.clock.sleep(durationMs(settings.shutdownDelay));
+      await routes.local.drain();
     },
   };
 }
@@ -107,8 +110,8 @@ export function endpointOf(
 ): ListenAddress {
   const files = settings.tls[listener];
   const tls = files && {
-    cert: readSettingFile(context, files.certFile),
-    key: readSettingFile(context, files.keyFile),
+    cert: readSettingFile(context.config, files.certFile),
+    key: readSettingFile(context.config, files.keyFile),
   };
   return { ...parseAddress(context.config.listen[listener]), tls };
 }

@@ -1,7 +1,7 @@
 // The `sandbox` section of the config file.
+
 import { z } from "zod";
-import { address } from "../lib/address.ts";
-import { durationAtLeast } from "../lib/duration.ts";
+import { address, durationAtLeast } from "../runtime/config/schema.ts";
 import { networkPeer } from "./network-schema.ts";
 
 const file = z.string().min(1);

@@ -1,14 +1,16 @@
 // Runs each Stack's workloads in its own namespace.
+
 import { Deployments, Ingresses, Secrets } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { discover } from "../kube/discovery.ts";
 import { fullNameOf, keyOf, type Resource } from "../kube/resource.ts";
 import type { Pass } from "../runtime/controller/controller.ts";
 import { type Outcome, reconcileKind } from "../runtime/controller/reconciler.ts";
-import { MANAGED, ownerKeys, ownerReference } from "../runtime/ownership/marks.ts";
+import type { Kind } from "../runtime/kinds/kind.ts";
+import { ownerKeys, ownerReference } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
 import { HttpRoutes } from "../workloads/gateway-api.ts";
-import { WorkloadCaches } from "../workloads/rollout/caches.ts";
+import { WorkloadCaches, workloadSelector } from "../workloads/rollout/caches.ts";
 import { bringDown, bringUp, type RolloutTarget, tearDown } from "../workloads/rollout/converge.ts";
 import { ExternalReader } from "../workloads/rollout/externals.ts";
 import { readyCount } from "../workloads/rollout/summary.ts";
@@ -16,15 +18,15 @@ import { secretNamesOf } from "../workloads/spec/references.ts";
 import { registry } from "../workloads/spec/schema.ts";
 import { type Stack, Stacks } from "./kind.ts";
 
-export function startStacks(leader: Leader): void {
+export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void {
   const readersOf = leader.watch(Stacks).index(secretKeysOf, leader.signal);
-  const externals = new ExternalReader(leader, (secret) => {
+  const externals = new ExternalReader(leader, serviceKinds, (secret) => {
     for (const { metadata } of readersOf(keyOf(secret))) controller.enqueue(keyOf(metadata));
   });
   const watch = (resource: Resource) =>
     leader.watch(
       resource,
-      resource === Secrets ? { metadataOnly: true } : { labelSelector: MANAGED },
+      resource === Secrets ? { metadataOnly: true } : { labelSelector: workloadSelector(resource) },
     );
   const workloadCaches = new WorkloadCaches(watch, leader.signal);
   workloadCaches.add(Ingresses);

@@ -1,6 +1,7 @@
 // The three forms in which a file can hold a stack.
+
 import { z } from "zod";
-import { type Problem, type Validation, validate } from "../lib/validation.ts";
+import { mapOf, type Problem, type Validation, validate } from "../lib/validation.ts";
 import { isManifest, manifestProblems } from "../runtime/config/manifests.ts";
 import { GROUP } from "../runtime/kinds/kind.ts";
 import { nameOf } from "../workloads/names.ts";
@@ -23,7 +24,7 @@ const appManifest = z.looseObject({
     .looseObject({ slug: z.string().optional(), name: z.string().optional() })
     .optional()
     .catch(undefined),
-  infra: z.looseObject({ environments: z.record(z.string(), z.unknown()) }),
+  infra: z.looseObject({ environments: mapOf(z.string(), z.unknown()) }),
 });
 
 export function formOf(document: unknown): "stack" | "app" | "registry" | undefined {

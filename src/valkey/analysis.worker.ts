@@ -2,7 +2,7 @@
 
 import { planCluster } from "./cluster/plan.ts";
 import type { ClusterInput } from "./cluster/step.ts";
-import { type Member, type Observation, readObservation } from "./instance/member.ts";
+import { type Member, type Observation, readObservation } from "./servers/member.ts";
 
 export function analyseMembers(observations: readonly Observation[]): Member[] {
   return observations.map(readObservation);

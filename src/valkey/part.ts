@@ -33,7 +33,7 @@ export const valkeyPart: Part<ValkeySettings> = {
   async checkDocument(document) {
     const { kind, spec } = (document ?? {}) as { kind?: unknown; spec?: unknown };
     if (kind !== ValkeyClusters.kind && kind !== ValkeyFailovers.kind) return undefined;
-    const { ownedKeys } = await import("./instance/config.ts");
+    const { ownedKeys } = await import("./config/settings.ts");
     return ownedKeys(spec ?? {}).map((key) => ({
       path: ["spec", "config", key],
       message: "is set by davit",
@@ -41,9 +41,9 @@ export const valkeyPart: Part<ValkeySettings> = {
   },
   start: (_context, values) => ({
     lead(leader) {
-      whenUsed(leader, kinds, async () => {
+      whenUsed(leader, "valkey", kinds, async (own) => {
         const { startControllers } = await import("./controllers.ts");
-        startControllers(leader, values);
+        startControllers(own, values);
       });
     },
   }),

@@ -1,5 +1,7 @@
 // What is known of a cluster when a plan is made.
+
 import type { Pod, Secret } from "../kube/builtin.ts";
+import { hasEnded } from "../kube/pod-status.ts";
 import type { Draft, KubeObject, OwnerReference, Resource } from "../kube/resource.ts";
 import type { Owner } from "../runtime/ownership/marks.ts";
 import { WORKLOAD_LABEL } from "./names.ts";
@@ -41,9 +43,7 @@ export class Observed {
     readonly secrets: ReadonlyMap<string, Secret> = new Map(),
   ) {
     this.#byName = new Map(objects.map((it) => [`${it.kind}/${it.metadata.name}`, it]));
-    const running = pods.filter(
-      (pod) => !["Failed", "Succeeded"].includes(pod.status?.phase ?? ""),
-    );
+    const running = pods.filter((pod) => !hasEnded(pod));
     this.#pods = Map.groupBy(running, workloadOf);
   }
 

@@ -1,41 +1,45 @@
 // Decides when each workspace gets a pass.
-import { type KubeObject, keyOf } from "../kube/resource.ts";
+
+import { type KubeObject, keyOf, refOf } from "../kube/resource.ts";
 import { ready, reconciling } from "../runtime/controller/conditions.ts";
 import type { Pass } from "../runtime/controller/controller.ts";
 import { type Outcome, reconcileKind } from "../runtime/controller/reconciler.ts";
+import type { Kind } from "../runtime/kinds/kind.ts";
 import type { Leader } from "../runtime/part.ts";
 import { ExternalReader } from "../workloads/rollout/externals.ts";
 import { ClusterUnreachable } from "./clusters/cluster.ts";
 import { Clusters } from "./clusters/clusters.ts";
+import type { UsedClusters } from "./clusters/used.ts";
 import { type Workspace, WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
-import { Lanes } from "./lanes.ts";
-import { NamespaceTerminating, namespaceOf } from "./namespace.ts";
+import { namespaceOf } from "./namespace.ts";
 import { RETRY_MS, WorkspacePass, type WorkspaceServices } from "./reconciler.ts";
 import type { Sweeper } from "./sweep.ts";
 
 const PASSES_PER_CLUSTER = 16;
-/** A worker that waits in a lane costs nothing, and there must be enough left for other lanes. */
-const WORKERS = 100_000;
 const SWEEP_WAIT_MS = 500;
 /** A Gateway, a node or a broken watch concerns every workspace, so such news is passed on in batches. */
 const SHARED_STATE_MS = 1000;
 
 type Given = Pick<WorkspaceServices, "settings" | "installation" | "provider"> & {
   sweeper: Sweeper;
+  used: UsedClusters;
+  serviceKinds: readonly Kind[];
 };
 
-export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): void {
+export function startWorkspaces(
+  leader: Leader,
+  { sweeper, used, serviceKinds, ...given }: Given,
+): void {
   const { signal, events } = leader;
   const workspaces = leader.watch(WorkspaceDeployments);
   const classes = leader.watch(WorkspaceClasses);
-  const externals = new ExternalReader(leader, ({ namespace = "" }) =>
+  const externals = new ExternalReader(leader, serviceKinds, ({ namespace = "" }) =>
     enqueue(declaredIn(namespace)),
   );
   const { secrets } = externals;
-  const clusters = new Clusters(leader, secrets, onChange);
+  const clusters = new Clusters(leader, secrets, used, onChange);
   const services = { ...given, clusters, classes, externals, events };
   let isSharedStateNew = false;
-  const lanes = new Lanes(PASSES_PER_CLUSTER);
   const runningIn = workspaces.index((it) => [namespaceOf(it)], signal);
   const declaredIn = workspaces.index((it) => [it.metadata.namespace], signal);
   const ofClass = workspaces.index((it) => [it.spec.workspaceClassRef], signal);
@@ -45,8 +49,7 @@ export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): v
     pass: Pass,
     step: (pass: WorkspacePass) => Promise<T>,
   ): Promise<T | Outcome<Workspace>> {
-    const { metadata, spec } = workspace;
-    if (sweeper.isSweeping(metadata.name))
+    if (sweeper.isSweeping(workspace.metadata.name))
       return {
         health: reconciling(
           "Sweeping",
@@ -54,12 +57,9 @@ export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): v
         ),
         requeueAfterMs: SWEEP_WAIT_MS,
       };
-    const lane = spec.clusterRef ? `${metadata.namespace}/${spec.clusterRef.name}` : "";
     try {
-      return await lanes.run(lane, () => step(new WorkspacePass(services, workspace, pass)));
+      return await step(new WorkspacePass(services, workspace, pass));
     } catch (error) {
-      if (error instanceof NamespaceTerminating)
-        return { health: reconciling("NamespaceTerminating", error.message) };
       if (!(error instanceof ClusterUnreachable)) throw error;
       const message = `Its cluster cannot be watched: ${error.message}. Check the cluster, and the kubeconfig's address and rights.`;
       return { health: reconciling("ClusterUnreachable", message), requeueAfterMs: RETRY_MS };
@@ -71,7 +71,12 @@ export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): v
   });
   const controller = reconcileKind(leader, WorkspaceDeployments, {
     needs: [classes, secrets.index],
-    workers: WORKERS,
+    workers: PASSES_PER_CLUSTER,
+    // A cluster that is slow holds up only its own workspaces.
+    groupOf(key) {
+      const cluster = workspaces.get(key)?.spec.clusterRef?.name;
+      return cluster ? keyOf({ ...refOf(key), name: cluster }) : "";
+    },
     reconcile: (workspace, pass) => run(workspace, pass, (it) => it.reconcile()),
     finalize: (workspace, pass) => run(workspace, pass, (it) => it.finalize()),
     forget: (key) => {
@@ -102,11 +107,10 @@ export function startWorkspaces(leader: Leader, { sweeper, ...given }: Given): v
   controller.follow(classes, ({ metadata }) => keysOf(ofClass(metadata.name)));
 
   let problems = "";
-  const timer = setInterval(() => {
+  leader.clock.every(SHARED_STATE_MS, signal, () => {
     const now = clusters.all.map((cluster) => cluster.problems).join("");
     if (isSharedStateNew || now !== problems) enqueue(workspaces.list());
     problems = now;
     isSharedStateNew = false;
-  }, SHARED_STATE_MS);
-  signal.addEventListener("abort", () => clearInterval(timer));
+  });
 }

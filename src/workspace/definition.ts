@@ -1,6 +1,9 @@
 // What a workspace is to be: its class, with the overrides that the class allows.
-import { Stall } from "../lib/errors.ts";
+
+import { matchesAny } from "../lib/glob.ts";
 import { formatProblems, type Problem } from "../lib/validation.ts";
+import { stalled } from "../runtime/controller/conditions.ts";
+import type { Checked } from "../runtime/controller/outcomes.ts";
 import { validateSpec } from "../runtime/kinds/kind.ts";
 import { registryProblems } from "../workloads/spec/check.ts";
 import type { WorkloadSet } from "../workloads/spec/schema.ts";
@@ -17,27 +20,28 @@ export interface Definition extends WorkloadSet {
 
 type ClassSpec = WorkspaceClass["spec"];
 
-/** Returns what stands in the way as a `Stall`, since a workspace can be suspended without one. */
+const stall = (reason: string, message: string) => ({ problem: stalled(reason, message) });
+
 export function definitionOf(
   workspace: Workspace,
   stored: WorkspaceClass | undefined,
-): Definition | Stall {
+): Checked<Definition> {
   const { workspaceClassRef: name, overrides = {} } = workspace.spec;
   const { namespace } = workspace.metadata;
   if (!stored)
-    return new Stall(
+    return stall(
       "ClassNotFound",
       `The WorkspaceClass ${name} does not exist. Create it, or correct spec.workspaceClassRef.`,
     );
   const parsed = validateSpec(WorkspaceClasses, stored);
   if (!parsed.ok)
-    return new Stall(
+    return stall(
       "ClassInvalid",
       `The WorkspaceClass ${name} must be corrected: ${formatProblems(parsed.problems)}`,
     );
   const spec = parsed.value;
   if (!matchesAny(spec.allowedNamespaces ?? ["*"], namespace))
-    return new Stall(
+    return stall(
       "ClassNotAllowed",
       `The WorkspaceClass ${name} may not be used in ${namespace}. Have it added to the class's allowedNamespaces.`,
     );
@@ -50,9 +54,9 @@ export function definitionOf(
     }),
   );
   const problems = [...overrideProblems(overrides, spec), ...registryProblems(workloads)];
-  if (problems.length === 0) return { ...spec, workloads };
+  if (problems.length === 0) return { value: { ...spec, workloads } };
   const located = problems.map((it) => ({ ...it, path: ["spec", "overrides", ...it.path] }));
-  return new Stall("InvalidOverride", formatProblems(located));
+  return stall("InvalidOverride", formatProblems(located));
 }
 
 function overrideProblems(
@@ -76,8 +80,4 @@ function overrideProblems(
     });
     return [...ofVariables, ...ofResources];
   });
-}
-
-function matchesAny(patterns: readonly string[], text: string): boolean {
-  return patterns.some((pattern) => new Bun.Glob(pattern.replace(/[^\w*.-]/g, "\\$&")).match(text));
 }

@@ -110,6 +110,7 @@ const override = z.strictObject({
 
 export const WorkspaceDeployments = defineKind({
   kind: "WorkspaceDeployment",
+  conditions: ["RoutesReady"],
   plural: "workspacedeployments",
   shortNames: ["wsd"],
   description: "One workspace: a class's workloads in the namespace ws-<name>, with addresses.",

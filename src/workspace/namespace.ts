@@ -1,7 +1,9 @@
 // A workspace's namespace. Whoever holds it holds the workspace's name on that cluster.
+
 import { type Namespace, Namespaces, PersistentVolumeClaims } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
-import { Stall } from "../lib/errors.ts";
+import { reconciling, stalled } from "../runtime/controller/conditions.ts";
+import type { Checked } from "../runtime/controller/outcomes.ts";
 import { applyOwned } from "../runtime/ownership/apply.ts";
 import { isOwnedBy, type Owner, ownerKeys } from "../runtime/ownership/marks.ts";
 import type { ClusterLink } from "./clusters/cluster.ts";
@@ -9,8 +11,6 @@ import { WorkspaceDeployments } from "./kinds.ts";
 
 export const INSTALLATION_LABEL = "davit.dev/installation";
 export const NAMESPACE_PREFIX = "ws-";
-
-export class NamespaceTerminating extends Error {}
 
 export function namespaceOf({ metadata }: Owner): string {
   return NAMESPACE_PREFIX + metadata.name;
@@ -38,20 +38,22 @@ export async function ensureNamespace(
   owner: Owner,
   installation: string,
   labels: Record<string, string>,
-): Promise<Namespace> {
+): Promise<Checked<Namespace>> {
   const name = namespaceOf(owner);
   const cache = await link.cluster.cache(Namespaces);
   const live = cache.get(name);
   const where = `The namespace ${name}${link.name ? ` on the cluster ${link.name}` : ""}`;
   if (live?.metadata.deletionTimestamp)
-    throw new NamespaceTerminating(`${where} is still being deleted.`);
+    return { problem: reconciling("NamespaceTerminating", `${where} is still being deleted.`) };
   if (live && !isHeldBy(live, owner, installation))
-    throw new Stall(
-      "Conflict",
-      `${where} ${holderOf(live, installation)}. Choose another name for this workspace.`,
-    );
+    return {
+      problem: stalled(
+        "Conflict",
+        `${where} ${holderOf(live, installation)}. Choose another name for this workspace.`,
+      ),
+    };
   const metadata = { name, labels: { ...labels, [INSTALLATION_LABEL]: installation } };
-  return applyOwned(link.kube, Namespaces, { metadata }, { owner, cache });
+  return { value: await applyOwned(link.kube, Namespaces, { metadata }, { owner, cache }) };
 }
 
 function holderOf(namespace: Namespace, installation: string): string {

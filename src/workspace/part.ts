@@ -1,16 +1,18 @@
 import { Namespaces, Nodes } from "../kube/builtin.ts";
+import type { Kind } from "../runtime/kinds/kind.ts";
 import { allow, type Part, READ } from "../runtime/part.ts";
 import { Gateways, HttpRoutes, TcpRoutes } from "../workloads/gateway-api.ts";
 import { APPLY, workloadRules } from "../workloads/rights.ts";
 import { WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
 import { type WorkspaceSettings, workspaceSettings } from "./settings.ts";
 
-export const workspacePart: Part<WorkspaceSettings> = {
+/** A workload waits for the objects of `serviceKinds` whose outputs it reads. */
+export const workspacePartWith = (serviceKinds: readonly Kind[]): Part<WorkspaceSettings> => ({
   name: "workspace",
   kinds: [WorkspaceClasses, WorkspaceDeployments],
   settings: workspaceSettings,
   rules: ({ provider }) => [
-    ...workloadRules(),
+    ...workloadRules(serviceKinds),
     allow(APPLY, Namespaces),
     ...(provider === "gateway"
       ? [allow(READ, Gateways), allow(APPLY, HttpRoutes), allow(APPLY, TcpRoutes)]
@@ -19,6 +21,7 @@ export const workspacePart: Part<WorkspaceSettings> = {
   examine: async (kube, settings) =>
     (await import("./routing/gateway-check.ts")).checkGateway(kube, settings),
   start: (_context, settings) => ({
-    lead: async (leader) => (await import("./lead.ts")).lead(leader, settings),
+    lead: async (leader) =>
+      (await import("./lead.ts")).leadWorkspaces(leader, settings, serviceKinds),
   }),
-};
+});

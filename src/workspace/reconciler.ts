@@ -1,11 +1,18 @@
 // One pass over a workspace: its namespace, its workloads, then its routes. Or the reverse.
+
 import type { Namespace } from "../kube/builtin.ts";
 import type { Informer } from "../kube/informer.ts";
 import { keyOf } from "../kube/resource.ts";
-import { messageOf, Stall } from "../lib/errors.ts";
-import { type Health, ready, reconciling, stalled } from "../runtime/controller/conditions.ts";
+import { messageOf } from "../lib/errors.ts";
+import {
+  extraCondition,
+  type Health,
+  ready,
+  reconciling,
+} from "../runtime/controller/conditions.ts";
 import type { Pass } from "../runtime/controller/controller.ts";
 import type { EventRecorder } from "../runtime/controller/events.ts";
+import { Stall, stallOf } from "../runtime/controller/outcomes.ts";
 import type { Outcome } from "../runtime/controller/reconciler.ts";
 import {
   bringDown,
@@ -20,15 +27,9 @@ import type { Clusters } from "./clusters/clusters.ts";
 import { KUBECONFIG_SUFFIX } from "./clusters/kubeconfig.ts";
 import { type Definition, definitionOf } from "./definition.ts";
 import type { AccessEntry, Workspace, WorkspaceClass } from "./kinds.ts";
-import {
-  ensureNamespace,
-  heldNamespace,
-  NamespaceTerminating,
-  namespaceOf,
-  releaseNamespace,
-} from "./namespace.ts";
+import { ensureNamespace, heldNamespace, namespaceOf, releaseNamespace } from "./namespace.ts";
 import { meshLabels, waypointOf } from "./routing/mesh.ts";
-import { InfraNotReady, type RouteProvider } from "./routing/provider.ts";
+import type { RouteProvider } from "./routing/provider.ts";
 import type { WorkspaceSettings } from "./settings.ts";
 
 /** Watches bring most news. This covers the rest: a CRD that is installed, a fault that passes. */
@@ -60,22 +61,28 @@ export class WorkspacePass {
   async reconcile(): Promise<Outcome<Workspace>> {
     const { workspace, services } = this;
     const { spec } = workspace;
-    const definition = definitionOf(workspace, services.classes.get(spec.workspaceClassRef));
-    if (definition instanceof Stall && !(spec.suspend && workspace.status?.namespace))
-      throw definition;
+    const { value: definition, problem } = definitionOf(
+      workspace,
+      services.classes.get(spec.workspaceClassRef),
+    );
+    // A workspace can be suspended without a definition.
+    if (problem && !(spec.suspend && workspace.status?.namespace)) return { health: problem };
     const link = await this.#link(spec.clusterRef?.name);
     const { mesh } = services.settings;
     const labels = meshLabels(mesh, waypointOf(mesh, link.name));
-    const namespace = await ensureNamespace(link, workspace, services.installation, labels);
-    if (definition instanceof Stall) {
-      await bringDown(await this.#target(link), {});
-      throw definition;
-    }
+    const held = await ensureNamespace(link, workspace, services.installation, labels);
+    if (held.problem) return { health: held.problem, requeueAfterMs: RETRY_MS };
+    const namespace = held.value;
+    if (problem)
+      return {
+        health: problem,
+        requeueAfterMs: (await bringDown(await this.#target(link), {})).requeueAfterMs,
+      };
 
     const report = await this.#run(link, definition);
     const gatewayCluster = await this.#leaveOldGateway(namespace);
     const routing = await this.#route(link, definition);
-    const { state, reason, message } = routing.health;
+    const { state } = routing.health;
     const isSettled =
       state === "ready" && gatewayCluster === services.clusters.gatewayNameOf(workspace);
     return {
@@ -86,9 +93,7 @@ export class WorkspacePass {
         workloads: report.workloads,
         ...routing.status,
       },
-      conditions: [
-        { type: "RoutesReady", status: state === "ready" ? "True" : "False", reason, message },
-      ],
+      conditions: [extraCondition("RoutesReady", state === "ready", routing.health)],
       requeueAfterMs: isSettled ? report.requeueAfterMs : RETRY_MS,
     };
   }
@@ -127,9 +132,8 @@ export class WorkspacePass {
       const namespace = await heldNamespace(link.kube, workspace, services.installation);
       return namespace && { link, namespace };
     } catch (error) {
-      const isGone = error instanceof Stall && error.reason === "KubeconfigNotFound";
       if (name === undefined) throw error;
-      if (workspace.status?.namespace && !isGone) {
+      if (workspace.status?.namespace && services.clusters.hasKubeconfig(workspace, name)) {
         const cure = `If the cluster is gone for good, delete the Secret ${name}${KUBECONFIG_SUFFIX}.`;
         throw new Stall(
           "ClusterUnreachable",
@@ -181,7 +185,12 @@ export class WorkspacePass {
         target,
         gateway: await this.#link(services.clusters.gatewayNameOf(workspace)),
       };
-      const access = await services.provider.ensureRoutes({ workspace, endpoints, clusters });
+      const { value: access, problem } = await services.provider.ensureRoutes({
+        workspace,
+        endpoints,
+        clusters,
+      });
+      if (problem) return { health: problem };
       const unready = access.find((entry) => !entry.ready);
       const health = unready
         ? reconciling("RoutingInProgress", `${unready.name}: ${unready.message}`)
@@ -189,11 +198,9 @@ export class WorkspacePass {
       return { health, status: { access } };
     } catch (error) {
       this.pass.signal.throwIfAborted();
-      if (error instanceof InfraNotReady)
-        return { health: stalled("RoutingInfraNotReady", error.message) };
-      if (error instanceof Stall) return { health: stalled(error.reason, error.message) };
-      if (!(error instanceof NamespaceTerminating))
-        this.pass.log.warn({ err: error }, "Routing failed; will retry");
+      const stall = stallOf(error);
+      if (stall) return { health: stall };
+      this.pass.log.warn({ err: error }, "Routing failed; will retry");
       return {
         health: reconciling(
           "RoutingError",

@@ -1,7 +1,7 @@
 // The `workspace` section of the config file.
+
 import { z } from "zod";
-import { durationAtLeast } from "../lib/duration.ts";
-import { section } from "../runtime/config/schema.ts";
+import { durationAtLeast, section } from "../runtime/config/schema.ts";
 import { dnsLabel, dnsName } from "../runtime/kinds/names.ts";
 
 const waypoint = z.strictObject({
@@ -39,6 +39,13 @@ export const workspaceSettings = z.strictObject({
   sweepInterval: durationAtLeast("1s")
     .default("10m")
     .describe("The time between sweeps for what deleted workspaces left behind."),
+  sweepClusters: z
+    .array(z.string().regex(/^[-a-z0-9]+\/[-.a-z0-9]+$/, "must be a Secret's namespace/name"))
+    .max(256)
+    .default([])
+    .describe(
+      "Kubeconfig Secrets, as namespace/name, of clusters to sweep besides those that a workspace has used.",
+    ),
   installation: dnsLabel
     .optional()
     .describe(

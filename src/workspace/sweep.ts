@@ -1,4 +1,5 @@
 // Removes what is left of workspaces that went without their cleanup.
+
 import {
   ConfigMaps,
   Deployments,
@@ -10,19 +11,20 @@ import {
 import type { KubeClient } from "../kube/client.ts";
 import type { Login } from "../kube/kubeconfig.ts";
 import { type Resource, refOf } from "../kube/resource.ts";
-import { Stall } from "../lib/errors.ts";
-import { hashOf } from "../runtime/kinds/names.ts";
+import { hashOf } from "../lib/digest.ts";
+import { attempt } from "../runtime/controller/outcomes.ts";
 import type { Logger } from "../runtime/log.ts";
 import { pruneOwned } from "../runtime/ownership/apply.ts";
 import { MANAGED, type Owner, ownerKeys } from "../runtime/ownership/marks.ts";
-import { KUBECONFIG_SUFFIX, loginFrom, remoteClient } from "./clusters/kubeconfig.ts";
+import { loginFrom, remoteClient } from "./clusters/kubeconfig.ts";
 import { WorkspaceDeployments } from "./kinds.ts";
 import { INSTALLATION_LABEL, namespaceOf, releaseNamespace } from "./namespace.ts";
 import type { RouteProvider } from "./routing/provider.ts";
 
 export interface SweepRequest {
-  /** Its kubeconfig Secrets name the other clusters. */
   readonly management: KubeClient;
+  /** The Secrets of the other clusters to sweep, as `namespace/name`. */
+  kubeconfigs(): Promise<string[]>;
   /** Whether a workspace of this name exists now, in any namespace. Rejects if it cannot tell. */
   isActiveWorkspace(name: string): Promise<boolean>;
 }
@@ -63,7 +65,9 @@ export class Sweeper {
           this.log.warn({ err, server: kube.transport.server }, "A cluster was not swept");
       });
     await sweep(management);
-    const remotes = (await loginsIn(management)).map((login) => remoteClient(login, management));
+    const remotes = (await loginsIn(management, await request.kubeconfigs())).map((login) =>
+      remoteClient(login, management),
+    );
     await Promise.all(remotes.map((kube) => sweep(kube).finally(() => kube.transport.close())));
   }
 
@@ -108,19 +112,13 @@ export class Sweeper {
   }
 }
 
-/** Every usable kubeconfig, since the workspace that used one may be the very orphan. */
-async function loginsIn(kube: KubeClient): Promise<Login[]> {
+/** Each distinct login that can be used. */
+async function loginsIn(kube: KubeClient, secrets: readonly string[]): Promise<Login[]> {
   const logins = new Map<string, Login>();
-  for await (const { items } of kube.pages(Secrets, { metadataOnly: true })) {
-    for (const { metadata } of items.filter((it) => it.metadata.name.endsWith(KUBECONFIG_SUFFIX))) {
-      const secret = await kube.get(Secrets, metadata);
-      try {
-        const login = secret && loginFrom(secret);
-        if (login) logins.set(hashOf(login, 64), login);
-      } catch (error) {
-        if (!(error instanceof Stall)) throw error;
-      }
-    }
+  for (const key of secrets) {
+    const secret = await kube.get(Secrets, refOf(key));
+    const login = secret && (await attempt(async () => loginFrom(secret))).value;
+    if (login) logins.set(hashOf(login, 64), login);
   }
   return [...logins.values()];
 }

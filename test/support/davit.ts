@@ -1,9 +1,12 @@
 // A running `davit run`, from the compiled binary.
+
 import { mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { DAVIT, freePorts, ROOT } from "./command.ts";
 import { eventually } from "./eventually.ts";
+import type { Labels } from "./metrics.ts";
+import { sumOf, writesIn } from "./metrics.ts";
 
 const LISTENERS = ["admin", "api", "gateway", "extProc", "controlPlane"] as const;
 type Listen = Record<(typeof LISTENERS)[number], string>;
@@ -47,6 +50,7 @@ export async function startDavit({
   void child.exited.then(() => rmSync(folder, { recursive: true, force: true }));
   const admin = (path: string) =>
     fetch(`http://${listen.admin}${path}`, { signal: AbortSignal.timeout(10_000) });
+  const metrics = async () => (await admin("/metrics")).text();
 
   const self = {
     pid: child.pid,
@@ -55,33 +59,23 @@ export async function startDavit({
     exited: child.exited,
     admin,
     log: () => readFileSync(logFile, "utf8"),
-    /** The sum of a metric's samples whose labels match. */
-    async metric(name: string, labels: Record<string, string> = {}): Promise<number> {
-      const wanted = Object.entries(labels).map(([label, value]) => `${label}="${value}"`);
-      return (await (await admin("/metrics")).text())
-        .split("\n")
-        .filter(
-          (line) =>
-            line.split(/[{ ]/, 1)[0] === name && wanted.every((pair) => line.includes(pair)),
-        )
-        .reduce((sum, line) => sum + Number(line.slice(line.lastIndexOf(" "))), 0);
-    },
-    /** Requests other than GET so far, the Lease's among them. */
-    async writes(): Promise<number> {
-      const text = await (await admin("/metrics")).text();
-      const samples = text.matchAll(/^rest_client_requests_total\{.*method="(?!GET).*\} (\d+)$/gm);
-      return [...samples].reduce((sum, [, count]) => sum + Number(count), 0);
-    },
+    /** The sum of a metric's samples whose labels match. It throws if there is none. */
+    metric: async (name: string, labels?: Labels) => sumOf(await metrics(), name, labels),
+    /** For a series that exists only once it has been counted. The metric itself must exist. */
+    metricOrZero: async (name: string, labels?: Labels) => sumOf(await metrics(), name, labels, 0),
+    /** Requests so far that could change something, the Lease's among them. */
+    writes: async () => writesIn(await metrics()),
     rssMb: () =>
       Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${child.pid}/status`, "utf8"))?.[1]) / 1024,
     async untilReady(): Promise<void> {
-      const problem = await eventually(async () => {
-        if (child.exitCode !== null) return `davit exited with ${child.exitCode}:\n${self.log()}`;
+      await eventually(async () => {
+        if (child.exitCode !== null) return true;
         const reply = await admin("/readyz");
         if (!reply.ok) throw new Error(await reply.text());
-        return "";
+        return true;
       });
-      if (problem) throw new Error(problem);
+      if (child.exitCode !== null)
+        throw new Error(`davit exited with ${child.exitCode}:\n${self.log()}`);
     },
     signal: (signal: NodeJS.Signals) => child.kill(signal),
     /** Resolves with the exit code. */

@@ -1,6 +1,6 @@
 /**
- * Repeats `probe` until it neither throws nor gives false, undefined or null, and returns its
- * value. A probe made of `expect`s alone must end with `return true`: see `eventuallyPasses`.
+ * Repeats `probe` until it neither throws nor gives something falsy or an empty list, and returns
+ * its value. A probe made of `expect`s alone must end with `return true`: see `eventuallyPasses`.
  */
 export async function eventually<T>(
   probe: () => T | Promise<T>,
@@ -12,7 +12,7 @@ export async function eventually<T>(
     let last: unknown;
     try {
       const value = await probe();
-      if (value !== false && value !== undefined && value !== null) return value as never;
+      if (Array.isArray(value) ? value.length > 0 : value) return value as never;
       last = `${probe} gave ${value}`;
     } catch (error) {
       last = error;

@@ -1,9 +1,10 @@
 // Pools and the REST API, for tests and benchmarks.
+
 import { parse } from "yaml";
+import { ADMIN_SECRET, keyIn } from "../../src/http/keys/secrets.ts";
 import { Pods, Secrets } from "../../src/kube/builtin.ts";
-import { ADMIN_SECRET, keyIn } from "../../src/sandbox/keys/key-secrets.ts";
 import { SandboxPools } from "../../src/sandbox/kinds.ts";
-import { isClaimable } from "../../src/sandbox/sandbox.ts";
+import { isClaimable } from "../../src/sandbox/store/pods.ts";
 import { kube } from "./cluster.ts";
 import { DAVIT, freePorts, output } from "./command.ts";
 import { type DavitOptions, startDavit } from "./davit.ts";
@@ -49,14 +50,15 @@ export async function podsOf(
 }
 
 /** Waits until exactly this many Pods are idle, and all of them ready. */
-export function untilWarm(namespace: string, pool: string, count: number) {
-  return eventually(
+export async function untilWarm(namespace: string, pool: string, count: number) {
+  const { idle } = await eventually(
     async () => {
       const idle = await podsOf(namespace, pool, "davit.dev/sandbox-phase=idle");
-      return idle.length === count && idle.every(isClaimable) && idle;
+      return idle.length === count && idle.every(isClaimable) && { idle };
     },
     { timeoutMs: 180_000, everyMs: 200 },
   );
+  return idle;
 }
 
 export async function storedKey(name = ADMIN_SECRET, namespace = "davit-system"): Promise<string> {

@@ -256,19 +256,17 @@ export class Handle<T extends AnyCustom> {
   }
 
   /** Those of the keys that a client cannot find. Errors are tried again; answers are final. */
-  missing(keys: readonly string[]): Promise<string[]> {
-    return patiently(async () => {
+  async missing(keys: readonly string[]): Promise<string[]> {
+    if (keys.length === 0) throw new Error("there is no key to look for");
+    const values = await patiently(async () => {
       const client = await this.client();
       const timeout = Bun.sleep(20_000).then(() => Promise.reject(new Error("no answer")));
       try {
-        const values = await Promise.race([
-          Promise.all(keys.map((key) => client.get(key))),
-          timeout,
-        ]);
-        return keys.filter((key, i) => values[i] !== key);
+        return await Promise.race([Promise.all(keys.map((key) => client.get(key))), timeout]);
       } finally {
         client.disconnect();
       }
     });
+    return keys.filter((key, i) => values[i] !== key);
   }
 }

@@ -1,13 +1,14 @@
 // What released versions have left in users' clusters. If one of these changes, an upgrade restarts
 // Pods, rewrites objects or loses sight of them: keep the old form, or write a migration.
+
 import { expect, test } from "bun:test";
 import { secretData } from "../../src/kube/builtin.ts";
 import { copyFor, draftFor } from "../../src/mirror/plan/copy.ts";
 import { validateSpec } from "../../src/runtime/kinds/kind.ts";
-import { sandboxOf } from "../../src/sandbox/sandbox.ts";
+import { readClaim } from "../../src/sandbox/store/record.ts";
 import { ValkeyClusters } from "../../src/valkey/cluster/kind.ts";
-import { settingTag } from "../../src/valkey/instance/config.ts";
-import { podTemplate } from "../../src/valkey/instance/pod-template.ts";
+import { settingTag } from "../../src/valkey/config/settings.ts";
+import { podTemplate } from "../../src/valkey/workloads/pod-template.ts";
 import { Observed } from "../../src/workloads/observed.ts";
 import { render } from "../../src/workloads/render/render.ts";
 import { httpd, literal, registryOf, secret, volume } from "../support/workloads.ts";
@@ -110,14 +111,15 @@ test("a claimed Pod is still read as its sandbox", () => {
     "davit.dev/deadline": "1970-01-01T00:00:04.000Z",
     "davit.dev/idle-timeout": "5s",
   };
-  expect(sandboxOf(pod("p", { metadata: { labels, annotations } }))).toMatchObject({
+  expect(readClaim(pod("p", { metadata: { labels, annotations } })).sandbox).toMatchObject({
     id: "abc",
     pool: "web",
-    phase: "running",
-    claim: { access: "public", metadata: { a: "b" } },
+    state: "running",
+    access: "public",
+    metadata: { a: "b" },
     lastActive: 3000,
     deadline: 4000,
-    idleTimeoutMs: 5000,
+    idleTimeout: "5s",
   });
 });
 

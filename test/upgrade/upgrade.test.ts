@@ -1,15 +1,17 @@
 // The released davit makes one of everything, and is then rolled to this build, one replica at a
 // time. Each test builds on the one before.
+
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { join } from "node:path";
 import { Sandbox } from "e2b";
-import { Deployments, isPodReady, Leases, Pods } from "../../src/kube/builtin.ts";
+import { Deployments, Leases, Pods } from "../../src/kube/builtin.ts";
+import { isPodReady } from "../../src/kube/pod-status.ts";
 import { ValkeyClusters } from "../../src/valkey/cluster/kind.ts";
 import { ValkeyFailovers } from "../../src/valkey/failover/kind.ts";
 import { WorkspaceDeployments } from "../../src/workspace/kinds.ts";
 import { apply, kube, kubectl } from "../support/cluster.ts";
 import { DAVIT, output, ROOT } from "../support/command.ts";
-import { eventually } from "../support/eventually.ts";
+import { eventually, eventuallyPasses } from "../support/eventually.ts";
 import { installGatewayApi } from "../support/gateway-api.ts";
 import { addressOf, logsOf, rolledOut } from "../support/installed.ts";
 import { createPool, restClient, untilWarm, visit, WEB_POOL } from "../support/sandbox.ts";
@@ -165,7 +167,7 @@ test("the release makes a key, sandboxes, Valkeys, a stack, mirrors and a worksp
   await allReady();
 
   apiKey = (await output([released.binary, "sandbox", "key", "create", "-n", "team"])).trim();
-  await eventually(async () => Sandbox.list(connectionTo(await services())).nextItems());
+  await eventuallyPasses(async () => Sandbox.list(connectionTo(await services())).nextItems());
   await claimOn(await services());
   keys = await Promise.all(valkeys.map((valkey) => valkey.fill()));
   await inStack("echo kept > /data/note");

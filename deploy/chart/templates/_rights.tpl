@@ -78,6 +78,14 @@
     - update
     - patch
     - delete
+- apiGroups:
+    - ""
+  resources:
+    - namespaces
+  verbs:
+    - get
+    - list
+    - watch
 {{- end }}
 {{- if include "davit.runs" (list . "valkey") }}
 - apiGroups:
@@ -656,5 +664,6 @@
     - list
     - watch
     - create
+    - patch
 {{- end }}
 {{- end }}

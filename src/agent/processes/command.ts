@@ -1,4 +1,5 @@
 import { constants } from "node:os";
+import { systemClock } from "../../lib/clock.ts";
 import { LIMITS } from "../limits.ts";
 import { linux } from "../linux.ts";
 import { type EventStream, frame } from "../protocol/event-stream.ts";
@@ -108,7 +109,7 @@ export class Command {
     const exit = await exited;
     this.#exited = true;
     clearTimeout(this.#deadline);
-    await Promise.race([pumps, Bun.sleep(LINGER_MS)]);
+    await systemClock.waitUpTo(LINGER_MS, pumps);
 
     // A slow reader may have left output in the pipes. Their pumps go on, dropping what they read,
     // so that a daemon left behind does not die of SIGPIPE.

@@ -1,15 +1,11 @@
+import { readAtMost } from "../../lib/streams.ts";
 import { invalid, tooLarge } from "./failure.ts";
 
 export async function readBody(request: Request, limit: number): Promise<Buffer> {
   if (Number(request.headers.get("content-length")) > limit) throw tooLarge("the body", limit);
-  const chunks: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of request.body ?? []) {
-    size += chunk.length;
-    if (size > limit) throw tooLarge("the body", limit);
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
+  const body = await readAtMost(request.body, limit);
+  if (!body) throw tooLarge("the body", limit);
+  return body;
 }
 
 /**

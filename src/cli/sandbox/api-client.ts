@@ -1,10 +1,10 @@
 // How the sandbox commands reach davit's REST API.
 import type { Command } from "commander";
+import { ADMIN_SECRET, keyIn } from "../../http/keys/secrets.ts";
 import { Secrets, Services } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { pathOf } from "../../kube/resource.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
-import { ADMIN_SECRET, keyIn } from "../../sandbox/keys/key-secrets.ts";
 import {
   type ClusterFlags,
   openCluster,

@@ -1,11 +1,10 @@
 import type { Command } from "commander";
-import { LineSplitter } from "../../kube/watch.ts";
 import { formatAge } from "../../lib/duration.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
-import type { ExecReply } from "../../sandbox/api/rest-exec.ts";
-import type { LogEntry } from "../../sandbox/api/rest-logs.ts";
-import type { SandboxView } from "../../sandbox/api/rest-sandboxes.ts";
-import { print, printAs, table, write } from "../output.ts";
+import { LineSplitter } from "../../lib/streams.ts";
+import type { SandboxView } from "../../sandbox/api/rest/sandboxes.ts";
+import type { CommandResult, LogEntry } from "../../sandbox/service/containers.ts";
+import { print, printAs, printError, table, write } from "../output.ts";
 import { type ApiOptions, SandboxApi, sandboxPath, withApiOptions } from "./api-client.ts";
 import { defineKeyCommands } from "./keys.ts";
 import { openShell } from "./shell.ts";
@@ -96,7 +95,7 @@ async function exec(
   options: ApiOptions & { timeout: string },
 ): Promise<void> {
   const api = await SandboxApi.open(options);
-  const reply = await api.json<ExecReply>("POST", sandboxPath(id, "/exec"), {
+  const reply = await api.json<CommandResult>("POST", sandboxPath(id, "/exec"), {
     command,
     timeoutSeconds: Number(options.timeout),
   });
@@ -132,7 +131,7 @@ async function kill(ids: string[], options: ApiOptions): Promise<void> {
       await api.json("DELETE", sandboxPath(id));
       await print(`${id} released`);
     } catch (error) {
-      console.error(`davit: ${messageOf(error)}`);
+      printError(`davit: ${messageOf(error)}`);
       process.exitCode = 1;
     }
   }

@@ -1,9 +1,10 @@
 import type { Command } from "commander";
-import { type Address, address, parseAddress } from "../../lib/address.ts";
+import { type Address, parseAddress } from "../../lib/address.ts";
 import { UserError } from "../../lib/errors.ts";
 import { parts } from "../../parts.ts";
 import { envoyConfig } from "../../router/envoy-config.ts";
 import { loadConfig } from "../../runtime/config/load.ts";
+import { address } from "../../runtime/config/schema.ts";
 import type { SandboxSettings } from "../../sandbox/settings.ts";
 import { print, toYaml } from "../output.ts";
 

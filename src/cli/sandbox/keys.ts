@@ -1,21 +1,17 @@
 // Tenants' keys. These commands write Secrets, so they need a kubeconfig and no running davit.
+
 import type { Command } from "commander";
+import { newApiKey, TENANT_LABEL, tenantKeyIn, tenantKeySecret } from "../../http/keys/secrets.ts";
 import { Namespaces, Secrets } from "../../kube/builtin.ts";
 import { formatAge } from "../../lib/duration.ts";
 import { UserError } from "../../lib/errors.ts";
-import {
-  newApiKey,
-  TENANT_LABEL,
-  tenantKeyIn,
-  tenantKeySecret,
-} from "../../sandbox/keys/key-secrets.ts";
 import {
   type ClusterFlags,
   openCluster,
   withClusterOptions,
   withDavitNamespace,
 } from "../cluster-options.ts";
-import { print, printAs, table } from "../output.ts";
+import { print, printAs, printError, table } from "../output.ts";
 
 type KeyOptions = ClusterFlags & { davitNamespace: string };
 
@@ -33,18 +29,21 @@ async function create(name: string | undefined, options: KeyOptions): Promise<vo
   const { kube, namespace } = openCluster(options);
   if (name && !/^[\w.@-]{1,63}$/.test(name))
     throw new UserError("a key's name has at most 63 letters, digits and . _ @ -");
-  for (const needed of [namespace, options.davitNamespace]) {
-    if (!(await kube.get(Namespaces, { name: needed })))
-      throw new UserError(`there is no namespace ${needed}`);
-  }
+  const uidOf = async (name: string): Promise<string> => {
+    const found = await kube.get(Namespaces, { name });
+    if (!found) throw new UserError(`there is no namespace ${name}`);
+    return found.metadata.uid;
+  };
+  const namespaceUid = await uidOf(namespace);
+  await uidOf(options.davitNamespace);
   const key = newApiKey();
   const stored = await kube.create(
     Secrets,
-    tenantKeySecret(key, { namespace, name: name ?? "" }, options.davitNamespace),
+    tenantKeySecret(key, { namespace, namespaceUid, name: name ?? "" }, options.davitNamespace),
   );
   const id = tenantKeyIn(stored)?.id;
   if (!options.output)
-    console.error(
+    printError(
       `The key ${id} opens the namespace ${namespace}. Only its hash is stored, so keep it now:`,
     );
   await printAs(options.output, { id, name, namespace, key }, () => key);

@@ -1,7 +1,8 @@
 import { createInterface } from "node:readline";
 import { type Command, InvalidArgumentError } from "commander";
-import { duration, durationMs } from "../../lib/duration.ts";
+import { durationMs } from "../../lib/duration.ts";
 import { UserError } from "../../lib/errors.ts";
+import { duration } from "../../runtime/kinds/fields.ts";
 import { type Stack, Stacks } from "../../stack/kind.ts";
 import { previewDestroy, previewUp } from "../../stack/preview.ts";
 import { openCluster, withClusterOptions } from "../cluster-options.ts";

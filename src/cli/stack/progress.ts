@@ -3,11 +3,10 @@
 import type { KubeClient } from "../../kube/client.ts";
 import { Informer } from "../../kube/informer.ts";
 import { keyOf } from "../../kube/resource.ts";
-import { sleep } from "../../lib/backoff.ts";
 import { UserError } from "../../lib/errors.ts";
 import type { Health } from "../../runtime/controller/conditions.ts";
 import { type Stack, Stacks } from "../../stack/kind.ts";
-import { print } from "../output.ts";
+import { print, printError } from "../output.ts";
 import { currentHealth, noteOf } from "./views.ts";
 
 type Goal = "up" | "down" | "destroyed";
@@ -41,7 +40,7 @@ export async function follow(
   void watched.run(kube.within({ signal: stop.signal }));
   const hint = setTimeout(() => {
     const health = currentHealth(watched.get(written.metadata) ?? written);
-    if (health.reason === "Pending") console.error(health.message);
+    if (health.reason === "Pending") printError(health.message);
   }, UNSEEN_HINT_MS);
   try {
     await reach(goal, written, watched, timeout);
@@ -60,7 +59,7 @@ async function reach(
 ): Promise<void> {
   const startedAt = Date.now();
   let hopefulAt = startedAt;
-  for (; ; await sleep(TICK_MS)) {
+  for (; ; await Bun.sleep(TICK_MS)) {
     const stack = watched.synced ? watched.get(written.metadata) : written;
     const isGone = stack?.metadata.uid !== written.metadata.uid;
     if (isGone && goal === "destroyed") return;

@@ -1,4 +1,5 @@
 // `davit valkey keyslot`. Keys stay bytes throughout: latin1 maps each byte to one character.
+
 import { UserError } from "../../lib/errors.ts";
 import {
   batchOf,
@@ -8,7 +9,7 @@ import {
   keySlots,
 } from "../../valkey/slots/key-slots.ts";
 import { listSlots, parseRanges, SLOT_COUNT } from "../../valkey/slots/slot-set.ts";
-import { table, write } from "../output.ts";
+import { printError, table, write } from "../output.ts";
 import type { Shards } from "./status.ts";
 
 const MAX_KEY_BYTES = 1024 * 1024;
@@ -30,7 +31,7 @@ export async function keyslot(keys: readonly string[], shards: Shards | undefine
     }
     await write(Buffer.from(lines, "latin1"));
   }
-  if (spread) console.error(spread.report());
+  if (spread) printError(spread.report());
 }
 
 async function* readLines(): AsyncGenerator<KeyBatch> {

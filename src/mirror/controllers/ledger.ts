@@ -1,8 +1,14 @@
 // What a kind's two controllers know between them. All of it is rebuilt after a restart.
+//
+// The source controller plans each source and marks its targets as pending. The mirror controller
+// tries each target and notes what it found. When a source has nothing pending, its controller
+// reports on it. Each index has one writer, and neither controller knows the other.
 
+import { EventEmitter } from "node:events";
 import type { Namespace } from "../../kube/builtin.ts";
 import type { Informer } from "../../kube/informer.ts";
-import { type Resource, refOf } from "../../kube/resource.ts";
+import type { Resource } from "../../kube/resource.ts";
+import { refOf } from "../../kube/resource.ts";
 import type { Leader } from "../../runtime/part.ts";
 import type { AnyObject } from "../objects.ts";
 import type { TargetFinding } from "../plan/decide.ts";
@@ -25,63 +31,103 @@ class SetMap {
   }
 }
 
-export class Ledger {
-  readonly sources = new Map<string, PlannedSource>();
-  /** By source: the keys of the objects that name it. */
-  readonly claimants = new SetMap();
-  /** By namespace: the keys of the mirrors in it. */
-  readonly residents = new SetMap();
-  /** By source: the targets that have not been tried since it changed. */
-  readonly pending = new SetMap();
-  /** By source: the targets that have a problem. */
-  readonly troubled = new SetMap();
-  /** By target. */
-  readonly findings = new Map<string, readonly TargetFinding[]>();
-  mirrorCount = 0;
-  /** Each controller sets its own when it starts. */
-  enqueueSource: (key: string, afterMs?: number) => void = () => {};
-  enqueueMirror: ((key: string) => void) | undefined;
+/** The planned sources, by key. The source controller writes it. */
+export class SourceIndex {
+  readonly #sources = new Map<string, PlannedSource>();
   readonly #byName = new SetMap();
-  readonly #awaiting = new SetMap();
 
-  setPending(source: string, target: string, isPending: boolean): void {
-    this.pending.put(source, target, isPending);
-    this.#awaiting.put(target, source, isPending);
+  get(key: string): PlannedSource | undefined {
+    return this.#sources.get(key);
   }
 
-  sourcesAwaiting(target: string): PlannedSource[] {
-    return [...this.#awaiting.get(target)].flatMap((key) => this.sources.get(key) ?? []);
+  list(): PlannedSource[] {
+    return [...this.#sources.values()];
   }
 
-  setSource(key: string, source: PlannedSource | undefined): void {
-    if (source) this.sources.set(key, source);
-    else this.sources.delete(key);
+  set(key: string, source: PlannedSource | undefined): void {
+    if (source) this.#sources.set(key, source);
+    else this.#sources.delete(key);
     this.#byName.put(refOf(key).name, key, source !== undefined);
   }
 
-  sourcesNamed(name: string): PlannedSource[] {
-    return [...this.#byName.get(name)].flatMap((key) => this.sources.get(key) ?? []);
+  named(name: string): PlannedSource[] {
+    return [...this.#byName.get(name)].flatMap((key) => this.get(key) ?? []);
   }
 
-  sourcesPushingTo(target: string): PlannedSource[] {
+  pushingTo(target: string): PlannedSource[] {
     const { namespace = "", name } = refOf(target);
-    return this.sourcesNamed(name).filter(({ targets }) => targets.has(namespace));
+    return this.named(name).filter(({ targets }) => targets.has(namespace));
+  }
+}
+
+/** The keys of the objects that say they are mirrors. The mirror controller writes it. */
+export class MirrorIndex {
+  readonly #bySource = new SetMap();
+  readonly #byNamespace = new SetMap();
+  #size = 0;
+
+  get size(): number {
+    return this.#size;
+  }
+
+  of(source: string): ReadonlySet<string> {
+    return this.#bySource.get(source);
+  }
+
+  in(namespace: string): ReadonlySet<string> {
+    return this.#byNamespace.get(namespace);
+  }
+
+  put(key: string, source: string | undefined, present: boolean): void {
+    this.#size += present ? 1 : -1;
+    this.#byNamespace.put(refOf(key).namespace ?? "", key, present);
+    if (source !== undefined) this.#bySource.put(source, key, present);
+  }
+}
+
+/** How far each source's targets are, and how the two controllers wake each other. */
+export class Ledger extends EventEmitter<{
+  sourceDue: [key: string, afterMs?: number];
+  targetDue: [key: string];
+  mirrorsListed: [];
+}> {
+  readonly #pendingBySource = new SetMap();
+  readonly #pendingByTarget = new SetMap();
+  readonly #troubledBySource = new SetMap();
+  readonly #findings = new Map<string, readonly TargetFinding[]>();
+
+  /** The source's targets that have not been tried since it changed. */
+  pendingTargets(source: string): ReadonlySet<string> {
+    return this.#pendingBySource.get(source);
+  }
+
+  sourcesAwaiting(target: string): ReadonlySet<string> {
+    return this.#pendingByTarget.get(target);
+  }
+
+  setPending(source: string, target: string, isPending: boolean): void {
+    this.#pendingBySource.put(source, target, isPending);
+    this.#pendingByTarget.put(target, source, isPending);
+  }
+
+  troubledTargets(source: string): ReadonlySet<string> {
+    return this.#troubledBySource.get(source);
+  }
+
+  findingsAt(target: string): readonly TargetFinding[] {
+    return this.#findings.get(target) ?? [];
+  }
+
+  allFindings(): TargetFinding[] {
+    return [...this.#findings.values()].flat();
   }
 
   setFindings(target: string, findings: readonly TargetFinding[]): void {
-    for (const { source = "" } of this.findings.get(target) ?? [])
-      this.troubled.put(source, target, false);
-    for (const { source = "" } of findings) this.troubled.put(source, target, true);
-    if (findings.length > 0) this.findings.set(target, findings);
-    else this.findings.delete(target);
-  }
-
-  reasons(): string[] {
-    const ofSources = [...this.sources.values()].flatMap(({ object, problem, skipped }) => [
-      ...(object && problem ? [problem] : []),
-      ...skipped.values(),
-    ]);
-    return [...ofSources, ...[...this.findings.values()].flat()].map(({ reason }) => reason);
+    for (const { source = "" } of this.findingsAt(target))
+      this.#troubledBySource.put(source, target, false);
+    for (const { source = "" } of findings) this.#troubledBySource.put(source, target, true);
+    if (findings.length > 0) this.#findings.set(target, findings);
+    else this.#findings.delete(target);
   }
 }
 
@@ -90,6 +136,8 @@ export interface KindContext {
   readonly leader: Leader;
   readonly policy: Policy;
   readonly resource: Resource<AnyObject>;
+  readonly sources: SourceIndex;
+  readonly mirrors: MirrorIndex;
   readonly ledger: Ledger;
   readonly namespaces: Informer<Namespace>;
   readonly scanIntervalMs: number;

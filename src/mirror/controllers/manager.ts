@@ -4,7 +4,7 @@ import { type Namespace, Namespaces } from "../../kube/builtin.ts";
 import { discover } from "../../kube/discovery.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { apiVersionOf, type Resource } from "../../kube/resource.ts";
-import { backoffMs, sleep } from "../../lib/backoff.ts";
+import { backoffMs } from "../../lib/clock.ts";
 import { durationMs } from "../../lib/duration.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { inParallel } from "../../lib/parallel.ts";
@@ -39,7 +39,7 @@ export class KindManager {
 
   /** Scans at once and then periodically, until the term ends. */
   async run(): Promise<void> {
-    const { signal, log } = this.#leader;
+    const { signal, log, clock } = this.#leader;
     const intervalMs = durationMs(this.#settings.scanInterval);
     const read = () => this.#read();
     kindReaders.add(read);
@@ -53,7 +53,7 @@ export class KindManager {
       this.#problems = problems;
       failures = [...problems.values()].some((it) => it.reason === UNREADABLE) ? failures + 1 : 0;
       scans.inc({ result: failures > 0 ? "error" : "success" });
-      await sleep(failures > 0 ? backoffMs(failures, 500, intervalMs) : intervalMs, signal);
+      await clock.sleep(failures > 0 ? backoffMs(failures, 500, intervalMs) : intervalMs, signal);
     }
     kindReaders.delete(read);
   }
@@ -109,7 +109,7 @@ export class KindManager {
     if (isUsed) return this.#register(resource);
     // A source that just lost its label may still have kubemirror's finalizer to lose.
     const name = kindNameOf(resource);
-    if (this.#running.get(name)?.context.ledger.sources.size === 0) this.#unregister(name);
+    if (this.#running.get(name)?.context.sources.list().length === 0) this.#unregister(name);
     else if (this.#running.has(name)) await this.#register(resource);
   }
 
@@ -144,16 +144,23 @@ export class KindManager {
     const kinds = new Set([...this.#allowed, ...this.#running.keys(), ...this.#problems.keys()]);
     return [...kinds].map((kind) => {
       const registration = this.#running.get(kind);
-      const ledger = registration?.context.ledger;
+      const { ledger, mirrors, sources: index } = registration?.context ?? {};
       const isBlind = registration && (registration.problem ?? this.#namespaces.problem);
       const reason = this.#problems.get(kind)?.reason ?? (isBlind ? UNREADABLE : []);
-      const sources = [...(ledger?.sources.values() ?? [])];
+      const sources = index?.list() ?? [];
+      const findings = [
+        ...sources.flatMap((it) => [
+          ...(it.object && it.problem ? [it.problem] : []),
+          ...it.skipped.values(),
+        ]),
+        ...(ledger?.allFindings() ?? []),
+      ];
       return {
         kind,
         state: registration?.state ?? "not-registered",
         sources: sources.filter((it) => it.object && ["active", "held"].includes(it.state)).length,
-        mirrors: ledger?.mirrorCount ?? 0,
-        reasons: [reason, ledger?.reasons() ?? []].flat(),
+        mirrors: mirrors?.size ?? 0,
+        reasons: [reason, findings.map((it) => it.reason)].flat(),
       };
     });
   }

@@ -36,7 +36,7 @@ export class MirrorController {
   readonly #writing = new Set<string>();
 
   constructor(context: KindContext, informer: Informer<AnyObject>) {
-    const { leader, resource, ledger, namespaces, until } = context;
+    const { leader, resource, mirrors, ledger, namespaces, until } = context;
     const name = `mirror/${kindNameOf(resource)}`;
     this.#context = context;
     this.#informer = informer;
@@ -46,47 +46,40 @@ export class MirrorController {
       (key, { kube }) => this.#reconcile(key, kube),
     );
     this.#controller = controller;
-    ledger.enqueueMirror = (key) => controller.enqueue(key);
+    ledger.on("targetDue", (key) => controller.enqueue(key));
     informer.subscribe((next, previous) => this.#onChange(next, previous), until);
     namespaces.subscribe((next, previous) => {
       if (!next || !isPlaceChange(next, previous)) return;
-      for (const key of ledger.residents.get(next.metadata.name)) controller.enqueue(key);
+      for (const key of mirrors.in(next.metadata.name)) controller.enqueue(key);
     }, until);
-    // What was planned before the mirrors were known may have filled its cap without them.
-    for (const source of [...ledger.sources.keys()]) {
-      for (const key of [...ledger.pending.get(source)]) ledger.setPending(source, key, false);
-      ledger.setSource(source, undefined);
-      ledger.enqueueSource(source);
-    }
+    ledger.emit("mirrorsListed");
   }
 
   #onChange(next: AnyObject | undefined, previous: AnyObject | undefined): void {
-    const { ledger } = this.#context;
+    const { sources } = this.#context;
     const key = keyOf(((next ?? previous) as AnyObject).metadata);
     const [was, is] = [this.#index(key, previous, false), this.#index(key, next, true)];
     if (!is) this.#verified.delete(key);
     if (this.#writing.has(key)) return;
-    if (was || is || ledger.sourcesPushingTo(key).length > 0) this.#controller.enqueue(key);
+    if (was || is || sources.pushingTo(key).length > 0) this.#controller.enqueue(key);
   }
 
   #index(key: string, object: AnyObject | undefined, present: boolean): boolean {
-    const { ledger, policy } = this.#context;
+    const { sources, mirrors, ledger, policy } = this.#context;
     const mark = object && policy.mirrorMarkOf(object);
     if (!mark) return false;
-    ledger.mirrorCount += present ? 1 : -1;
-    ledger.residents.put(object.metadata.namespace ?? "", key, present);
-    if (mark.source === undefined) return true;
-    ledger.claimants.put(mark.source, key, present);
-    // A source that is gone is forgotten with its last claimant.
-    if (!present && ledger.sources.has(mark.source) && ledger.claimants.get(mark.source).size === 0)
-      ledger.enqueueSource(mark.source, REPORT_AFTER_MS);
+    const { source = "" } = mark;
+    mirrors.put(key, mark.source, present);
+    // A source that is gone is forgotten with its last mirror.
+    if (!present && sources.get(source) && mirrors.of(source).size === 0)
+      ledger.emit("sourceDue", source, REPORT_AFTER_MS);
     return true;
   }
 
   async #reconcile(key: string, kube: KubeClient): Promise<Requeue | undefined> {
-    const { ledger, policy, resource, scanIntervalMs } = this.#context;
+    const { sources, ledger, policy, resource, scanIntervalMs } = this.#context;
     const cached = this.#informer.get(key);
-    const concerned = ledger.sourcesAwaiting(key);
+    const concerned = [...ledger.sourcesAwaiting(key)].flatMap((it) => sources.get(it) ?? []);
     let existing = cached;
     let decision = this.#decideMirror(key, existing);
     try {
@@ -117,13 +110,13 @@ export class MirrorController {
   }
 
   #decideMirror(key: string, existing: AnyObject | undefined): MirrorDecision {
-    const { ledger, policy, namespaces } = this.#context;
+    const { sources, ledger, policy, namespaces } = this.#context;
     const { namespace = "", name } = refOf(key);
     const named = existing && policy.mirrorMarkOf(existing)?.source;
-    const owner = ledger.sources.get(named ?? "");
+    const owner = sources.get(named ?? "");
     // Its pass comes back to this object, once it has asked the API server.
-    if (named && !owner && isSourceKey(named)) ledger.enqueueSource(named);
-    const pushingSources = ledger.sourcesPushingTo(key);
+    if (named && !owner && isSourceKey(named)) ledger.emit("sourceDue", named);
+    const pushingSources = sources.pushingTo(key);
     const target = { namespace, name };
     return decideMirror(
       { target, namespace: namespaces.get(namespace), existing, owner, pushingSources },
@@ -170,23 +163,24 @@ export class MirrorController {
     existing: AnyObject | undefined,
     concerned: readonly PlannedSource[],
   ): void {
-    const { leader, ledger, policy } = this.#context;
-    const isNews = !Bun.deepEquals(findings, ledger.findings.get(key) ?? []);
+    const { leader, sources, ledger, policy } = this.#context;
+    const isNews = !Bun.deepEquals(findings, ledger.findingsAt(key));
     if (isNews) ledger.setFindings(key, findings);
     for (const { source = "", reason, message } of isNews ? findings : []) {
       const isPull = existing && policy.mirrorMarkOf(existing)?.pull && reason !== "Conflict";
-      const about = isPull ? existing : (ledger.sources.get(source)?.object ?? existing);
+      const about = isPull ? existing : (sources.get(source)?.object ?? existing);
       if (about) leader.events.warning(about, reason, message);
     }
     for (const { key: source, revision } of concerned) {
       // If the source has changed since, this key is queued again and still counts as untried.
-      if (ledger.sources.get(source)?.revision === revision) ledger.setPending(source, key, false);
+      if (sources.get(source)?.revision === revision) ledger.setPending(source, key, false);
     }
     for (const { key: source } of [
       ...concerned,
-      ...(isNews ? ledger.sourcesNamed(refOf(key).name) : []),
+      ...(isNews ? sources.named(refOf(key).name) : []),
     ]) {
-      if (ledger.pending.get(source).size === 0) ledger.enqueueSource(source, REPORT_AFTER_MS);
+      if (ledger.pendingTargets(source).size === 0)
+        ledger.emit("sourceDue", source, REPORT_AFTER_MS);
     }
   }
 }

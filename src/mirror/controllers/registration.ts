@@ -1,15 +1,12 @@
 // One kind's two controllers. A half is registered once its watch has listed the kind.
 
 import type { Informer } from "../../kube/informer.ts";
-import { sleep } from "../../lib/backoff.ts";
 import { MIRROR_SELECTOR, SOURCE_SELECTOR } from "../dialects/kubemirror.ts";
 import type { AnyObject } from "../objects.ts";
-import { type KindContext, Ledger } from "./ledger.ts";
+import { type KindContext, Ledger, MirrorIndex, SourceIndex } from "./ledger.ts";
 import type { RegistrationState } from "./metrics.ts";
 import { MirrorController } from "./mirror-controller.ts";
 import { SourceController } from "./source-controller.ts";
-
-const POLL_MS = 100;
 
 export class Registration {
   readonly context: KindContext;
@@ -17,9 +14,15 @@ export class Registration {
   readonly #stop = new AbortController();
   readonly #informers: Informer<AnyObject>[] = [];
 
-  constructor(context: Omit<KindContext, "until" | "ledger">) {
+  constructor(context: Omit<KindContext, "until" | "sources" | "mirrors" | "ledger">) {
     const until = AbortSignal.any([context.leader.signal, this.#stop.signal]);
-    this.context = { ...context, until, ledger: new Ledger() };
+    this.context = {
+      ...context,
+      until,
+      sources: new SourceIndex(),
+      mirrors: new MirrorIndex(),
+      ledger: new Ledger(),
+    };
   }
 
   /** Why a watch that was working is not. */
@@ -48,12 +51,10 @@ export class Registration {
     const failed = new AbortController();
     const options = policy.seesAll ? { metadataOnly: true } : { metadataOnly: true, labelSelector };
     const informer = leader.watch(resource, options, AbortSignal.any([until, failed.signal]));
-    while (!informer.synced) {
-      if (informer.problem || until.aborted) {
-        failed.abort();
-        throw new Error(informer.problem ?? "stopped");
-      }
-      await Promise.race([informer.whenSynced(), sleep(POLL_MS)]);
+    await informer.whenSettled();
+    if (!informer.synced) {
+      failed.abort();
+      throw new Error(informer.problem ?? "stopped");
     }
     this.#informers.push(informer);
     return informer;

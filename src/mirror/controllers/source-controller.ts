@@ -19,9 +19,10 @@ export class SourceController {
   readonly #unread = new Set<string>();
   readonly #unplanned = new Set<string>();
   readonly #planning = new Set<string>();
+  #areMirrorsListed = false;
 
   constructor(context: KindContext, informer: Informer<AnyObject>) {
-    const { leader, resource, ledger, namespaces, until } = context;
+    const { leader, resource, sources, mirrors, ledger, namespaces, until } = context;
     this.#context = context;
     this.#informer = informer;
     const controller = new Controller(
@@ -29,19 +30,28 @@ export class SourceController {
       { name: `mirror-source/${kindNameOf(resource)}`, needs: [namespaces], until },
       (key, { kube }) => this.#reconcile(key, kube),
     );
-    ledger.enqueueSource = (key, afterMs) => controller.enqueue(key, afterMs);
+    ledger.on("sourceDue", (key, afterMs) => controller.enqueue(key, afterMs));
+    ledger.on("mirrorsListed", () => {
+      this.#areMirrorsListed = true;
+      // What was planned before the mirrors were known may have filled its cap without them.
+      for (const { key } of sources.list()) {
+        for (const target of [...ledger.pendingTargets(key)]) ledger.setPending(key, target, false);
+        sources.set(key, undefined);
+        controller.enqueue(key);
+      }
+    });
     informer.subscribe((next, previous) => {
       const objects = [next ?? [], previous ?? []].flat();
       const key = keyOf((objects[0] as AnyObject).metadata);
-      const isKnown = ledger.sources.has(key) || ledger.claimants.get(key).size > 0;
+      const isKnown = sources.get(key) || mirrors.of(key).size > 0;
       if (!isKnown && !objects.some((object) => this.#isMarked(object))) return;
       this.#unread.add(key);
       controller.enqueue(key);
     }, until);
     namespaces.subscribe((next, previous) => {
       if (!isPlaceChange(next, previous)) return;
-      // A source's first pass is not in the ledger until it ends.
-      for (const key of [...ledger.sources.keys(), ...this.#planning]) {
+      // A source's first pass is not in the index until it ends.
+      for (const key of [...sources.list().map((it) => it.key), ...this.#planning]) {
         this.#unplanned.add(key);
         controller.enqueue(key);
       }
@@ -60,8 +70,8 @@ export class SourceController {
   }
 
   async #reconcile(key: string, kube: KubeClient): Promise<undefined> {
-    const { ledger } = this.#context;
-    let source = ledger.sources.get(key);
+    const { sources, mirrors, ledger } = this.#context;
+    let source = sources.get(key);
     if (!source || this.#unread.delete(key)) {
       const read = await this.#read(key, kube).catch((error: unknown) => {
         this.#unread.add(key);
@@ -71,10 +81,10 @@ export class SourceController {
     } else if (this.#unplanned.has(key)) {
       source = await this.#plan(source);
     }
-    if (ledger.pending.get(key).size > 0 || !ledger.enqueueMirror) return;
+    if (ledger.pendingTargets(key).size > 0 || !this.#areMirrorsListed) return;
     await this.#report(source, kube);
     const isMarked = source.object && this.#isMarked(source.object);
-    if (!isMarked && ledger.claimants.get(key).size === 0) ledger.setSource(key, undefined);
+    if (!isMarked && mirrors.of(key).size === 0) sources.set(key, undefined);
   }
 
   /** From the API server, so that a lagging cache never makes a source look gone. */
@@ -98,18 +108,18 @@ export class SourceController {
   }
 
   async #plan(read: Source): Promise<PlannedSource> {
-    const { leader, ledger, namespaces, policy } = this.#context;
+    const { leader, sources, mirrors, ledger, namespaces, policy } = this.#context;
     const { key, object } = read;
     const at = (namespace: string) => `${namespace}/${refOf(key).name}`;
-    const claimants = ledger.claimants.get(key);
+    const existing = mirrors.of(key);
     this.#unplanned.delete(key);
     this.#planning.add(key);
     const selection = await selectTargets(read, namespaces.list(), policy, (namespace) =>
-      claimants.has(at(namespace)),
+      existing.has(at(namespace)),
     ).finally(() => this.#planning.delete(key));
-    const before = ledger.sources.get(key);
+    const before = sources.get(key);
     const source = { ...read, ...selection };
-    ledger.setSource(key, source);
+    sources.set(key, source);
 
     const isChanged = before?.revision !== source.revision;
     const names = new Set([...(before?.targets.keys() ?? []), ...source.targets.keys()]);
@@ -117,9 +127,9 @@ export class SourceController {
       (name) =>
         isChanged || before?.targets.get(name)?.dialect !== source.targets.get(name)?.dialect,
     );
-    for (const target of [...moved.map(at), ...(isChanged ? ledger.claimants.get(key) : [])]) {
+    for (const target of [...moved.map(at), ...(isChanged ? mirrors.of(key) : [])]) {
       ledger.setPending(key, target, true);
-      ledger.enqueueMirror?.(target);
+      ledger.emit("targetDue", target);
     }
     for (const finding of [source.problem ?? [], [...source.skipped.values()]].flat()) {
       if (object) leader.events.warning(object, finding.reason, finding.message);
@@ -132,10 +142,10 @@ export class SourceController {
     const { ledger, resource, policy } = this.#context;
     const { key, object } = source;
     if (!object || object.metadata.namespace === policy.ownNamespace) return;
-    const troubled = [...ledger.troubled.get(key)];
+    const troubled = [...ledger.troubledTargets(key)];
     if (this.#hasFinalizer(object)) {
       const isFailing = (target: string) =>
-        ledger.findings.get(target)?.some(({ reason }) => reason === "WriteFailed");
+        ledger.findingsAt(target).some(({ reason }) => reason === "WriteFailed");
       if (source.state === "gone" && troubled.some(isFailing)) return;
       // davit needs none: it finds the mirrors of a source that went while it was down.
       this.#unread.add(key);

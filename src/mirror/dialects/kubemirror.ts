@@ -1,5 +1,5 @@
+import { KUBEMIRROR as K } from "../../kube/copies.ts";
 import { BadInput, readAnnotation } from "../errors.ts";
-import { KUBEMIRROR as K } from "../marks.ts";
 import { anyGlob, anyRegex, splitList } from "../matching/patterns.ts";
 import type { Dialect, Offer } from "../model.ts";
 import type { Marks } from "../objects.ts";

@@ -1,6 +1,6 @@
+import { REFLECTOR as R } from "../../kube/copies.ts";
 import { keyOf } from "../../kube/resource.ts";
 import { readAnnotation } from "../errors.ts";
-import { REFLECTOR as R } from "../marks.ts";
 import { anyRegex, splitList } from "../matching/patterns.ts";
 import { parseSelector } from "../matching/selector.ts";
 import type { Dialect, Matcher } from "../model.ts";

@@ -1,5 +1,5 @@
+import { REPLICATOR as M } from "../../kube/copies.ts";
 import { readAnnotation } from "../errors.ts";
-import { REPLICATOR as M } from "../marks.ts";
 import { anyRegex, splitList } from "../matching/patterns.ts";
 import { parseSelector } from "../matching/selector.ts";
 import type { Dialect } from "../model.ts";

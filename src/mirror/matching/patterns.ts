@@ -1,4 +1,6 @@
 // Globs and regular expressions over names. Neither can backtrack without bound.
+import type { GlobStep } from "../../lib/glob.ts";
+import { matchesSteps } from "../../lib/glob.ts";
 
 import { DNS_LABEL } from "../../runtime/kinds/names.ts";
 import { BadInput } from "../errors.ts";
@@ -35,24 +37,15 @@ export function anyGlob(items: readonly string[]): NameTest {
 /** `*`, `?`, `[a-c]` and `[^a-c]`, against the whole name. */
 export function glob(pattern: string): NameTest {
   const tokens: string[] = pattern.match(/\[\^?(?:[a-z0-9](?:-[a-z0-9])?)+\]|./gs) ?? [];
-  const steps = tokens.map((token) => {
-    if (token === "*") return undefined;
+  const steps = tokens.map((token): GlobStep => {
+    if (token === "*") return "*";
     const isBackwards = [...token.matchAll(/(.)-(.)/g)].some(([, from = "", to = ""]) => from > to);
     if (isBackwards || !/^([-a-z0-9?]|\[.+\])$/.test(token))
       throw new BadInput(`"${pattern}" is not a namespace's name or a glob, because of "${token}"`);
-    return new RegExp(token === "?" ? "." : token);
+    const expression = new RegExp(token === "?" ? "." : token);
+    return (character) => expression.test(character);
   });
-  return (name) => {
-    // Only the latest star is ever tried again: it can cover whatever an earlier one could.
-    let [step, at, star, starAt] = [0, 0, -1, 0];
-    while (at < name.length) {
-      if (step < steps.length && !steps[step]) [star, starAt] = [step++, at];
-      else if (steps[step]?.test(name.charAt(at))) [step, at] = [step + 1, at + 1];
-      else if (star >= 0) [step, at] = [star + 1, ++starAt];
-      else return false;
-    }
-    return steps.every((rest, i) => i < step || !rest);
-  };
+  return (name) => matchesSteps(steps, name);
 }
 
 /** Each pattern must match the whole name, or with `ungrouped` is just put between ^ and $. */

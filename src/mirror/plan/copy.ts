@@ -1,8 +1,9 @@
 // What a mirror should hold.
 
+import { MIRROR_ANNOTATION } from "../../kube/copies.ts";
 import { type KubeObject, keyOf, type Ref } from "../../kube/resource.ts";
-import { hashOf } from "../../runtime/kinds/names.ts";
-import { MANAGED_BY_LABEL, MIRROR_ANNOTATION } from "../../runtime/ownership/marks.ts";
+import { hashOf } from "../../lib/digest.ts";
+import { MANAGED_BY_LABEL } from "../../runtime/ownership/marks.ts";
 import { BadInput } from "../errors.ts";
 import { isReservedKey, isTrackingKey, RECORD_ANNOTATION, recordOf, travels } from "../marks.ts";
 import { splitList } from "../matching/patterns.ts";

@@ -1,7 +1,8 @@
 // What should become of one name in one namespace.
+
 import type { Namespace } from "../../kube/builtin.ts";
+import { MIRROR_ANNOTATION } from "../../kube/copies.ts";
 import { type KubeObject, keyOf } from "../../kube/resource.ts";
-import { MIRROR_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import type { MirrorFinding, MirrorMark, Place } from "../model.ts";
 import type { Order } from "./copy.ts";
 import { isSourceKey, type Policy } from "./policy.ts";
@@ -45,7 +46,7 @@ export function decideMirror(situation: MirrorSituation, policy: Policy): Mirror
     existing && mark
       ? decideMarked(situation, { existing, mark, place: placeOf(namespace) }, policy)
       : { step: existing ? undefined : push(oldest(pushingSources), target), findings: [] };
-  // Once it is withdrawn, the next pass gives its place to a suitor.
+  // Another source that pushes here gets the name in the pass that follows the withdrawal.
   if (step?.kind === "withdraw") return { step, findings };
   const holder = step?.source.key ?? mark?.source;
   const what = holder ? `the mirror of ${holder}` : "an object that is not this source's mirror";

@@ -1,8 +1,8 @@
 // What may be mirrored, from where and to where, for one kind.
+import { MIRROR_ANNOTATION } from "../../kube/copies.ts";
 
 import type { KubeObject, Resource } from "../../kube/resource.ts";
 import { DNS_LABEL } from "../../runtime/kinds/names.ts";
-import { MIRROR_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import { ALLOW_MIRRORS_LABEL, kubemirror } from "../dialects/kubemirror.ts";
 import { reflector } from "../dialects/reflector.ts";
 import { replicator } from "../dialects/replicator.ts";

@@ -3,7 +3,7 @@
 import { setImmediate as yieldTurn } from "node:timers/promises";
 import type { Namespace } from "../../kube/builtin.ts";
 import { refOf } from "../../kube/resource.ts";
-import { hashOf } from "../../runtime/kinds/names.ts";
+import { hashOf } from "../../lib/digest.ts";
 import { SYNC_STATUS } from "../dialects/kubemirror.ts";
 import { BadAnnotation } from "../errors.ts";
 import type { MirrorFinding, Offer, Place } from "../model.ts";

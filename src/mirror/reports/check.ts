@@ -1,10 +1,10 @@
 // Offline checks of a manifest's mirroring annotations, in every dialect.
+import { KUBEMIRROR } from "../../kube/copies.ts";
 
 import { defineResource } from "../../kube/resource.ts";
 import type { Problem } from "../../lib/validation.ts";
 import { BadAnnotation, BadInput } from "../errors.ts";
 import { guessPlural } from "../kinds/names.ts";
-import { KUBEMIRROR } from "../marks.ts";
 import type { AnyObject, Texts } from "../objects.ts";
 import { isFields, marksOf } from "../objects.ts";
 import { copyFor } from "../plan/copy.ts";

@@ -8,7 +8,7 @@ import { hasStatus } from "../../kube/transport.ts";
 import { messageOf } from "../../lib/errors.ts";
 import type { Config } from "../../runtime/config/schema.ts";
 import type { Survey } from "../../runtime/part.ts";
-import { Ledger } from "../controllers/ledger.ts";
+import { SourceIndex } from "../controllers/ledger.ts";
 import { MIRROR_SELECTOR, SOURCE_SELECTOR } from "../dialects/kubemirror.ts";
 import { BadInput } from "../errors.ts";
 import { chooseKinds, hasAny, notNamed } from "../kinds/choice.ts";
@@ -112,8 +112,8 @@ async function statusOfKind(
   const resource = policy.resource as Resource<AnyObject>;
   const kind = kindNameOf(resource);
   const objects = await listMetadata(kube, policy);
-  const ledger = await readSources(kube, policy, objects, namespaces);
-  const { statuses, problems, targets } = summarize(ledger, policy);
+  const sources = await readSources(kube, policy, objects, namespaces);
+  const { statuses, problems, targets } = summarize(sources, policy);
   for (const [key, object] of objects) if (policy.mirrorMarkOf(object)) targets.add(key);
   const places = new Map(namespaces.map((it) => [it.metadata.name, it]));
   for (const key of [...targets].sort()) {
@@ -124,8 +124,8 @@ async function statusOfKind(
       target: { namespace, name },
       namespace: places.get(namespace),
       existing,
-      owner: ledger.sources.get((existing && policy.mirrorMarkOf(existing)?.source) ?? ""),
-      pushingSources: ledger.sourcesPushingTo(key),
+      owner: sources.get((existing && policy.mirrorMarkOf(existing)?.source) ?? ""),
+      pushingSources: sources.pushingTo(key),
     };
     const { step, findings } = decideMirror(situation, policy);
     const lag = step && lagOf(key, step, existing, policy);
@@ -140,12 +140,12 @@ async function statusOfKind(
 }
 
 /** What the sources say of themselves, before any target is looked at. */
-function summarize(ledger: Ledger, policy: Policy) {
+function summarize(sources: SourceIndex, policy: Policy) {
   const kind = kindNameOf(policy.resource);
   const statuses = new Map<string, SourceStatus>();
   const problems: MirrorProblem[] = [];
   const targets = new Set<string>();
-  for (const source of ledger.sources.values()) {
+  for (const source of sources.list()) {
     const { key, object, problem, skipped } = source;
     const dialects = object ? policy.dialectsOf(object).map(({ name }) => name) : [];
     if (dialects.length === 0 || source.state === "gone") continue;
@@ -173,11 +173,11 @@ async function readSources(
   policy: Policy,
   objects: ReadonlyMap<string, AnyObject>,
   namespaces: readonly Namespace[],
-): Promise<Ledger> {
-  const ledger = new Ledger();
+): Promise<SourceIndex> {
+  const sources = new SourceIndex();
   for (const [at, object] of objects) {
     const key = policy.dialectsOf(object).length > 0 ? at : policy.mirrorMarkOf(object)?.source;
-    if (!key || !isSourceKey(key) || ledger.sources.has(key)) continue;
+    if (!key || !isSourceKey(key) || sources.get(key)) continue;
     const { namespace, name } = refOf(key);
     const whole = policy.whyNotFrom(namespace)
       ? objects.get(key)
@@ -187,9 +187,9 @@ async function readSources(
       const existing = objects.get(`${target}/${name}`);
       return existing !== undefined && policy.mirrorMarkOf(existing)?.source === key;
     });
-    ledger.setSource(key, { ...source, ...selection });
+    sources.set(key, { ...source, ...selection });
   }
-  return ledger;
+  return sources;
 }
 
 /** What the controllers have yet to do about a target, if anything. */

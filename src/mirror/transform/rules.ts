@@ -5,7 +5,7 @@ import { z } from "zod";
 import type { KubeObject } from "../../kube/resource.ts";
 import { parseDocuments } from "../../lib/documents.ts";
 import { messageOf } from "../../lib/errors.ts";
-import { formatProblems, validate } from "../../lib/validation.ts";
+import { formatProblems, mapOf, validate } from "../../lib/validation.ts";
 import { BadInput } from "../errors.ts";
 import { isReservedKey } from "../marks.ts";
 import { glob, type NameTest } from "../matching/patterns.ts";
@@ -23,7 +23,7 @@ const ruleSchema = z.strictObject({
   namespacePattern: z.string().nullish(),
   value: z.union([z.string(), z.number(), z.boolean()]).optional(),
   template: z.string().optional(),
-  merge: z.record(z.string(), z.unknown()).optional(),
+  merge: mapOf(z.string(), z.unknown()).optional(),
   delete: z.boolean().optional(),
 });
 const transformSchema = z.strictObject({ rules: z.array(ruleSchema).max(MAX_RULES) });

@@ -1,5 +1,7 @@
 // The routers of other processes, over gRPC.
+
 import { lookup } from "node:dns/promises";
+import { formatAddress, isAddress, parseAddress } from "../../lib/address.ts";
 import { messageOf } from "../../lib/errors.ts";
 import type { Routers } from "../protocol.ts";
 import { mergeActivity } from "../threads/activity.ts";
@@ -71,15 +73,16 @@ export function remoteRouters({ addresses, key, tls }: RemoteOptions): Closable 
 }
 
 async function resolve(name: string): Promise<RouterAddress[]> {
-  const [, host, port] = /^\[?(.+?)\]?:(\d+)$/.exec(name) ?? [];
-  if (!host) throw new Error(`router ${name}: the address must be host:port`);
+  if (!isAddress(name)) throw new Error(`router ${name}: the address must be host:port`);
+  const { host, port } = parseAddress(name);
   try {
     const found = await lookup(host, { all: true });
     // A dual-stack name lists each router twice, and `localhost` often has only IPv4 behind it.
     const v4 = found.filter(({ family }) => family === 4);
-    return v4.length > 0
-      ? v4.map(({ address }) => ({ host, address: `${address}:${port}` }))
-      : found.map(({ address }) => ({ host, address: `[${address}]:${port}` }));
+    return (v4.length > 0 ? v4 : found).map(({ address }) => ({
+      host,
+      address: formatAddress({ host: address, port }),
+    }));
   } catch (cause) {
     throw new Error(`router ${name}: ${messageOf(cause)}`, { cause });
   }

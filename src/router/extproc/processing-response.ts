@@ -1,4 +1,5 @@
 // Writes Envoy's ProcessingResponse. Each writer returns where it ended.
+import { formatHost } from "../../lib/address.ts";
 import type { Decision, Forward } from "../decision/decide.ts";
 import type { Rejection } from "../decision/rejection.ts";
 import {
@@ -78,15 +79,11 @@ function writeRefusal(bytes: Buffer, start: number, { status, body }: Rejection)
 }
 
 function hostSize({ ipv4, ip }: RouteEntry): number {
-  return ipv4 === NOT_IPV4 ? hostText(ip).length : ipv4TextLength(ipv4);
+  return ipv4 === NOT_IPV4 ? formatHost(ip).length : ipv4TextLength(ipv4);
 }
 
 function writeHost(bytes: Buffer, at: number, { ipv4, ip }: RouteEntry): number {
-  return ipv4 === NOT_IPV4 ? writeLatin1(bytes, at, hostText(ip)) : writeIPv4(bytes, at, ipv4);
-}
-
-function hostText(ip: string): string {
-  return ip.includes(":") ? `[${ip}]` : ip;
+  return ipv4 === NOT_IPV4 ? writeLatin1(bytes, at, formatHost(ip)) : writeIPv4(bytes, at, ipv4);
 }
 
 function lowestName(bits: number): string {

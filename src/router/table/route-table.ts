@@ -1,5 +1,11 @@
 // Which Pod a sandbox id leads to. Each router thread has one table, and the main thread keeps
 // another to refill them from.
+//
+// Routes come from two sides that do not wait for each other: the informer, which lags, and the
+// pushes and evictions of whoever claims or releases. A push makes a request wait for the Pod that
+// the informer is about to bring. An eviction is remembered, so that a late event cannot revive the
+// id; only another push can, as it does when a sandbox gets a new Pod.
+import { lruMap } from "../../lib/lru.ts";
 
 import type { PushedRoute, SandboxPod } from "../protocol.ts";
 import { IdIndex } from "./id-index.ts";
@@ -30,7 +36,7 @@ export class RouteTable {
   /** Further signed Pods with an id that is taken, as a retried claim can leave for a moment. */
   readonly #twins = new Set<RouteEntry>();
   readonly #pushed = new Map<string, { route: PushedRoute; at: number }>();
-  readonly #ended = new Map<string, { evicted: boolean; at: number }>();
+  readonly #ended = lruMap<{ evicted: boolean; at: number }>(MAX_LOOSE_IDS);
   readonly #onUnroutable: (sandbox: RouteEntry) => void;
   #size = 0;
 
@@ -72,7 +78,7 @@ export class RouteTable {
 
   /** The changes that rebuild this table. */
   *snapshot(): Generator<TableChange> {
-    for (const [id, ended] of this.#ended) yield { kind: "end", id, ...ended };
+    for (const [id, ended] of [...this.#ended].reverse()) yield { kind: "end", id, ...ended };
     for (const pod of this.sandboxes()) yield { kind: "pod", pod };
     for (const pushed of this.#pushed.values()) yield { kind: "push", ...pushed };
   }
@@ -81,7 +87,7 @@ export class RouteTable {
     for (const [id, { at }] of this.#pushed) {
       if (now - at >= UNMATCHED_PUSH_MS && !this.#pushedPod(id)) this.#pushed.delete(id);
     }
-    for (const [id, { at }] of this.#ended) {
+    for (const [id, { at }] of [...this.#ended]) {
       if (now - at >= REMEMBER_ENDED_MS && !this.#signed.get(id)) this.#ended.delete(id);
     }
   }
@@ -101,7 +107,7 @@ export class RouteTable {
     if (old) this.#unindex(old);
     else this.#size++;
     const lastActive = Math.max(pod.lastActive, old?.lastActive ?? 0);
-    const evicted = this.#ended.get(pod.id)?.evicted ?? false;
+    const evicted = this.#ended.peek(pod.id)?.evicted ?? false;
     const pods = this.#pods.get(pod.namespace) ?? new Map<string, RouteEntry>();
     const namespace = pods.values().next().value?.namespace ?? pod.namespace;
     const fresh = toEntry({ ...pod, namespace, lastActive }, evicted);
@@ -161,7 +167,6 @@ export class RouteTable {
   #end(id: string, evicted: boolean, at: number): void {
     const sandbox = this.find(id);
     this.#ended.set(id, { evicted, at });
-    if (this.#ended.size > MAX_LOOSE_IDS) this.#ended.delete(this.#ended.keys().next().value ?? id);
     if (!evicted) return;
     this.#pushed.delete(id);
     if (!sandbox) return;

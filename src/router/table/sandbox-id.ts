@@ -19,3 +19,7 @@ export function sandboxIdAge(id: string, now: number): number | undefined {
   if (!SHAPE.test(id)) return undefined;
   return now - Number.parseInt(id.slice(0, TIME_DIGITS), 36) * 1000;
 }
+
+export function isSandboxId(text: string): boolean {
+  return SHAPE.test(text);
+}

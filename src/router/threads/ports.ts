@@ -1,4 +1,4 @@
-import { messageOf, UserError } from "../../lib/errors.ts";
+import { listenOn } from "../../lib/address.ts";
 import type { ListenAddress, ListenerName, RouterSettings } from "../protocol.ts";
 
 const LISTENERS: readonly ListenerName[] = ["extProc", "gateway", "controlPlane"];
@@ -23,12 +23,7 @@ export function reservePorts(settings: RouterSettings): RouterSettings {
 }
 
 function bind(name: ListenerName, { host, port, tls }: ListenAddress): Bun.TCPSocketListener {
-  try {
-    return Bun.listen({ hostname: host, port, tls, exclusive: true, socket: { data() {} } });
-  } catch (cause) {
-    const address = host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
-    const isTaken = (cause as { code?: string }).code === "EADDRINUSE";
-    const why = isTaken ? "the address is already in use" : messageOf(cause);
-    throw new UserError(`cannot listen on ${address} (listen.${name}): ${why}`, { cause });
-  }
+  return listenOn(name, { host, port }, () =>
+    Bun.listen({ hostname: host, port, tls, exclusive: true, socket: { data() {} } }),
+  );
 }

@@ -1,12 +1,13 @@
 // Offline checks of Kubernetes manifests.
+
 import { z } from "zod";
 import { apiVersionOf } from "../../kube/resource.ts";
-import { nearest, type Problem, validate } from "../../lib/validation.ts";
+import { mapOf, nearest, type Problem, validate } from "../../lib/validation.ts";
 import { GROUP, type Kind, validateSpec } from "../kinds/kind.ts";
 import { dnsLabel, dnsName } from "../kinds/names.ts";
 
 const typeFields = z.looseObject({ apiVersion: z.string(), kind: z.string() });
-const textMap = z.record(z.string(), z.string()).nullish();
+const textMap = mapOf(z.string(), z.string()).nullish();
 
 const envelope = z.strictObject({
   ...typeFields.shape,

@@ -1,11 +1,29 @@
 // The config file's own keys. Each part adds a section under its name.
+
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
 import { z } from "zod";
-import { address } from "../../lib/address.ts";
+import { isAddress } from "../../lib/address.ts";
+import { DURATION, durationMs } from "../../lib/duration.ts";
+import { messageOf, UserError } from "../../lib/errors.ts";
+import { duration } from "../kinds/fields.ts";
 import { dnsLabel } from "../kinds/names.ts";
 
 /** A map of optional keys. Left out, or left with only comments under it, it has its defaults. */
 export function section<S extends z.ZodType>(schema: S) {
   return z.preprocess((value) => value ?? {}, schema).prefault({});
+}
+
+export const address = z
+  .string()
+  .refine(isAddress, "must be host:port, such as 127.0.0.1:8080 or [::1]:8080");
+
+/** For a config key, which unlike a CRD field can have its range checked. */
+export function durationAtLeast(least: string): z.ZodString {
+  return duration.refine(
+    (text) => !DURATION.test(text) || durationMs(text) >= durationMs(least),
+    `must be at least ${least}`,
+  );
 }
 
 export const commonSettings = {
@@ -48,4 +66,14 @@ export interface Config extends z.output<z.ZodObject<typeof commonSettings>> {
   readonly settings: Readonly<Record<string, unknown>>;
   /** The config file's folder, from which its relative paths are taken. */
   readonly folder: string;
+}
+
+/** Reads a file that the config file names. */
+export function readSettingFile({ folder }: Config, file: string): string {
+  try {
+    return readFileSync(resolve(folder, file), "utf8");
+  } catch (cause) {
+    const message = `cannot read ${file}, which the config file names: ${messageOf(cause)}`;
+    throw new UserError(message, { cause });
+  }
 }

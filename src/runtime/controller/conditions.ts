@@ -1,4 +1,5 @@
 // One way for every kind to say how it is doing.
+import { instant } from "../../lib/clock.ts";
 
 /** A reason is one CamelCase word. A message says what is wrong and what to do about it. */
 export interface Health {
@@ -18,6 +19,9 @@ export interface Condition {
 
 /** A condition of a kind's own, beside the three that `Health` decides. */
 export type ExtraCondition = Pick<Condition, "type" | "status" | "reason" | "message">;
+
+/** True while a client is served, even if the object is not as specified. Dependents wait for it. */
+export const AVAILABLE = "Available";
 
 const MAX_MESSAGE = 4096;
 
@@ -40,25 +44,38 @@ export function resting(reason: string, message: string): Health {
   return { state: "resting", reason, message };
 }
 
+export function extraCondition(
+  type: string,
+  holds: boolean,
+  why: Omit<Health, "state">,
+): ExtraCondition {
+  return { type, status: holds ? "True" : "False", reason: why.reason, message: why.message };
+}
+
+/** Of the conditions that the kind `owns`, one that is not among `extra` stays as it was. */
 export function conditionsFor(
   health: Health,
   extra: readonly ExtraCondition[],
-  context: { previous: readonly Condition[]; generation: number | undefined; now: Date },
+  context: {
+    previous: readonly Condition[];
+    owns?: readonly string[] | undefined;
+    generation: number | undefined;
+    now: number;
+  },
 ): Condition[] {
   const { state, reason, message } = health;
-  const flag = (type: string, holds: boolean): ExtraCondition => ({
-    type,
-    status: holds ? "True" : "False",
-    reason,
-    message: holds || type === "Ready" ? message : "",
-  });
+  const flag = (type: string, holds: boolean): ExtraCondition =>
+    extraCondition(type, holds, { reason, message: holds || type === "Ready" ? message : "" });
   const wanted = [
     flag("Ready", state === "ready"),
     flag("Reconciling", state === "reconciling"),
     flag("Stalled", state === "stalled"),
     ...extra,
   ];
-  return wanted.map((condition) => {
+  const kept = context.previous.filter(
+    ({ type }) => context.owns?.includes(type) && !extra.some((it) => it.type === type),
+  );
+  const fresh = wanted.map((condition) => {
     const before = context.previous.find(({ type }) => type === condition.type);
     return {
       ...condition,
@@ -68,6 +85,7 @@ export function conditionsFor(
         before?.status === condition.status ? before.lastTransitionTime : timestamp(context.now),
     };
   });
+  return [...fresh, ...kept];
 }
 
 /** The inverse of `conditionsFor`. Undefined until davit has reported on the object. */
@@ -82,6 +100,6 @@ export function healthOf(conditions: readonly Condition[] = []): Health | undefi
 }
 
 /** RFC 3339 in whole seconds, as Kubernetes writes times. */
-export function timestamp(time: Date | number): string {
-  return `${new Date(time).toISOString().slice(0, 19)}Z`;
+export function timestamp(time: number): string {
+  return `${instant(time).slice(0, 19)}Z`;
 }

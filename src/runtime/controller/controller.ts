@@ -1,11 +1,12 @@
-// A queue, its workers and the one retry policy.
+// A queue, its workers and the one retry policy. A pass is one call of `reconcile` for one key.
+
 import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
 import type { KubeObject } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
 import type { Logger } from "../log.ts";
 import { queueMetrics, queueReaders, reconcileMetrics } from "../metrics.ts";
-import type { Leader } from "../part.ts";
+import type { Leader, Syncing } from "../part.ts";
 import { WorkQueue } from "./queue.ts";
 
 /** What one pass works with. Its client and signal end at the pass's deadline. */
@@ -22,12 +23,13 @@ export interface Requeue {
 export interface ControllerOptions {
   /** Its label in metrics and logs. */
   readonly name: string;
-  /** Default 4. */
+  /** For each group of keys. Default 4. */
   readonly workers?: number;
+  groupOf?(key: string): string;
   /** Default two minutes. */
   readonly timeoutMs?: number;
   /** No pass starts before these have synced. */
-  readonly needs?: readonly { whenSynced(): Promise<void> }[];
+  readonly needs?: readonly Syncing[];
   /** Ends the controller before the term does. */
   readonly until?: AbortSignal;
 }
@@ -45,8 +47,13 @@ export class Controller {
   readonly #queueLabels: { name: string; controller: string };
 
   constructor(leader: Leader, options: ControllerOptions, reconcile: Reconcile) {
-    const { name, workers = 4, needs = [], until } = options;
-    const queue = new WorkQueue({ workers, run: (key, waitedMs) => this.#run(key, waitedMs) });
+    const { name, workers = 4, needs = [], until, groupOf } = options;
+    const queue = new WorkQueue({
+      clock: leader.clock,
+      workers,
+      groupOf,
+      run: (key, waitedMs) => this.#run(key, waitedMs),
+    });
     this.signal = until ? AbortSignal.any([leader.signal, until]) : leader.signal;
     this.#leader = leader;
     this.#options = options;
@@ -64,7 +71,7 @@ export class Controller {
       queueReaders.delete(read);
       void queue.stop();
     });
-    void Promise.all(needs.map((informer) => informer.whenSynced())).then(() => queue.start());
+    void leader.awaitSync(name, needs, this.signal).then(() => queue.start());
   }
 
   enqueue(key: string, afterMs = 0): void {
@@ -88,12 +95,12 @@ export class Controller {
     const { name: controller, timeoutMs = 120_000 } = this.#options;
     const log = this.#leader.log.child({ controller, object: key });
     const deadline = new AbortController();
-    const timer = setTimeout(
-      () => deadline.abort(new Error("the pass ran out of time")),
-      timeoutMs,
+    const { clock } = this.#leader;
+    const cancelDeadline = clock.after(timeoutMs, () =>
+      deadline.abort(new Error("the pass ran out of time")),
     );
     const signal = AbortSignal.any([this.signal, deadline.signal]);
-    const startedAt = performance.now();
+    const startedAt = clock.monotonic();
     queueMetrics.waitSeconds.observe(this.#queueLabels, waitedMs / 1000);
     reconcileMetrics.activeWorkers.inc({ controller });
     try {
@@ -113,8 +120,8 @@ export class Controller {
       if (deadline.signal.aborted) reconcileMetrics.timeouts.inc({ controller });
       if (!this.signal.aborted) this.#failed(key, error, log);
     } finally {
-      clearTimeout(timer);
-      const seconds = (performance.now() - startedAt) / 1000;
+      cancelDeadline();
+      const seconds = (clock.monotonic() - startedAt) / 1000;
       reconcileMetrics.activeWorkers.dec({ controller });
       reconcileMetrics.seconds.observe({ controller }, seconds);
       queueMetrics.workSeconds.observe(this.#queueLabels, seconds);
@@ -134,9 +141,6 @@ export class Controller {
     if (isBug) reconcileMetrics.panics.inc({ controller });
     reconcileMetrics.total.inc({ controller, result: "error" });
     reconcileMetrics.errors.inc({ controller });
-    log.warn(
-      { err: error, failures, stack: isBug ? error.stack : undefined },
-      "A pass failed; will retry",
-    );
+    log.warn({ err: error, failures }, "A pass failed; will retry");
   }
 }

@@ -1,7 +1,10 @@
 // Kubernetes Events. They are best effort: none is waited for, and none fails a pass.
+
+import type { LRUCache } from "lru-cache";
 import { Events } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { KubeObject } from "../../kube/resource.ts";
+import { lruMap } from "../../lib/lru.ts";
 import type { Logger } from "../log.ts";
 import { timestamp } from "./conditions.ts";
 
@@ -13,7 +16,7 @@ const MAX_IN_FLIGHT = 64;
 
 interface History {
   /** When each recent reason and message was sent. */
-  readonly said: Map<string, number>;
+  readonly said: LRUCache<string, number>;
   tokens: number;
   refilledAt: number;
 }
@@ -21,7 +24,7 @@ interface History {
 export class EventRecorder {
   readonly #kube: KubeClient;
   readonly #log: Logger;
-  readonly #histories = new Map<string, History>();
+  readonly #histories = lruMap<History>(MAX_OBJECTS);
   #inFlight = 0;
 
   constructor(kube: KubeClient, log: Logger) {
@@ -46,7 +49,7 @@ export class EventRecorder {
     const { name, namespace, uid } = metadata;
     const message = text.slice(0, 1000).toWellFormed();
     if (this.#inFlight >= MAX_IN_FLIGHT || !this.#admit(uid, `${reason} ${message}`)) return;
-    const now = timestamp(Date.now());
+    const now = timestamp(this.#kube.transport.clock.now());
     this.#inFlight++;
     this.#kube
       .create(Events, {
@@ -66,21 +69,19 @@ export class EventRecorder {
 
   /** Drops repeats, and all beyond a burst for one object. */
   #admit(uid: string, text: string): boolean {
-    const now = performance.now();
-    const history = this.#histories.get(uid) ?? { said: new Map(), tokens: BURST, refilledAt: now };
-    remember(this.#histories, uid, history, MAX_OBJECTS);
+    const now = this.#kube.transport.clock.monotonic();
+    const history = this.#histories.get(uid) ?? {
+      said: lruMap<number>(BURST),
+      tokens: BURST,
+      refilledAt: now,
+    };
+    this.#histories.set(uid, history);
     history.tokens = Math.min(BURST, history.tokens + (now - history.refilledAt) / REFILL_MS);
     history.refilledAt = now;
     const saidAt = history.said.get(text) ?? Number.NEGATIVE_INFINITY;
     if (history.tokens < 1 || now - saidAt < REPEAT_AFTER_MS) return false;
     history.tokens--;
-    remember(history.said, text, now, BURST);
+    history.said.set(text, now);
     return true;
   }
-}
-
-function remember<T>(recent: Map<string, T>, key: string, value: T, limit: number): void {
-  recent.delete(key);
-  recent.set(key, value);
-  if (recent.size > limit) recent.delete(recent.keys().next().value as string);
 }

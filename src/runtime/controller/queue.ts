@@ -1,7 +1,12 @@
-import { backoffMs } from "../../lib/backoff.ts";
+import type { Clock } from "../../lib/clock.ts";
+import { backoffMs } from "../../lib/clock.ts";
 
 export interface QueueOptions {
+  readonly clock: Clock;
+  /** How many keys of one group run at once. */
   readonly workers: number;
+  /** So that keys that are slow for a common reason hold up only each other. Default: one group. */
+  readonly groupOf?: ((key: string) => string) | undefined;
   /** Must not reject. `waitedMs` is how long the key waited for a worker. */
   run(key: string, waitedMs: number): Promise<void>;
 }
@@ -15,10 +20,11 @@ const LONGEST_RETRY_MS = 60_000;
  */
 export class WorkQueue {
   readonly #options: QueueOptions;
-  /** In order of arrival, with the time of it. */
-  readonly #waiting = new Map<string, number>();
+  readonly #waiting = new Set<string>();
+  /** Each group's waiting keys in order of arrival, with the time of it. */
+  readonly #groups = new Map<string, { waiting: Map<string, number>; running: number }>();
   readonly #running = new Map<string, { startedAt: number; again: boolean; done: Promise<void> }>();
-  readonly #timers = new Map<string, { dueAt: number; timer: Timer }>();
+  readonly #timers = new Map<string, { dueAt: number; cancel(): void }>();
   readonly #failures = new Map<string, number>();
   #state: "new" | "started" | "stopped" = "new";
   #dispatchPlanned = false;
@@ -34,7 +40,7 @@ export class WorkQueue {
   /** How long each running key has run, in seconds. */
   get runningSeconds(): number[] {
     return [...this.#running.values()].map(
-      ({ startedAt }) => (performance.now() - startedAt) / 1000,
+      ({ startedAt }) => (this.#options.clock.monotonic() - startedAt) / 1000,
     );
   }
 
@@ -45,23 +51,25 @@ export class WorkQueue {
       running.again = true;
       return;
     }
-    this.#waiting.set(key, performance.now());
+    const name = this.#options.groupOf?.(key) ?? "";
+    const group = this.#groups.get(name) ?? { waiting: new Map(), running: 0 };
+    this.#groups.set(name, group);
+    group.waiting.set(key, this.#options.clock.monotonic());
+    this.#waiting.add(key);
     this.#planDispatch();
   }
 
   /** Of two timers for a key, the earlier wins. */
   addAfter(key: string, delayMs: number): void {
-    // A timer's delay is a 32-bit number; past that it would fire at once.
-    const delay = Math.min(Math.max(0, delayMs), 2 ** 31 - 1);
-    const dueAt = performance.now() + delay;
+    const dueAt = this.#options.clock.monotonic() + delayMs;
     const pending = this.#timers.get(key);
     if (this.#state === "stopped" || (pending && pending.dueAt <= dueAt)) return;
-    clearTimeout(pending?.timer);
-    const timer = setTimeout(() => {
+    pending?.cancel();
+    const cancel = this.#options.clock.after(delayMs, () => {
       this.#timers.delete(key);
       this.add(key);
-    }, delay);
-    this.#timers.set(key, { dueAt, timer });
+    });
+    this.#timers.set(key, { dueAt, cancel });
   }
 
   /** Adds the key after a delay that doubles with each failure in a row, and returns their count. */
@@ -86,7 +94,7 @@ export class WorkQueue {
   async stop(): Promise<void> {
     this.#state = "stopped";
     this.#waiting.clear();
-    for (const { timer } of this.#timers.values()) clearTimeout(timer);
+    for (const { cancel } of this.#timers.values()) cancel();
     this.#timers.clear();
     await Promise.all([...this.#running.values()].map(({ done }) => done));
   }
@@ -98,17 +106,23 @@ export class WorkQueue {
     this.#dispatchPlanned = true;
     setImmediate(() => {
       this.#dispatchPlanned = false;
-      for (const [key, addedAt] of this.#waiting) {
-        if (this.#state !== "started" || this.#running.size >= this.#options.workers) return;
-        this.#waiting.delete(key);
-        void this.#run(key, addedAt);
+      if (this.#state !== "started") return;
+      for (const [name, group] of this.#groups) {
+        for (const [key, addedAt] of group.waiting) {
+          if (group.running >= this.#options.workers) break;
+          group.waiting.delete(key);
+          this.#waiting.delete(key);
+          group.running++;
+          void this.#run(key, addedAt).then(() => group.running--);
+        }
+        if (group.running === 0) this.#groups.delete(name);
       }
     });
   }
 
   async #run(key: string, addedAt: number): Promise<void> {
     const { promise: done, resolve } = Promise.withResolvers<void>();
-    const running = { startedAt: performance.now(), again: false, done };
+    const running = { startedAt: this.#options.clock.monotonic(), again: false, done };
     this.#running.set(key, running);
     await this.#options.run(key, running.startedAt - addedAt);
     this.#running.delete(key);

@@ -1,10 +1,11 @@
 // The controller of a custom kind. It does what is the same for all of them: the spec check,
 // `paused`, the finalizer, conditions, Events, and leaving an unchanged status unwritten.
+
 import type { JsonPatch } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { keyOf } from "../../kube/resource.ts";
-import { hasStatus } from "../../kube/transport.ts";
-import { messageOf, Stall } from "../../lib/errors.ts";
+import { hasStatus, isTooLarge } from "../../kube/transport.ts";
+import { messageOf } from "../../lib/errors.ts";
 import { formatProblems } from "../../lib/validation.ts";
 import { type AnyCustom, type CommonStatus, type Kind, validateSpec } from "../kinds/kind.ts";
 import { objectStates, reconcileMetrics } from "../metrics.ts";
@@ -20,6 +21,7 @@ import {
 } from "./conditions.ts";
 import { Controller, type ControllerOptions, type Pass, type Requeue } from "./controller.ts";
 import { addFinalizer, hasFinalizer, removeFinalizer } from "./finalizers.ts";
+import { Stall, stallOf } from "./outcomes.ts";
 
 /** What caused a `Stall` may not be watched. */
 const STALL_RETRY_MS = 10_000;
@@ -116,7 +118,10 @@ class KindPasses<T extends AnyCustom> {
       }
       outcome = { health: stalled(error.reason, error.message), requeueAfterMs: STALL_RETRY_MS };
     }
-    if (outcome) await this.#report(object, outcome);
+    if (outcome)
+      await this.#report(object, outcome).catch((error: unknown) =>
+        isTooLarge(error) ? this.#report(object, shortened(outcome)) : Promise.reject(error),
+      );
     return outcome;
   }
 
@@ -144,9 +149,8 @@ class KindPasses<T extends AnyCustom> {
 
   async #reportFailure(object: T, error: unknown): Promise<void> {
     if (this.leader.signal.aborted || hasStatus(error, 409)) return;
-    const health = hasStatus(error, 400, 403, 422)
-      ? stalled("Refused", `The API server refused a request: ${error.message}`)
-      : reconciling("Retrying", `The last attempt failed: ${messageOf(error)}`);
+    const health =
+      stallOf(error) ?? reconciling("Retrying", `The last attempt failed: ${messageOf(error)}`);
     // The first fault is the one to log.
     await this.#report(object, { health }).catch(() => undefined);
   }
@@ -160,7 +164,12 @@ class KindPasses<T extends AnyCustom> {
     const changes = statusPatch(latest.status ?? {}, {
       ...status,
       observedGeneration: generation,
-      conditions: conditionsFor(health, conditions, { previous, generation, now: new Date() }),
+      conditions: conditionsFor(health, conditions, {
+        previous,
+        owns: this.kind.definition.conditions,
+        generation,
+        now: this.leader.clock.now(),
+      }),
     });
     if (changes.length === 0) return;
     try {
@@ -190,6 +199,20 @@ class KindPasses<T extends AnyCustom> {
     const fields = { kind: this.kind.kind, object: keyOf(object.metadata), state, reason, message };
     log[isStalled ? "warn" : "info"](fields, "Status changed");
   }
+}
+
+/** Without the lists in its status, which are what grows with the spec. */
+function shortened<T extends AnyCustom>({
+  health,
+  status = {} as StatusOf<T>,
+  ...rest
+}: Outcome<T>): Outcome<T> {
+  const fields = Object.entries(status).map(([name, value]) => [
+    name,
+    Array.isArray(value) ? undefined : value,
+  ]);
+  const message = `${health.message} The details are left out: the object is too large to store them.`;
+  return { ...rest, health: { ...health, message }, status: Object.fromEntries(fields) };
 }
 
 export function statusPatch(stored: object, wanted: object): JsonPatch {

@@ -1,9 +1,9 @@
 // Turns a kind's zod schemas into a CustomResourceDefinition.
+
 import { z } from "zod";
 import { fullNameOf } from "../../kube/resource.ts";
+import { hashOf } from "../../lib/digest.ts";
 import { type Kind, SHORT_NAME, shortNameRule } from "./kind.ts";
-
-import { hashOf } from "./names.ts";
 
 /** Lets `davit doctor` see that a CRD is another release's. */
 export const SCHEMA_DIGEST = "davit.dev/schema-digest";

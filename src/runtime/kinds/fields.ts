@@ -1,5 +1,8 @@
 // Building blocks for the schemas of custom kinds.
+
 import { z } from "zod";
+import { DURATION } from "../../lib/duration.ts";
+import { mapOf } from "../../lib/validation.ts";
 
 export interface CelRule<T> {
   /** CEL, which the API server checks. */
@@ -25,8 +28,7 @@ export function boundedMap<Value extends z.ZodType>(
   value: Value,
   maxProperties: number,
 ) {
-  return z
-    .record(key, value)
+  return mapOf(key, value)
     .refine(
       (map) => Object.keys(map).length <= maxProperties,
       `must have at most ${maxProperties} entries`,
@@ -56,3 +58,9 @@ export const paused = z
   .boolean()
   .default(false)
   .describe("If true, davit changes nothing that belongs to this object. Deletion still goes on.");
+
+/** Text such as `90s` or `1h30m`. It stays text; `durationMs` reads it. */
+export const duration = z
+  .string()
+  .max(32)
+  .regex(DURATION, "must be a duration such as 30s, 10m or 1h30m");

@@ -39,6 +39,8 @@ export interface KindDefinition<Spec, Status> {
   readonly spec: z.ZodType<Spec>;
   /** The kind's own fields. `observedGeneration` and `conditions` are added. */
   readonly status?: z.ZodType<Status>;
+  /** The conditions that it reports besides Ready, Reconciling and Stalled. */
+  readonly conditions?: readonly string[];
   /** Shown between Ready and Status. */
   readonly columns?: readonly Column[];
   readonly scale?: { readonly specReplicasPath: string; readonly statusReplicasPath: string };

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { hashOf } from "../../lib/digest.ts";
 
 export const DNS_LABEL = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?$/;
 const DNS_NAME = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
@@ -14,16 +15,6 @@ export const dnsName = z
   .string()
   .max(253)
   .regex(DNS_NAME, "must be lower-case letters, digits, inner dashes and dots");
-
-/** A digest of JSON data that does not depend on the order of keys. */
-export function hashOf(value: unknown, length = 16): string {
-  const json = JSON.stringify(value, (_key, item: unknown) =>
-    item && typeof item === "object" && !Array.isArray(item)
-      ? Object.fromEntries(Object.entries(item).sort(([a], [b]) => (a < b ? -1 : 1)))
-      : item,
-  );
-  return Bun.SHA256.hash(json ?? "", "hex").slice(0, length);
-}
 
 /** A name that is too long is cut and given a hash of the whole, so it stays unique. */
 export function fitName(name: string, maxLength = 63): string {

@@ -1,11 +1,18 @@
 // Server-side apply that never takes over a stranger's object, and writes nothing at rest.
+//
+// Whether a write would change anything is for the API server to say: it adds defaults, drops zero
+// values and runs webhooks. So an object that does not visibly hold its draft is first applied as
+// a dry run, and the answer is remembered until the draft or the object changes.
+
 import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
+import type { DraftMeta } from "../../kube/resource.ts";
 import { type Draft, type KubeObject, keyOf, type Resource } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { Stall } from "../../lib/errors.ts";
-import { hashOf } from "../kinds/names.ts";
+import { hashOf } from "../../lib/digest.ts";
+import { lruMap } from "../../lib/lru.ts";
+import { Stall } from "../controller/outcomes.ts";
+import { contains, hasMoreItems } from "./compare.ts";
 import { isOwnedBy, type Owner, ownerMarks } from "./marks.ts";
 
 /** Shows that a field has left our intent, which a comparison of values cannot. */
@@ -16,12 +23,14 @@ export interface ApplyOptions<T extends KubeObject> {
   readonly owner: Owner;
   /** Saves a read on every pass. It must select the draft, and may be metadata-only. */
   readonly cache?: Informer<T> | undefined;
-  /** For what we apply but others may change, such as an autoscaler's replicas, use two managers. */
-  readonly fieldManager?: string;
+  /** Also removes the list items that others have added to the spec, which an apply leaves. */
+  readonly ownsLists?: boolean;
 }
 
 /** For each cached object, the digest of the draft that it is known to satisfy. */
 const satisfied = new WeakMap<KubeObject, string>();
+/** By UID, the draft and the content that the server last saw agree. It outlasts a status update. */
+const agreed = lruMap<string>(20_000);
 
 /**
  * Makes the object match the draft and returns it; from a metadata-only cache, perhaps just its
@@ -31,25 +40,34 @@ export async function applyOwned<T extends KubeObject>(
   kube: KubeClient,
   resource: Resource<T>,
   draft: Draft<T>,
-  { owner, cache, fieldManager }: ApplyOptions<T>,
+  { owner, cache, ownsLists }: ApplyOptions<T>,
 ): Promise<T> {
   const wanted = marked(resource, draft, owner);
   const digest = hashOf(wanted, 32);
   const cached = cache?.get(wanted.metadata);
   if (cached && satisfied.get(cached) === digest) return cached;
 
-  const write = (condition: { uid: string } | { resourceVersion: string }): Promise<T> =>
-    kube.apply(
-      resource,
-      { ...wanted, metadata: { ...wanted.metadata, ...condition } },
-      { fieldManager },
-    );
+  const apply = (condition: Partial<DraftMeta>, dryRun = false): Promise<T> =>
+    kube.apply(resource, { ...wanted, metadata: { ...wanted.metadata, ...condition } }, { dryRun });
   // No stored object has this version, so the apply can only create.
-  const create = (): Promise<T> => write({ resourceVersion: "1" });
+  const create = (): Promise<T> => apply({ resourceVersion: "1" });
+  const agreement = (live: T): string => `${digest} ${hashOf(contentOf(live), 32)}`;
   const update = async (live: T | undefined): Promise<T> => {
     if (!live) return create();
     if (!isOwnedBy(live, owner)) throw conflict(live);
-    return contains(live, wanted) ? live : write({ uid: live.metadata.uid });
+    const { uid, annotations } = live.metadata;
+    if (contains(live, wanted) || agreed.get(uid) === agreement(live)) return live;
+    const isNewDraft =
+      annotations?.[INTENT_ANNOTATION] !== wanted.metadata.annotations?.[INTENT_ANNOTATION];
+    const applied = await (isNewDraft
+      ? apply({ uid })
+      : writeIfChanging(live, (dryRun) => apply({ uid }, dryRun)));
+    const { spec } = wanted as { spec?: object };
+    if (!ownsLists || !hasMoreItems((applied as { spec?: object }).spec, spec)) return applied;
+    const patch = { metadata: { resourceVersion: applied.metadata.resourceVersion }, spec };
+    return writeIfChanging(applied, (dryRun) =>
+      kube.patch(resource, live.metadata, patch, { dryRun }),
+    );
   };
   const readAndUpdate = async (): Promise<T> => update(await kube.get(resource, wanted.metadata));
 
@@ -61,6 +79,7 @@ export async function applyOwned<T extends KubeObject>(
       hasStatus(error, 409) ? readAndUpdate() : Promise.reject(error),
     );
 
+  if (!contains(result, wanted)) agreed.set(result.metadata.uid, agreement(result));
   cache?.absorb(result);
   const stored = cache?.get(wanted.metadata);
   if (stored?.metadata.resourceVersion === result.metadata.resourceVersion)
@@ -68,14 +87,16 @@ export async function applyOwned<T extends KubeObject>(
   return result;
 }
 
-/** Whether `applyOwned` would leave this object as it is. */
-export function isApplied<T extends KubeObject>(
-  resource: Resource<T>,
+async function writeIfChanging<T extends KubeObject>(
   live: T,
-  draft: Draft<T>,
-  owner: Owner,
-): boolean {
-  return contains(live, marked(resource, draft, owner));
+  write: (dryRun: boolean) => Promise<T>,
+): Promise<T> {
+  return Bun.deepEquals(contentOf(await write(true)), contentOf(live)) ? live : write(false);
+}
+
+function contentOf(object: KubeObject): object {
+  const metadata = { ...object.metadata, resourceVersion: undefined, generation: undefined };
+  return { ...object, metadata, status: undefined };
 }
 
 /** Deletes the owner's objects that `keep` does not name. An unsynced cache deletes nothing. */
@@ -92,7 +113,8 @@ export async function pruneOwned<T extends KubeObject>(
   }
 }
 
-function marked<T extends KubeObject>(
+/** The draft as it is applied: with the marks of its owner and its intent. */
+export function marked<T extends KubeObject>(
   resource: Resource<T>,
   draft: Draft<T>,
   owner: Owner,
@@ -117,28 +139,4 @@ function marked<T extends KubeObject>(
 function conflict({ kind, metadata }: KubeObject): Stall {
   const message = `The ${kind} ${keyOf(metadata)} exists and belongs to something else. Remove it, or choose another name.`;
   return new Stall("Conflict", message);
-}
-
-const QUANTITY_MAPS = new Set(["requests", "limits"]);
-
-/** Whether `live` has all that `wanted` has. The server adds defaults, and drops empty values. */
-export function contains(live: unknown, wanted: unknown, field = "", parent = ""): boolean {
-  if (wanted === undefined || wanted === null || live === wanted) return true;
-  if (Array.isArray(wanted)) {
-    const items: unknown = live ?? [];
-    return (
-      Array.isArray(items) &&
-      items.length === wanted.length &&
-      wanted.every((item, i) => contains(items[i], item))
-    );
-  }
-  if (typeof wanted === "object") {
-    const fields = (live ?? {}) as Record<string, unknown>;
-    return Object.entries(wanted).every(([name, value]) =>
-      contains(fields[name], value, name, field),
-    );
-  }
-  if (live === undefined) return !wanted && parent !== "data" && field !== "replicas";
-  if (!QUANTITY_MAPS.has(parent) && field !== "sizeLimit") return false;
-  return parseQuantity(live as string) === parseQuantity(wanted as string);
 }

@@ -1,4 +1,5 @@
 // The marks by which davit knows its own objects.
+import { isMirror } from "../../kube/copies.ts";
 import type { KubeObject, OwnerReference } from "../../kube/resource.ts";
 import { fitName } from "../kinds/names.ts";
 
@@ -12,17 +13,6 @@ export const OWNER_ANNOTATION = "davit.dev/owner";
 
 /** A digest of the user's input that a Pod or its template was made from. */
 export const REVISION_ANNOTATION = "davit.dev/revision";
-
-/** On every copy that davit's mirror writes: `namespace/name` of the source. */
-export const MIRROR_ANNOTATION = "davit.dev/mirror-of";
-
-/** What the other mirroring tools leave on a copy. */
-const FOREIGN_MIRROR_ANNOTATIONS = [
-  "kubemirror.raczylo.com/source-namespace",
-  "reflector.v1.k8s.emberstack.com/reflects",
-  "replicator.v1.mittwald.de/replicate-from",
-  "replicator.v1.mittwald.de/replicated-at",
-];
 
 /** An object of one of our kinds, or just its identity. */
 export interface Owner {
@@ -68,14 +58,7 @@ export function ownerKeys(kind: string): (object: KubeObject) => string[] {
   };
 }
 
-/** A copy from another namespace never counts as a key, a kubeconfig or an object of ours. */
-export function isMirror({ metadata: { annotations = {} } }: KubeObject): boolean {
-  return (
-    MIRROR_ANNOTATION in annotations ||
-    FOREIGN_MIRROR_ANNOTATIONS.some((name) => name in annotations)
-  );
-}
-
-function identityOf({ kind, metadata }: Owner): string {
+/** The value of `OWNER_ANNOTATION`. */
+export function identityOf({ kind, metadata }: Owner): string {
   return `${kind}/${metadata.namespace ?? ""}/${metadata.name}`;
 }

@@ -1,10 +1,12 @@
 // /healthz, /readyz and /metrics.
+
 import { register } from "prom-client";
-import { listenOn } from "../../lib/address.ts";
+import { listenOn, parseAddress } from "../../lib/address.ts";
 
 /** `problems` lists why this replica should get no traffic. */
 export function serveAdmin(address: string, problems: () => string[]): Bun.Server<undefined> {
-  return listenOn("admin", address, ({ host, port }) =>
+  const { host, port } = parseAddress(address);
+  return listenOn("admin", { host, port }, () =>
     Bun.serve({
       hostname: host,
       port,

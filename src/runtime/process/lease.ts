@@ -1,10 +1,17 @@
 // Leader election on a Lease.
+//
+// No two machines' clocks are ever compared. A follower takes over once it has seen the Lease
+// unchanged for 15 seconds by its own clock. The leader stops 10 seconds after it sent its last
+// good renewal, which is before any follower began to count. Each write is conditional on the
+// Lease as it was read, so of two followers only one wins.
+
 import { hostname } from "node:os";
 import { type Lease, Leases } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { Ref } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { sleep } from "../../lib/backoff.ts";
+import type { Clock } from "../../lib/clock.ts";
+import { instant } from "../../lib/clock.ts";
 import { messageOf } from "../../lib/errors.ts";
 import type { Logger } from "../log.ts";
 
@@ -21,18 +28,19 @@ export interface Term {
 
 export class Election {
   readonly #kube: KubeClient;
+  readonly #clock: Clock;
   readonly #ref: Ref;
   readonly #log: Logger;
   readonly #identity = `${hostname()}_${crypto.randomUUID()}`;
-  /** Expiry is judged by how long we have seen no change, never by another machine's clock. */
   #seen: { lease: Lease; since: number } | undefined;
   #term: AbortController | undefined;
   #renewedAt = 0;
-  #expiry: Timer | undefined;
+  #cancelExpiry = (): void => {};
   #problem: string | undefined;
 
   constructor(kube: KubeClient, namespace: string, log: Logger) {
     this.#kube = kube.within({ timeoutMs: 4000 });
+    this.#clock = kube.transport.clock;
     this.#ref = { namespace, name: LEASE_NAME };
     this.#log = log;
   }
@@ -41,7 +49,7 @@ export class Election {
   async run(lead: (term: Term) => void, until: AbortSignal): Promise<void> {
     while (!until.aborted) {
       // Taken before the request: others count from a moment that is later still.
-      const startedAt = performance.now();
+      const startedAt = this.#clock.monotonic();
       try {
         if (await this.#acquireOrRenew()) this.#held(startedAt, lead);
         else this.#endTerm("another replica holds it");
@@ -49,7 +57,7 @@ export class Election {
       } catch (error) {
         this.#report(error);
       }
-      await sleep(RETRY_MS * (1 - Math.random() / 4), until);
+      await this.#clock.sleep(RETRY_MS * (1 - Math.random() / 4), until);
     }
     await this.#release();
   }
@@ -57,19 +65,19 @@ export class Election {
   async #acquireOrRenew(): Promise<boolean> {
     const lease = await this.#kube.get(Leases, this.#ref);
     if (lease && lease.metadata.resourceVersion !== this.#seen?.lease.metadata.resourceVersion) {
-      this.#seen = { lease, since: performance.now() };
+      this.#seen = { lease, since: this.#clock.monotonic() };
     }
     // A deleted Lease may still have a holder that has not noticed.
     const record = this.#seen?.lease.spec;
     const isOurs = record?.holderIdentity === this.#identity;
-    const unchangedMs = performance.now() - (this.#seen?.since ?? 0);
+    const unchangedMs = this.#clock.monotonic() - (this.#seen?.since ?? 0);
     if (
       record?.holderIdentity &&
       !isOurs &&
       unchangedMs < (record.leaseDurationSeconds ?? 0) * 1000
     )
       return false;
-    const now = microTime();
+    const now = microTime(this.#clock);
     const spec = {
       holderIdentity: this.#identity,
       leaseDurationSeconds: LEASE_SECONDS,
@@ -80,19 +88,22 @@ export class Election {
     const written = lease
       ? await this.#kube.replace(Leases, { metadata: lease.metadata, spec })
       : await this.#kube.create(Leases, { metadata: this.#ref, spec });
-    this.#seen = { lease: written, since: performance.now() };
+    this.#seen = { lease: written, since: this.#clock.monotonic() };
     return true;
   }
 
   #held(renewedAt: number, lead: (term: Term) => void): void {
     const expire = (): void => this.#endTerm("it could not be renewed in time");
-    const isLate = (): boolean => performance.now() - this.#renewedAt >= RENEW_DEADLINE_MS;
+    const isLate = (): boolean => this.#clock.monotonic() - this.#renewedAt >= RENEW_DEADLINE_MS;
     // A frozen process wakes with its timers still to run, so the clock is what counts.
     if (isLate()) expire();
     this.#renewedAt = renewedAt;
     if (isLate()) return;
-    clearTimeout(this.#expiry);
-    this.#expiry = setTimeout(expire, renewedAt + RENEW_DEADLINE_MS - performance.now());
+    this.#cancelExpiry();
+    this.#cancelExpiry = this.#clock.after(
+      renewedAt + RENEW_DEADLINE_MS - this.#clock.monotonic(),
+      expire,
+    );
     if (this.#term) return;
     this.#term = new AbortController();
     const { signal } = this.#term;
@@ -115,7 +126,7 @@ export class Election {
   #abortTerm(): void {
     const term = this.#term;
     this.#term = undefined;
-    clearTimeout(this.#expiry);
+    this.#cancelExpiry();
     term?.abort(new Error("this replica is no longer the leader"));
   }
 
@@ -123,7 +134,7 @@ export class Election {
     this.#abortTerm();
     const lease = this.#seen?.lease;
     if (lease?.spec?.holderIdentity !== this.#identity) return;
-    const spec = { ...lease.spec, holderIdentity: "", renewTime: microTime() };
+    const spec = { ...lease.spec, holderIdentity: "", renewTime: microTime(this.#clock) };
     await this.#kube
       .replace(Leases, { metadata: lease.metadata, spec })
       .catch((error) => this.#report(error));
@@ -148,6 +159,6 @@ export async function leaseHolder(
 }
 
 /** A Lease's times must have exactly six fractional digits. */
-function microTime(): string {
-  return new Date().toISOString().replace("Z", "000Z");
+function microTime(clock: Clock): string {
+  return instant(clock.now()).replace("Z", "000Z");
 }

@@ -2,15 +2,15 @@
 
 import type { KubeClient } from "../../kube/client.ts";
 import { Informers } from "../../kube/informers.ts";
-import { sleep } from "../../lib/backoff.ts";
 import type { Config } from "../config/schema.ts";
 import { EventRecorder } from "../controller/events.ts";
 import type { Logger } from "../log.ts";
-import { leaderStatus } from "../metrics.ts";
-import type { Context, Leader, Part, RunningPart } from "../part.ts";
+import { blockedControllers, leaderStatus } from "../metrics.ts";
+import type { Context, Part, RunningPart } from "../part.ts";
 import { serveAdmin } from "./admin-server.ts";
 import { Election, LEASE_NAME, type Term } from "./lease.ts";
 import { awaitCluster } from "./preflight.ts";
+import { Supervisor } from "./supervisor.ts";
 
 const DRAIN_PASSES_MS = 5000;
 
@@ -29,7 +29,7 @@ export class Manager {
   readonly #ended = new AbortController();
   readonly #resigned = new AbortController();
   readonly #running = new Map<string, RunningPart>();
-  #drains: (() => Promise<void>)[] = [];
+  readonly #supervisor = new Supervisor();
   #problem: string | undefined = "starting";
   #stopping = false;
 
@@ -43,6 +43,7 @@ export class Manager {
     const { config, parts, log } = this.#options;
     const admin = serveAdmin(config.listen.admin, () => this.#problems());
     leaderStatus.set({ name: LEASE_NAME }, 0);
+    blockedControllers.read = () => this.#supervisor.problems.keys();
     const context = this.#context(this.#options.kube, this.#ended.signal);
     for (const part of parts) {
       const own = { ...context, log: log.child({ part: part.name }) };
@@ -56,10 +57,7 @@ export class Manager {
     log.info("Stopping");
     this.#stopping = true;
     const resign = async (): Promise<void> => {
-      await Promise.race([
-        Promise.all(this.#drains.map((drain) => drain())),
-        sleep(DRAIN_PASSES_MS),
-      ]);
+      await context.clock.waitUpTo(DRAIN_PASSES_MS, this.#supervisor.drain());
       this.#resigned.abort();
       await leading;
     };
@@ -74,7 +72,10 @@ export class Manager {
       const problem = part.notReady?.();
       return problem ? [`${name}: ${problem}`] : [];
     });
-    return this.#problem ? [this.#problem, ...ofParts] : ofParts;
+    const blocked = [...this.#supervisor.problems].map(
+      ([name, problem]) => `the controller ${name} cannot start: ${problem}`,
+    );
+    return [this.#problem ?? [], ofParts, blocked].flat();
   }
 
   async #campaign(context: Context): Promise<void> {
@@ -99,22 +100,13 @@ export class Manager {
 
   #lead({ signal, assertLeading }: Term): void {
     if (this.#stopping) return;
-    const drains: (() => Promise<void>)[] = [];
-    this.#drains = drains;
     leaderStatus.set({ name: LEASE_NAME }, 1);
     signal.addEventListener("abort", () => leaderStatus.set({ name: LEASE_NAME }, 0));
     const context = this.#context(this.#options.kube.within({ guard: assertLeading }), signal);
     for (const [name, part] of this.#running) {
-      const log = context.log.child({ part: name });
-      const leader: Leader = {
-        ...context,
-        log,
-        assertLeading,
-        onDrain: (drain) => drains.push(drain),
-      };
-      Promise.try(() => part.lead(leader)).catch((err: unknown) => {
-        if (!signal.aborted) log.error({ err }, "A controller could not start");
-      });
+      this.#supervisor
+        .leaderOf({ ...context, log: context.log.child({ part: name }) }, assertLeading)
+        .launch(name, (leader) => part.lead(leader));
     }
   }
 
@@ -126,6 +118,7 @@ export class Manager {
       log,
       signal,
       kube,
+      clock: kube.transport.clock,
       events: new EventRecorder(kube, log),
       watch: (resource, options = {}, until) =>
         this.#informers.watch(resource, options, until ? AbortSignal.any([signal, until]) : signal),

@@ -5,7 +5,7 @@ import type { KubeClient } from "../../kube/client.ts";
 import { discover } from "../../kube/discovery.ts";
 import { fullNameOf, type Resource } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { backoffMs, sleep } from "../../lib/backoff.ts";
+import { backoffMs } from "../../lib/clock.ts";
 import { messageOf } from "../../lib/errors.ts";
 import type { Context } from "../part.ts";
 
@@ -21,7 +21,7 @@ export async function missingKinds(
 
 /** Checks until all is well, and tells `report` what is not, then undefined. */
 export async function awaitCluster(
-  { kube, config, signal }: Context,
+  { kube, config, signal, clock }: Context,
   needs: { kinds: readonly Resource[]; ownNamespace: boolean },
   report: (problem: string | undefined) => void,
 ): Promise<void> {
@@ -34,7 +34,7 @@ export async function awaitCluster(
     } catch (error) {
       if (!signal.aborted) report(messageOf(error));
     }
-    await sleep(backoffMs(failures, 250, 3000), signal);
+    await clock.sleep(backoffMs(failures, 250, 3000), signal);
   }
 }
 

@@ -1,52 +1,59 @@
-// Takes each claimed Pod to its end: deadlines, failures, and deletion or recycling.
+// Takes each claimed Pod to its end: deadlines, failures, and deletion or recycling. A Pod whose
+// record cannot be read is left alone.
+
 import { Pods } from "../../kube/builtin.ts";
 import { keyOf } from "../../kube/resource.ts";
-import { Controller, type Pass, type Requeue } from "../../runtime/controller/controller.ts";
+import type { Pass, Requeue } from "../../runtime/controller/controller.ts";
+import { Controller } from "../../runtime/controller/controller.ts";
 import type { Leader } from "../../runtime/part.ts";
-import { agentMetrics, resetAgent } from "../agent-client.ts";
 import type { SandboxPool } from "../kinds.ts";
-import { LABEL } from "../marks.ts";
-import { idleChange } from "../pod-changes.ts";
-import { poolKeys } from "../registry.ts";
-import { type Sandbox, sandboxOf } from "../sandbox.ts";
-import type { Services } from "../services.ts";
-import { type LifecycleStep, nextStep, startFailure } from "./lifecycle-plan.ts";
+import { startupTimeout } from "../model/sandbox.ts";
+import { idleChange } from "../store/changes.ts";
+import { poolKeys } from "../store/pods.ts";
+import type { ClaimedPod } from "../store/record.ts";
+import { readClaim, sandboxIdOf } from "../store/record.ts";
+import type { PoolInputs } from "./inputs.ts";
+import type { LifecycleStep } from "./lifecycle-plan.ts";
+import { nextStep } from "./lifecycle-plan.ts";
 
-export function runLifecycles(leader: Leader, { registry, pools, keys, writer }: Services): void {
+export function runLifecycles(
+  leader: Leader,
+  { catalog: { pools }, agents, ...inputs }: PoolInputs,
+): void {
+  const { cache } = inputs.store;
   const checkedAgents = new Set<string>();
 
   async function reconcile(key: string, pass: Pass): Promise<Requeue | undefined> {
-    const pod = registry.pods.get(key);
-    const sandbox = pod && sandboxOf(pod);
+    const pod = cache.pods.get(key);
+    const claimed = pod && (cache.verified(pod) ?? readClaim(pod));
     const pool = pod && pools.get(poolKeys(pod)[0] ?? "");
-    if (!sandbox || !pool || (pool.spec.paused && !pool.metadata.deletionTimestamp))
+    if (!claimed || !pool || (pool.spec.paused && !pool.metadata.deletionTimestamp))
       return undefined;
-    const now = Date.now();
-    const recyclesInPlace = pool.spec.recycle === "InPlace" && !pool.metadata.deletionTimestamp;
-    const step = nextStep(sandbox, {
+    const now = leader.clock.now();
+    const step = nextStep(claimed, {
       now,
-      recyclesInPlace,
-      isAgentChecked: checkedAgents.has(sandbox.id),
+      recyclesInPlace: pool.spec.recycle === "InPlace" && !pool.metadata.deletionTimestamp,
+      isAgentChecked: checkedAgents.has(key),
+      hasMovedOn: !!claimed.sandbox.tokens && !cache.isCurrent(pod),
     });
     if (step.kind === "wait") return { requeueAfterMs: step.until && step.until - now };
-    await take(step, sandbox, pool, pass);
+    await take(step, claimed, pool, pass);
     return step.kind === "checkAgent" ? { requeueAfterMs: 0 } : undefined;
   }
 
   async function take(
     step: Exclude<LifecycleStep, { kind: "wait" }>,
-    sandbox: Sandbox,
+    claimed: ClaimedPod,
     pool: SandboxPool,
-    pass: Pass,
+    { kube, signal }: Pass,
   ): Promise<unknown> {
-    const { id, pod } = sandbox;
-    const write = writer.using(pass.kube);
-    const remove = () => pass.kube.delete(Pods, pod, { ifUnchanged: true });
-    const token = registry.get(id)?.token;
+    const { sandbox, pod } = claimed;
+    const store = inputs.store.using(kube);
+    const remove = () => kube.delete(Pods, pod, { ifUnchanged: true });
     switch (step.kind) {
       case "release": {
         const { status, reason, message } = step.ending;
-        await write.releaseIfUnchanged(sandbox, step.ending);
+        await store.endIfUnchanged(sandbox, step.ending);
         if (status === "Failed")
           leader.events.warning(
             pool,
@@ -58,45 +65,39 @@ export function runLifecycles(leader: Leader, { registry, pools, keys, writer }:
       case "checkAgent": {
         // Only the agent's own word that it has no such sandbox ends it. Silence proves nothing.
         const isUnknown =
-          token &&
-          (await agentMetrics(pod, token, pass.signal).then(
+          sandbox.tokens &&
+          (await agents.metrics(sandbox, signal).then(
             (found) => !found,
             () => false,
           ));
         return isUnknown
-          ? write.releaseIfUnchanged(sandbox, startFailure(sandbox))
-          : checkedAgents.add(id);
+          ? store.endIfUnchanged(sandbox, startupTimeout(sandbox))
+          : checkedAgents.add(keyOf(pod.metadata));
       }
       case "delete":
         return remove();
       case "swapBack":
-        return write.write(pod, step.change);
+        return store.write(pod, step.change);
       case "makeIdle": {
-        const reset = async () =>
-          !!token && !!keys.signer && resetAgent(pod, keys.signer, token, pass.signal);
         leader.assertLeading();
-        if (step.resetAgent && !(await reset().catch(() => false))) return remove();
-        return write.write(pod, idleChange(sandbox));
+        const isClean =
+          !step.resetAgent ||
+          (sandbox.tokens && (await agents.reset(sandbox, signal).catch(() => false)));
+        return isClean ? store.write(pod, idleChange(claimed)) : remove();
       }
     }
   }
 
-  const controller = new Controller(
-    leader,
-    { name: "sandbox", workers: 16, needs: [registry.pods, pools, keys.secrets] },
-    reconcile,
-  );
-  registry.pods.subscribe((next, previous) => {
-    const [before, after] = [
-      previous?.metadata.labels?.[LABEL.id],
-      next?.metadata.labels?.[LABEL.id],
-    ];
-    if (before && before !== after) checkedAgents.delete(before);
-    if (next && after) controller.enqueue(keyOf(next.metadata));
+  const needs = [cache.pods, pools, cache.signing.keys.secrets];
+  const controller = new Controller(leader, { name: "sandbox", workers: 16, needs }, reconcile);
+  cache.pods.subscribe((next, previous) => {
+    const id = sandboxIdOf(next);
+    if (previous && sandboxIdOf(previous) !== id) checkedAgents.delete(keyOf(previous.metadata));
+    // With the Pod that a sandbox has left, if it is changing Pods.
+    for (const { metadata } of id ? cache.podsWithId(id) : []) controller.enqueue(keyOf(metadata));
   }, leader.signal);
   pools.subscribe((next, previous) => {
     if (!next || next.metadata.generation === previous?.metadata.generation) return;
-    for (const pod of registry.podsOf(keyOf(next.metadata)))
-      controller.enqueue(keyOf(pod.metadata));
+    for (const pod of cache.podsOf(keyOf(next.metadata))) controller.enqueue(keyOf(pod.metadata));
   }, leader.signal);
 }

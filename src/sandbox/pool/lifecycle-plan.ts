@@ -1,15 +1,11 @@
 // The next step for a claimed Pod.
-import { hasAgent } from "../agent-client.ts";
-import { ANNOTATION, LABEL } from "../marks.ts";
-import { type PodChange, swapChange } from "../pod-changes.ts";
-import {
-  type Ending,
-  hasEnded,
-  isSwapDone,
-  mainStatus,
-  obstacleOf,
-  type Sandbox,
-} from "../sandbox.ts";
+
+import { hasEnded } from "../../kube/pod-status.ts";
+import type { Ending } from "../model/sandbox.ts";
+import { ENDINGS, startupTimeout } from "../model/sandbox.ts";
+import { type PodChange, swapChange } from "../store/changes.ts";
+import { mainStatus } from "../store/pods.ts";
+import type { ClaimedPod } from "../store/record.ts";
 
 /** Lets the replica that holds the claim give up first, with a better message. */
 const START_GRACE_MS = 3000;
@@ -28,58 +24,43 @@ export interface Circumstances {
   readonly now: number;
   readonly recyclesInPlace: boolean;
   readonly isAgentChecked: boolean;
+  /** Its sandbox runs in a later Pod. */
+  readonly hasMovedOn: boolean;
 }
 
-export function nextStep(sandbox: Sandbox, circumstances: Circumstances): LifecycleStep {
-  const { pod, claim, phase, ending, deadline } = sandbox;
-  const { now, isAgentChecked } = circumstances;
+export function nextStep(claimed: ClaimedPod, circumstances: Circumstances): LifecycleStep {
+  const { pod, record, sandbox } = claimed;
+  const { state, ending, deadline, placement } = sandbox;
+  const { now, isAgentChecked, hasMovedOn } = circumstances;
   if (pod.metadata.deletionTimestamp) return { kind: "wait" };
-  if (pod.metadata.labels?.[LABEL.phase] === "stopping")
-    return afterRelease(sandbox, circumstances);
-  if (ending) return { kind: "release", ending };
-  const startBy = claim.startBy + START_GRACE_MS;
-  if (phase === "starting") {
+  if (claimed.isReleased) return afterRelease(claimed, circumstances);
+  if (ending || hasMovedOn) return { kind: "release", ending: ending ?? ENDINGS.moved };
+  const startBy = record.startBy + START_GRACE_MS;
+  if (state === "starting")
     return now < startBy
       ? { kind: "wait", until: startBy }
-      : { kind: "release", ending: startFailure(sandbox) };
-  }
-  if (deadline !== undefined && now >= deadline) {
-    return {
-      kind: "release",
-      ending: { status: "Released", reason: "Deadline", message: "Its timeout passed." },
-    };
-  }
-  if (!hasAgent(pod) || isAgentChecked) return { kind: "wait", until: deadline };
+      : { kind: "release", ending: startupTimeout(sandbox) };
+  if (deadline !== undefined && now >= deadline)
+    return { kind: "release", ending: ENDINGS.deadline };
+  if (!placement.agentKey || isAgentChecked) return { kind: "wait", until: deadline };
   return now < startBy
     ? { kind: "wait", until: Math.min(startBy, deadline ?? startBy) }
     : { kind: "checkAgent" };
 }
 
-export function startFailure({ pod }: Pick<Sandbox, "pod">): Ending {
-  const obstacle = obstacleOf(pod);
-  const cause = obstacle ? `: ${obstacle.reason}, ${obstacle.message}` : ".";
-  return {
-    status: "Failed",
-    reason: "StartupTimeout",
-    message: `It did not start in time${cause}`,
-  };
-}
-
 function afterRelease(
-  { pod, claim, ending }: Sandbox,
+  { pod, record, sandbox }: ClaimedPod,
   { now, recyclesInPlace }: Circumstances,
 ): LifecycleStep {
+  const { ending, placement } = sandbox;
   const giveUpAt = (ending?.at ?? 0) + RECYCLE_LIMIT_MS;
   // A Pod whose sandbox failed or never came up is in a state that nobody knows.
   const endedWell =
-    (ending?.status === "Completed" || ending?.status === "Released") && !!claim.containerId;
+    (ending?.status === "Completed" || ending?.status === "Released") && !!record.containerId;
   if (!recyclesInPlace || !endedWell || hasEnded(pod) || now >= giveUpAt) return { kind: "delete" };
-  const change = swapChange(pod, claim.idleImages);
+  const change = swapChange(pod, record.idleImages);
   if (change) return { kind: "swapBack", change };
-  if (pod.metadata.annotations?.[ANNOTATION.swap] && !isSwapDone(pod))
-    return { kind: "wait", until: giveUpAt };
-  return {
-    kind: "makeIdle",
-    resetAgent: hasAgent(pod) && mainStatus(pod)?.containerID === claim.containerId,
-  };
+  if (!placement.hasStarted) return { kind: "wait", until: giveUpAt };
+  const isSameContainer = mainStatus(pod)?.containerID === record.containerId;
+  return { kind: "makeIdle", resetAgent: !!placement.agentKey && isSameContainer };
 }

@@ -1,10 +1,11 @@
 // What may reach a pool's sandboxes, and what they may reach.
+
 import type { NetworkPolicy } from "../../kube/builtin.ts";
 import type { Draft } from "../../kube/resource.ts";
 import { ownerReference, ownerSelector } from "../../runtime/ownership/marks.ts";
 import type { SandboxPool } from "../kinds.ts";
-import { LABEL } from "../marks.ts";
 import type { SandboxSettings } from "../settings.ts";
+import { WITH_INTERNET } from "../store/pods.ts";
 
 /** Private, shared, link-local and loopback ranges, where clusters and metadata services live. */
 const PUBLIC_INTERNET = [
@@ -54,7 +55,7 @@ export function networkPoliciesOf(
     {
       metadata: metadata("internet"),
       spec: {
-        podSelector: { matchLabels: { ...ownerSelector(pool), [LABEL.internet]: "true" } },
+        podSelector: { matchLabels: { ...ownerSelector(pool), ...WITH_INTERNET } },
         policyTypes: ["Egress"],
         egress: internet ? [{ to: PUBLIC_INTERNET }] : [],
       },

@@ -1,5 +1,7 @@
 // How many Pods a pool makes and which it deletes.
+
 import type { Pod } from "../../kube/builtin.ts";
+import { hasEnded, isPodReady, podCondition } from "../../kube/pod-status.ts";
 import {
   type Health,
   ready,
@@ -8,8 +10,14 @@ import {
   stalled,
 } from "../../runtime/controller/conditions.ts";
 import type { SandboxPool } from "../kinds.ts";
-import { ANNOTATION, LABEL } from "../marks.ts";
-import { hasEnded, isClaimable, obstacleOf, phaseOf } from "../sandbox.ts";
+import {
+  isClaimable,
+  isIdle,
+  mainStatus,
+  obstacleOf,
+  phaseOf,
+  poolRevisionOf,
+} from "../store/pods.ts";
 
 /** A Pod that fails at once keeps its place this long, so that it is not remade in a tight loop. */
 const FAILED_HOLD_MS = 10_000;
@@ -49,12 +57,8 @@ export function planPool(view: PoolView): PoolPlan {
   const idle = pods.filter(isIdle);
   const broken = idle.filter((pod) => isBroken(pod, view));
   const usable = idle.filter((pod) => !broken.includes(pod)).sort(byWorth);
-  const current = usable.filter(
-    (pod) => pod.metadata.annotations?.[ANNOTATION.revision] === revision,
-  );
-  const outdated = usable.filter(
-    (pod) => pod.metadata.annotations?.[ANNOTATION.revision] !== revision,
-  );
+  const current = usable.filter((pod) => poolRevisionOf(pod) === revision);
+  const outdated = usable.filter((pod) => poolRevisionOf(pod) !== revision);
 
   const warmTarget = warmTargetOf(view);
   const claimed = pods.filter((pod) => !isIdle(pod) && !pod.metadata.deletionTimestamp).length;
@@ -103,11 +107,6 @@ export function countPods(pods: readonly Pod[]) {
   };
 }
 
-/** Nobody has it, whether it works or not. */
-export function isIdle({ metadata }: Pod): boolean {
-  return metadata.labels?.[LABEL.phase] === "idle" && !metadata.deletionTimestamp;
-}
-
 function warmTargetOf({ spec, recentClaims }: PoolView): number {
   if (spec.suspend) return 0;
   return Math.min(
@@ -119,11 +118,8 @@ function warmTargetOf({ spec, recentClaims }: PoolView): number {
 /** A Pod that is still pulling its image or waiting for a node would fare no better if remade. */
 function isBroken(pod: Pod, { now, startupTimeoutMs }: PoolView): boolean {
   if (hasEnded(pod)) return now - Date.parse(pod.metadata.creationTimestamp) >= FAILED_HOLD_MS;
-  const unready = pod.status?.conditions?.find(
-    ({ type, status }) => type === "Ready" && status !== "True",
-  );
-  const startedAt =
-    Date.parse(pod.status?.containerStatuses?.[0]?.state?.running?.startedAt ?? "") || 0;
+  const unready = isPodReady(pod) ? undefined : podCondition(pod, "Ready");
+  const startedAt = Date.parse(mainStatus(pod)?.state?.running?.startedAt ?? "") || 0;
   const isRestarting = pod.status?.containerStatuses?.some(({ restartCount }) => restartCount > 0);
   const since = Math.max(
     Date.parse(unready?.lastTransitionTime ?? ""),

@@ -9,10 +9,10 @@ import {
 import type { Container, Pod, PodSpec } from "../../kube/builtin.ts";
 import type { Draft } from "../../kube/resource.ts";
 import { ARCHITECTURE } from "../../lib/architecture.ts";
-import { hashOf } from "../../runtime/kinds/names.ts";
-import { ownerMarks, ownerReference } from "../../runtime/ownership/marks.ts";
+import { hashOf } from "../../lib/digest.ts";
+import { ownerMarks, ownerReference, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import type { PoolTemplate, SandboxPool } from "../kinds.ts";
-import { ANNOTATION, LABEL } from "../marks.ts";
+import { idleMarks } from "../store/changes.ts";
 
 const AGENT_NAME = "davit-agent";
 /** A first process that ignores TERM makes every release and swap last this long. */
@@ -41,23 +41,27 @@ export function podTemplateOf(
     terminationGracePeriodSeconds: GRACE_SECONDS,
     ...template.spec,
   };
-  const annotations: Record<string, string> = { ...template.metadata?.annotations };
-  if (agent !== "None") {
-    spec = withMain(spec, (main) => withAgentIdentity(main, source));
-    annotations[ANNOTATION.agentKey] = source.keyVersion;
-  }
+  const { name: container = "", image } = spec.containers[0] ?? {};
+  if (agent !== "None") spec = withMain(spec, (main) => withAgentIdentity(main, source));
   if (agent === "Inject") spec = withInjectedAgent(spec, source);
-  if (idleImage) {
-    const [main] = spec.containers;
-    annotations[ANNOTATION.images] = JSON.stringify({ [main?.name ?? ""]: main?.image });
-    spec = withMain(spec, (container) => ({ ...container, image: idleImage }));
-  }
+  if (idleImage) spec = withMain(spec, (main) => ({ ...main, image: idleImage }));
+  const idle = idleMarks({
+    container,
+    agentKey: agent === "None" ? undefined : source.keyVersion,
+    realImage: idleImage && image,
+  });
+  const annotations = { ...template.metadata?.annotations, ...idle.annotations };
   const revision = hashOf({ spec, annotations, labels: template.metadata?.labels });
   const marks = ownerMarks(pool);
   const metadata = {
     namespace: pool.metadata.namespace,
-    labels: { ...template.metadata?.labels, ...marks.labels, [LABEL.phase]: "idle" },
-    annotations: { ...annotations, ...marks.annotations, [ANNOTATION.revision]: revision },
+    labels: { ...template.metadata?.labels, ...marks.labels, ...idle.labels },
+    annotations: {
+      ...annotations,
+      ...marks.annotations,
+      ...idle.notes,
+      [REVISION_ANNOTATION]: revision,
+    },
     ownerReferences: [ownerReference(pool)],
   };
   return { revision, named: (name) => ({ metadata: { ...metadata, name }, spec }) };

@@ -1,25 +1,27 @@
 // Keeps each pool's Pods warm.
+
 import { NetworkPolicies, type Pod, Pods } from "../../kube/builtin.ts";
 import { keyOf, refOf } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
+import { randomHex } from "../../lib/digest.ts";
 import { durationMs } from "../../lib/duration.ts";
-import { Stall } from "../../lib/errors.ts";
+import { inParallel } from "../../lib/parallel.ts";
 import { formatProblems } from "../../lib/validation.ts";
 import { reconciling } from "../../runtime/controller/conditions.ts";
 import type { Pass } from "../../runtime/controller/controller.ts";
+import { Stall } from "../../runtime/controller/outcomes.ts";
 import { type Outcome, reconcileKind } from "../../runtime/controller/reconciler.ts";
 import { applyOwned } from "../../runtime/ownership/apply.ts";
 import { MANAGED } from "../../runtime/ownership/marks.ts";
 import type { Leader } from "../../runtime/part.ts";
-import { randomHex, SIGNING_SECRET } from "../keys/key-secrets.ts";
-import { poolTemplateOf, type SandboxPool, SandboxPools, templateProblems } from "../kinds.ts";
+import { type SandboxPool, SandboxPools, templateProblems } from "../kinds.ts";
 import { poolPods } from "../metrics.ts";
-import { poolKeys } from "../registry.ts";
-import { sandboxOf } from "../sandbox.ts";
-import type { Services } from "../services.ts";
-import { demandOn } from "./demand.ts";
+import { demandOn, dropLapsedDemand } from "../store/demand.ts";
+import { isIdle, poolKeys } from "../store/pods.ts";
+import { isClaimed } from "../store/record.ts";
+import type { PoolInputs } from "./inputs.ts";
 import { networkPoliciesOf } from "./network-policies.ts";
-import { countPods, isIdle, planPool } from "./plan.ts";
+import { countPods, planPool } from "./plan.ts";
 import { type PodTemplate, podTemplateOf } from "./pod-template.ts";
 import { RecentClaims } from "./recent-claims.ts";
 
@@ -37,28 +39,31 @@ const PHASE_COUNTS = {
   failed: "failedReplicas",
 } as const;
 
-export function runPools(leader: Leader, services: Services): void {
-  const { registry, pools, templates, keys } = services;
+export function runPools(leader: Leader, inputs: PoolInputs): void {
+  const {
+    settings,
+    catalog,
+    lines,
+    store: { cache },
+  } = inputs;
+  const { pools, templates } = catalog;
+  const { secrets } = cache.signing.keys;
   const policies = leader.watch(NetworkPolicies, { labelSelector: MANAGED });
-  const recent = new RecentClaims(registry.pods, leader.signal);
+  const recent = new RecentClaims(cache.pods, leader.signal);
   leader.signal.addEventListener("abort", () => poolPods.reset());
 
   async function reconcile(pool: SandboxPool, pass: Pass): Promise<Outcome<SandboxPool>> {
     const { spec, metadata } = pool;
     const key = keyOf(metadata);
-    const template = templateOf(pool, services);
+    const template = templateOf(pool, inputs);
     // First, so that no Pod ever runs without them.
-    for (const policy of networkPoliciesOf(
-      pool,
-      services.settings.networkPolicy,
-      leader.config.namespace,
-    )) {
+    for (const policy of networkPoliciesOf(pool, settings.networkPolicy, leader.config.namespace)) {
       await applyOwned(pass.kube, NetworkPolicies, policy, { owner: pool, cache: policies });
     }
-    const now = Date.now();
-    const pods = registry.podsOf(key);
-    const demand = demandOn(pool, now);
-    const waiting = recent.unserved(key, demand.tickets);
+    const now = leader.clock.now();
+    const pods = cache.podsOf(key);
+    const tickets = [...new Set([...demandOn(pool, now).tickets, ...lines.ticketsFor(key)])];
+    const waiting = recent.unserved(key, tickets);
     const recentClaims = recent.count(key, now - durationMs(spec.autoscaling?.window ?? "0s"));
     const startupTimeoutMs = durationMs(spec.startupTimeout);
     const plan = planPool({
@@ -74,43 +79,38 @@ export function runPools(leader: Leader, services: Services): void {
     await inBatches(plan.remove, (pod) => removeIdle(pass, pod));
     const names = Array.from({ length: plan.create }, () => `${metadata.name}-${randomHex(4)}`);
     await inBatches(names, async (name) =>
-      registry.pods.absorb(await pass.kube.create(Pods, template.named(name))),
+      cache.pods.absorb(await pass.kube.create(Pods, template.named(name))),
     );
-    if (demand.lapsed.length > 0) {
-      const annotations = Object.fromEntries(demand.lapsed.map((name) => [name, null]));
-      await pass.kube.patch(SandboxPools, metadata, {
-        metadata: { resourceVersion: metadata.resourceVersion, annotations },
-      });
-    }
+    await dropLapsedDemand(pass.kube, pool, now);
     return {
       health: plan.health,
       status: {
-        ...report(pool, registry.podsOf(key)),
+        ...report(pool, cache.podsOf(key)),
         pendingRequests: waiting,
         warmTarget: plan.warmTarget,
       },
-      requeueAfterMs: plan.recheck || demand.tickets.length > 0 ? RECHECK_MS : undefined,
+      requeueAfterMs: plan.recheck || tickets.length > 0 ? RECHECK_MS : undefined,
     };
   }
 
   async function finalize(pool: SandboxPool, pass: Pass): Promise<Outcome<SandboxPool> | "done"> {
     const key = keyOf(pool.metadata);
     // Once the pool is gone its Pods are collected, so a claim that the cache lacks must be seen.
-    const pods = await registry.fetchPods(pool);
+    const pods = await cache.fetchPods(pool);
     const idle = pods.filter(isIdle);
     const removed = await inBatches(idle, (pod) => removeIdle(pass, pod));
-    const claimed = pods.filter((pod) => sandboxOf(pod) && !pod.metadata.deletionTimestamp).length;
+    const claimed = pods.filter((pod) => isClaimed(pod) && !pod.metadata.deletionTimestamp).length;
     if (claimed === 0 && removed.every(Boolean)) return "done";
     const message = `Deletion waits for claimed sandboxes to end: ${claimed} left. Release them, or delete their Pods.`;
     return {
       health: reconciling("WaitingForSandboxes", message),
-      status: report(pool, registry.podsOf(key)),
+      status: report(pool, cache.podsOf(key)),
       requeueAfterMs: 10_000,
     };
   }
 
   const controller = reconcileKind(leader, SandboxPools, {
-    needs: [registry.pods, templates, policies, keys.secrets],
+    needs: [cache.pods, templates, policies, secrets],
     reconcile,
     finalize,
     forget(key) {
@@ -120,9 +120,10 @@ export function runPools(leader: Leader, services: Services): void {
     },
   });
   // A claim's own request is answered first: the refill would compete with it for the API server.
-  registry.pods.subscribe((next, previous) => {
+  cache.pods.subscribe((next, previous) => {
     for (const key of poolKeys((next ?? previous) as Pod)) controller.enqueue(key, SETTLE_MS);
   }, leader.signal);
+  lines.announcer.lead((pool) => controller.enqueue(pool), leader.signal);
   controller.follow(policies, poolKeys);
   const poolsWhere = (test: (pool: SandboxPool) => boolean) =>
     pools
@@ -132,14 +133,16 @@ export function runPools(leader: Leader, services: Services): void {
   controller.follow(templates, ({ metadata }) =>
     poolsWhere(({ spec }) => spec.templateName === metadata.name),
   );
-  controller.follow(keys.secrets, ({ metadata }) =>
-    poolsWhere(() => metadata.name === SIGNING_SECRET),
-  );
+  const onNewKey = (): void => {
+    for (const key of poolsWhere(() => true)) controller.enqueue(key);
+  };
+  cache.signing.on("change", onNewKey);
+  leader.signal.addEventListener("abort", () => cache.signing.off("change", onNewKey));
 }
 
-function templateOf(pool: SandboxPool, { templates, keys, settings }: Services): PodTemplate {
+function templateOf(pool: SandboxPool, { catalog, store, settings }: PoolInputs): PodTemplate {
   const { templateName } = pool.spec;
-  const poolTemplate = poolTemplateOf(pool, templateName ? templates.get(templateName) : undefined);
+  const poolTemplate = catalog.templateOf(pool);
   if (!poolTemplate)
     throw new Stall(
       "TemplateNotFound",
@@ -147,11 +150,11 @@ function templateOf(pool: SandboxPool, { templates, keys, settings }: Services):
     );
   const problems = templateProblems(poolTemplate);
   if (problems.length > 0) throw new Stall("InvalidTemplate", formatProblems(problems));
-  if (!keys.signer) throw new Error(keys.problem);
+  const signer = store.cache.signing.required();
   return podTemplateOf(pool, poolTemplate, {
     image: settings.agentImage,
-    publicKey: keys.signer.agentPublicKey,
-    keyVersion: keys.signer.current,
+    publicKey: signer.agentPublicKey,
+    keyVersion: signer.current,
   });
 }
 
@@ -169,12 +172,10 @@ async function removeIdle({ kube }: Pass, pod: Pod): Promise<boolean> {
 /** The batches grow, so that a write that is bound to fail is tried once and not a hundred times. */
 async function inBatches<T, R>(items: readonly T[], write: (item: T) => Promise<R>): Promise<R[]> {
   const results: R[] = [];
-  for (let size = 1; results.length < items.length; size = Math.min(size * 4, WRITES_AT_ONCE)) {
-    const writes = items.slice(results.length, results.length + size).map(write);
-    // All of them end before the pass does, or the next one would count too few Pods.
-    await Promise.allSettled(writes);
-    results.push(...(await Promise.all(writes)));
-  }
+  for (let size = 1; results.length < items.length; size = Math.min(size * 4, WRITES_AT_ONCE))
+    results.push(
+      ...(await inParallel(items.slice(results.length, results.length + size), size, write)),
+    );
   return results;
 }
 

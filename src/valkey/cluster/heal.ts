@@ -1,8 +1,8 @@
 // The steps that make a cluster whole: addresses, failed primaries, replicas and ghosts.
 import { reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import { REQUESTS } from "../fields.ts";
-import type { Member } from "../instance/member.ts";
 import { isSuspected, type Peer } from "../protocol/cluster-nodes.ts";
+import type { Member } from "../servers/member.ts";
 import { formatRanges, type SlotSet } from "../slots/slot-set.ts";
 import type { ClusterDecision, ClusterInput, Meeting } from "./step.ts";
 import {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { AVAILABLE } from "../../runtime/controller/conditions.ts";
 import { withRules } from "../../runtime/kinds/fields.ts";
 import { defineKind, type ObjectOf } from "../../runtime/kinds/kind.ts";
 import { dataFields, dataRules, MAX_NAME_LENGTH, podFields, statusFields } from "../fields.ts";
@@ -53,6 +54,7 @@ export const ValkeyClusters = defineKind({
   plural: "valkeyclusters",
   shortNames: ["vkc"],
   description: "A sharded Valkey cluster.",
+  conditions: [AVAILABLE],
   maxNameLength: MAX_NAME_LENGTH,
   spec,
   status: z.object({

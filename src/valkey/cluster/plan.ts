@@ -1,6 +1,8 @@
 // From one snapshot of a cluster to its next step. Nothing is carried from one step to the next.
 import { ready, reconciling } from "../../runtime/controller/conditions.ts";
-import type { Member } from "../instance/member.ts";
+import type { Member } from "../servers/member.ts";
+import type { Move } from "../slots/rebalance.ts";
+import { countSlots, formatRanges, SLOT_COUNT } from "../slots/slot-set.ts";
 import {
   describeRollout,
   type Group,
@@ -12,9 +14,7 @@ import {
   shrink,
   successors,
   wantedSize,
-} from "../instance/rollout.ts";
-import type { Move } from "../slots/rebalance.ts";
-import { countSlots, formatRanges, SLOT_COUNT } from "../slots/slot-set.ts";
+} from "../steps/rollout.ts";
 import { attachReplica, dataLost, forgetGhost, meetings, replaceFailed } from "./heal.ts";
 import { finishOpenSlots, nextMove, plannedMoves } from "./reshard.ts";
 import type { ClusterDecision, ClusterInput, Meeting } from "./step.ts";

@@ -1,17 +1,21 @@
 // One pass over a ValkeyCluster: observe, plan on another thread, take one step.
+
 import type { Pass } from "../../runtime/controller/controller.ts";
 import type { Outcome } from "../../runtime/controller/reconciler.ts";
 import { analyse } from "../analysis.ts";
+import type { ValkeyContext } from "../context.ts";
 import { type NodeStatus, REQUESTS } from "../fields.ts";
 import { Instance } from "../instance/instance.ts";
-import type { Member } from "../instance/member.ts";
-import { labelRoles, nodeStatus, releaseLostPods } from "../instance/pods.ts";
-import { wantedSize } from "../instance/rollout.ts";
-import { applyClientService } from "../instance/services.ts";
-import { beginUpkeep } from "../instance/upkeep.ts";
-import { presentSizes, type Sizes } from "../instance/workloads.ts";
+import type { Member } from "../servers/member.ts";
+import { observe } from "../servers/observe.ts";
 import type { SlotRange } from "../slots/slot-set.ts";
-import type { World } from "../world.ts";
+import { availability, conclude } from "../steps/conclude.ts";
+import { configure } from "../steps/configure.ts";
+import { wantedSize } from "../steps/rollout.ts";
+import { takeRolloutStep } from "../steps/take.ts";
+import { labelRoles, nodeStatus, releaseLostPods } from "../workloads/pods.ts";
+import { applyClientService } from "../workloads/services.ts";
+import { presentSizes, type Sizes } from "../workloads/stateful-sets.ts";
 import type { ValkeyCluster } from "./kind.ts";
 import type { ClusterPlan } from "./plan.ts";
 import { withFeeding } from "./replication.ts";
@@ -22,48 +26,59 @@ const REST_MS = 5000;
 const AFTER_STEP_MS = 100;
 
 export async function reconcileCluster(
-  world: World,
+  context: ValkeyContext,
   object: ValkeyCluster,
   pass: Pass,
 ): Promise<Outcome<ValkeyCluster>> {
-  const instance = new Instance(world, object, pass);
+  const instance = new Instance(context, object, pass);
   const { spec } = instance;
-  const upkeep = await beginUpkeep(instance);
   const sizes = sizesOf(instance);
   const input = inputOf(instance);
-  const observations = await upkeep.observe(sizes);
+  const { servers, observations } = await observe(instance, context.links, sizes);
   const { members, plan } = await analyse("analyseCluster", { observations, input });
+  const snapshot = { instance, servers, members };
+  const steps = new ClusterSteps(snapshot);
+  const step = spec.suspend ? undefined : plan.step;
 
   // These decide what a later pass may do, so they are stored before this one acts.
-  const status = statusOf(object, members, plan);
-  await instance.record(status);
+  await instance.record(statusOf(object, members, plan));
+  // Writers wait for a promotion, so it comes before housekeeping.
+  let failure = step?.kind === "promote" ? await steps.take(step, plan.health) : undefined;
+
   for (const [shard, own] of Map.groupBy(members, (member) => member.shard)) {
     const size = sizes.get(shard);
     if (size) sizes.set(shard, Math.max(size, wantedSize(own, input.replicas, input.durable)));
   }
-  await upkeep.converge(members, sizes, {
+  const { mayRestart, ...configured } = await configure(snapshot, sizes, {
     accountsFor: (accounts, member) => withFeeding(accounts, member, members),
   });
-  await instance.attempt(() => applyClientService(instance, instance.name));
+  const problems = [...configured.problems, await applyClientService(instance, instance.name)];
 
   const primaryOf = (shard: number) => plan.shards.find(({ index }) => index === shard)?.primary;
-  const step = spec.suspend ? undefined : plan.step;
   if (!spec.suspend) {
-    const steps = new ClusterSteps(upkeep, members);
     await labelRoles(instance, members, primaryOf);
     await steps.meet(plan.meetings);
     await answerRequests(instance, members, plan);
-    if (step) await upkeep.take(plan.health, () => steps.take(step));
+    if (step?.kind === "restart" || step?.kind === "shrink")
+      failure = await takeRolloutStep(snapshot, step, mayRestart);
+    else if (step && step.kind !== "promote") failure = await steps.take(step, plan.health);
     await releaseLostPods(
       instance,
       members.filter(({ shard }) => plan.covered || primaryOf(shard)),
     );
   }
-  const { health, version, requeueAfterMs } = upkeep.outcome(members, plan.health, REST_MS);
+  const { health, version, requeueAfterMs } = conclude(object, members, {
+    planned: plan.health,
+    failure,
+    problems,
+    restMs: REST_MS,
+  });
+  const primaries = members.filter(({ pod, shard }) => plan.covered && pod === primaryOf(shard));
   return {
     health,
     status: { version },
-    requeueAfterMs: step && !upkeep.isHeld ? AFTER_STEP_MS : requeueAfterMs,
+    conditions: [availability(spec.suspend ? [] : primaries, health)],
+    requeueAfterMs: step && mayRestart && !failure ? AFTER_STEP_MS : requeueAfterMs,
   };
 }
 
@@ -133,11 +148,6 @@ async function answerRequests(
   const isDone = plan.shards.some(({ primary }) => primary === to);
   const isBusy = plan.health.state === "reconciling" && members.some(({ pod }) => pod === to);
   if (to === undefined || (isBusy && !isDone)) return;
-  if (!isDone)
-    instance.world.leader.events.warning(
-      instance.object,
-      "HandoverRefused",
-      `${to} is not a replica in sync.`,
-    );
+  if (!isDone) instance.warn("HandoverRefused", `${to} is not a replica in sync.`);
   await instance.clearRequest(REQUESTS.handover);
 }

@@ -1,8 +1,8 @@
 // Who may feed whom. A replica syncs from whatever answers at its primary's address, whatever its
 // node id, so only a login keeps it from an empty successor or from another shard that got the IP.
-import { type AclAccount, REPLICATION_PREFIX, replicationUser } from "../instance/credentials.ts";
-import type { LiveMember, Member } from "../instance/member.ts";
+import { type AclAccount, REPLICATION_PREFIX, replicationUser } from "../config/credentials.ts";
 import { compareVersions } from "../protocol/info.ts";
+import type { LiveMember, Member } from "../servers/member.ts";
 
 const SYNC = ["+psync", "+sync"];
 /** An atomic migration replays writes as the source shard's user. */
@@ -12,7 +12,7 @@ const IMPORT = "+cluster|syncslots +select +@write ~* -flushall -flushdb -swapdb
 export function mayFeed({ pod, shard, server }: LiveMember, members: readonly Member[]): boolean {
   const myself = server.cluster?.myself;
   if (server.role !== "primary" || server.keys > 0 || myself?.slots.length) return true;
-  // Once it was safe it stays so: from then on, its siblings have followed this very process.
+  // If this process has been allowed to feed before, whatever its shard holds came from it.
   const own = server.users.find(({ name }) => name === replicationUser(shard));
   if (own?.rules.includes("+psync")) return true;
   const mayHoldData = ({ server: other }: Member): boolean =>

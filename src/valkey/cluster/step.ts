@@ -1,7 +1,7 @@
 // What a plan takes and gives. Nodes are named by their Pods.
 import type { Health } from "../../runtime/controller/conditions.ts";
-import type { RolloutStep } from "../instance/rollout.ts";
 import type { SlotRange } from "../slots/slot-set.ts";
+import type { RolloutStep } from "../steps/rollout.ts";
 
 export interface ClusterInput {
   readonly shards: number;

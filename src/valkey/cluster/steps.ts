@@ -1,10 +1,12 @@
 // Carries out a cluster's plan.
-import { OPERATOR } from "../instance/credentials.ts";
+
+import type { Health } from "../../runtime/controller/conditions.ts";
+import { OPERATOR } from "../config/credentials.ts";
 import { BUS_PORT } from "../instance/layout.ts";
-import type { Member } from "../instance/member.ts";
-import type { Upkeep } from "../instance/upkeep.ts";
 import type { ValkeyCommand } from "../protocol/connection.ts";
 import { compareVersions } from "../protocol/info.ts";
+import type { Snapshot } from "../servers/observe.ts";
+import { tryStep } from "../steps/take.ts";
 import { migrateAtomically, migrateByKey } from "./migration.ts";
 import { oneStepByKey } from "./reshard.ts";
 import type { ClusterStep, Meeting, MoveStep } from "./step.ts";
@@ -12,15 +14,10 @@ import type { ClusterStep, Meeting, MoveStep } from "./step.ts";
 const ROLE_CHANGE_MS = 6000;
 const AFTER_FAILED_MOVE_MS = 3000;
 
-export class ClusterSteps {
-  readonly #members: Map<string, Member>;
+type ServerStep = Exclude<ClusterStep, { kind: "restart" | "shrink" }>;
 
-  constructor(
-    readonly upkeep: Upkeep,
-    members: readonly Member[],
-  ) {
-    this.#members = new Map(members.map((member) => [member.pod, member]));
-  }
+export class ClusterSteps {
+  constructor(readonly snapshot: Snapshot) {}
 
   /** A MEET that is lost is planned again. */
   async meet(meetings: readonly Meeting[]): Promise<void> {
@@ -31,13 +28,18 @@ export class ClusterSteps {
           const { host, port } = this.#node(to).address;
           return ["CLUSTER", "MEET", host, port, BUS_PORT];
         });
-        await this.upkeep.servers.change(pod, ...commands);
+        await this.snapshot.servers.change(pod, ...commands);
       }),
     );
   }
 
-  async take(step: ClusterStep): Promise<unknown> {
-    const { servers } = this.upkeep;
+  /** Returns why it did not go through, if it did not. */
+  take(step: ServerStep, health: Health): Promise<Health | undefined> {
+    return tryStep(this.snapshot.instance, health, () => this.#send(step));
+  }
+
+  async #send(step: ServerStep): Promise<unknown> {
+    const { servers } = this.snapshot;
     switch (step.kind) {
       case "assign":
         return servers.change(step.pod, ["CLUSTER", "ADDSLOTSRANGE", ...step.ranges.flat()]);
@@ -60,16 +62,12 @@ export class ClusterSteps {
         );
       case "move":
         return this.#move(step);
-      case "restart":
-        return this.upkeep.restart(this.#members.get(step.pod));
-      case "shrink":
-        return this.upkeep.shrink(step.shard, step.size);
     }
   }
 
   /** OK means only that it has begun, and asking again would start it over. */
   async #promote(pod: string, command: ValkeyCommand): Promise<void> {
-    const { servers } = this.upkeep;
+    const { servers } = this.snapshot;
     await servers.change(pod, command);
     for (
       const until = performance.now() + ROLE_CHANGE_MS;
@@ -82,14 +80,14 @@ export class ClusterSteps {
   }
 
   async #move({ from, to, ranges, atomic }: MoveStep): Promise<void> {
-    const { servers, credentials, instance } = this.upkeep;
+    const { servers, instance } = this.snapshot;
     const [source, target] = [this.#node(from), this.#node(to)];
     const migration = {
       source: servers.connection(from),
       target: servers.connection(to),
       sourceId: source.id,
       targetId: target.id,
-      login: { ...target.address, username: OPERATOR, password: credentials.operator },
+      login: { ...target.address, username: OPERATOR, password: servers.login.passwords.operator },
       databases: source.databases,
       marksBlock: source.marksBlock || target.marksBlock,
       guard: instance.guard,
@@ -102,7 +100,7 @@ export class ClusterSteps {
   }
 
   #node(pod: string) {
-    const { server, internal } = this.#members.get(pod) ?? {};
+    const { server, internal } = this.snapshot.members.find((member) => member.pod === pod) ?? {};
     if (!server?.cluster || !internal) throw new Error(`${pod} did not answer`);
     const { cluster, databases, version, replicas } = server;
     const marksBlock = replicas.length > 0 && compareVersions(version, "8.0") >= 0;

@@ -1,6 +1,7 @@
 // What the views of all the nodes add up to.
-import type { ClusterView, LiveMember, Member } from "../instance/member.ts";
+
 import type { Peer } from "../protocol/cluster-nodes.ts";
+import type { ClusterView, LiveMember, Member } from "../servers/member.ts";
 import { countSlots, formatRanges, SlotSet } from "../slots/slot-set.ts";
 
 export type ClusterNode = LiveMember & ClusterView & { readonly id: string };

@@ -1,5 +1,5 @@
 // Which server has the most data.
-import { isLive, type LiveMember, type Member, tagValues } from "../instance/member.ts";
+import { isLive, type LiveMember, type Member, tagValues } from "../servers/member.ts";
 import type { PrimaryRecord } from "./kind.ts";
 
 function highest(

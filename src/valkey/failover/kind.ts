@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { duration } from "../../lib/duration.ts";
-import { withRules } from "../../runtime/kinds/fields.ts";
+import { AVAILABLE } from "../../runtime/controller/conditions.ts";
+import { duration, withRules } from "../../runtime/kinds/fields.ts";
 import { defineKind, type ObjectOf } from "../../runtime/kinds/kind.ts";
 import { dnsLabel, dnsName } from "../../runtime/kinds/names.ts";
 import { dataFields, dataRules, MAX_NAME_LENGTH, podFields, statusFields } from "../fields.ts";
@@ -93,6 +93,7 @@ export const ValkeyFailovers = defineKind({
   plural: "valkeyfailovers",
   shortNames: ["vkf"],
   description: "A Valkey primary, alone or with replicas.",
+  conditions: [AVAILABLE],
   maxNameLength: MAX_NAME_LENGTH,
   spec,
   status: z.object({

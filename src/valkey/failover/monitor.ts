@@ -2,8 +2,8 @@
 
 import { durationMs } from "../../lib/duration.ts";
 import type { Health } from "../../runtime/controller/conditions.ts";
-import type { LiveMember, Member } from "../instance/member.ts";
-import type { Extras } from "../instance/upkeep.ts";
+import type { LiveMember, Member } from "../servers/member.ts";
+import type { Extras } from "../steps/configure.ts";
 import type { ValkeyFailover } from "./kind.ts";
 import type { MonitorView } from "./plan.ts";
 

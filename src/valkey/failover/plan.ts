@@ -4,7 +4,7 @@
 // on purpose or has been deposed without knowing, and the stored record tells which.
 import { type Health, ready, reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import { REQUESTS } from "../fields.ts";
-import { isAt, isLive, type LiveMember, type Member } from "../instance/member.ts";
+import { isAt, isLive, type LiveMember, type Member } from "../servers/member.ts";
 import {
   describeRollout,
   type Group,
@@ -16,7 +16,7 @@ import {
   shrink,
   successors,
   wantedSize,
-} from "../instance/rollout.ts";
+} from "../steps/rollout.ts";
 import { bestOfAll, bestWitness } from "./election.ts";
 import type { PrimaryRecord } from "./kind.ts";
 
@@ -30,7 +30,7 @@ export interface MonitorView {
 
 export interface FailoverInput {
   readonly record: PrimaryRecord | undefined;
-  readonly verdict: MonitorView | undefined;
+  readonly monitorView: MonitorView | undefined;
   /** How long the replicas must have missed a silent primary before davit replaces it. */
   readonly patienceSeconds: number;
   readonly replicas: number;
@@ -53,26 +53,29 @@ export interface FailoverPlan {
   /** Set if the record's primary is seen to be one. Every other server is to follow it. */
   readonly primary?: LiveMember;
   readonly step?: FailoverStep | undefined;
+  /** Writers are waiting for a primary, so the next look must come soon. */
+  readonly isUrgent?: boolean;
 }
 
 const isPrimary = (member: Member | undefined): member is LiveMember =>
   member?.server?.role === "primary";
 
 export function planFailover(members: readonly Member[], input: FailoverInput): FailoverPlan {
-  const { record, verdict } = input;
-  if (verdict?.isFailingOver)
+  const { record, monitorView } = input;
+  if (monitorView?.isFailingOver)
     return {
       record,
       health: reconciling("FailingOver", "The Sentinels are replacing the primary."),
+      isUrgent: true,
     };
-  if (verdict && record && isNews(verdict, record, members)) {
-    const inSync = record.inSync.filter((pod) => pod !== verdict.pod);
-    const pod = verdict.pod ?? "";
+  if (monitorView && record && isNews(monitorView, record, members)) {
+    const inSync = record.inSync.filter((pod) => pod !== monitorView.pod);
+    const pod = monitorView.pod ?? "";
     const since = pod === record.pod ? record.since : 0;
     // The servers were looked at before the Sentinels, so their roles may be from before this.
     const health = reconciling("FailingOver", "The Sentinels have chosen a new primary.");
-    const epoch = Math.max(verdict.epoch, record.epoch + 1);
-    return { record: { pod, epoch, since, inSync }, health };
+    const epoch = Math.max(monitorView.epoch, record.epoch + 1);
+    return { record: { pod, epoch, since, inSync }, health, isUrgent: true };
   }
   const plan = record?.next ? resume(members, record, input) : settle(members, input);
   return plan.step ? plan : { ...plan, step: replaceStuck(members) };
@@ -93,11 +96,11 @@ function adopt(
   members: readonly Member[],
   input: FailoverInput,
 ): FailoverPlan {
-  const { record, verdict, now } = input;
+  const { record, monitorView, now } = input;
   const epoch =
     record?.next?.pod === primary.pod
       ? record.epoch
-      : Math.max(record?.epoch ?? 0, verdict?.epoch ?? 0) + 1;
+      : Math.max(record?.epoch ?? 0, monitorView?.epoch ?? 0) + 1;
   return serve(primary, members, {
     ...input,
     record: { pod: primary.pod, epoch, since: now, inSync: [] },
@@ -118,7 +121,12 @@ function resume(
   const busy = members.find(({ server }) => server?.handingOver);
   if (busy) {
     const health = reconciling("HandingOver", `Handing over from ${busy.pod} to ${next?.pod}.`);
-    return { record, health, step: chosen ? undefined : { kind: "abort", pod: busy.pod } };
+    return {
+      record,
+      health,
+      isUrgent: true,
+      step: chosen ? undefined : { kind: "abort", pod: busy.pod },
+    };
   }
   // It was not promoted, so the choice is made again from what is true now.
   return settle(members, { ...input, record: before });
@@ -146,7 +154,7 @@ function settle(members: readonly Member[], input: FailoverInput): FailoverPlan 
   });
   if (stillFed) {
     const message = `${record?.pod} does not answer. It stays primary until its replicas have missed it too.`;
-    return { record, health: reconciling("PrimaryUnreachable", message) };
+    return { record, health: reconciling("PrimaryUnreachable", message), isUrgent: true };
   }
   const witness = record && bestWitness(members, record);
   return witness ? promote(witness, input) : recover(members, recorded, input);
@@ -158,10 +166,11 @@ function recover(
   recorded: Member | undefined,
   input: FailoverInput,
 ): FailoverPlan {
-  const { record, durable, acceptDataLoss, verdict } = input;
+  const { record, durable, acceptDataLoss, monitorView } = input;
   const best = bestOfAll(members, record);
   // Sentinels may have moved the primary while davit was away, which only the volumes would show.
-  const isSurelyBest = best !== undefined && best === recorded && best.server.keys > 0 && !verdict;
+  const isSurelyBest =
+    best !== undefined && best === recorded && best.server.keys > 0 && !monitorView;
   const unheard = members.find((m) => !m.server && (durable || (record && m.running)));
   if (best && (!unheard || isSurelyBest || acceptDataLoss)) return promote(best, input);
   const silent = unheard ?? members[0];
@@ -181,14 +190,18 @@ function mayHoldData(waiting: string): string {
   return `${waiting} It may have the newest data. To go on without it, set the annotation ${REQUESTS.acceptDataLoss}=true.`;
 }
 
-function choose({ pod, server }: LiveMember, { record, verdict }: FailoverInput): PrimaryRecord {
-  const epoch = Math.max(record?.epoch ?? 0, verdict?.epoch ?? 0) + 1;
+function choose(
+  { pod, server }: LiveMember,
+  { record, monitorView }: FailoverInput,
+): PrimaryRecord {
+  const epoch = Math.max(record?.epoch ?? 0, monitorView?.epoch ?? 0) + 1;
   return { pod: "", since: 0, inSync: [], ...record, epoch, next: { pod, runId: server.runId } };
 }
 
 function promote(member: LiveMember, input: FailoverInput): FailoverPlan {
   const health = reconciling(input.record ? "FailingOver" : "Starting", `Promoting ${member.pod}.`);
-  return { record: choose(member, input), health, step: { kind: "promote", pod: member.pod } };
+  const step = { kind: "promote", pod: member.pod } as const;
+  return { record: choose(member, input), health, step, isUrgent: input.record !== undefined };
 }
 
 function serve(
@@ -228,7 +241,7 @@ function serve(
       ...input,
       record,
     });
-    return { record: next, primary, step, health: describeRollout(step) };
+    return { record: next, primary, step, health: describeRollout(step), isUrgent: true };
   }
   const isDone = !members.some(({ outdated }) => outdated) && members.length === replicas + 1;
   const resting = isDone

@@ -1,17 +1,18 @@
 // The Sentinel policy.
+
 import { isIP } from "node:net";
 import { type Address, formatAddress } from "../../lib/address.ts";
 import { durationMs } from "../../lib/duration.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { type Health, reconciling, stalled } from "../../runtime/controller/conditions.ts";
-import { SENTINEL } from "../instance/credentials.ts";
+import { SENTINEL } from "../config/credentials.ts";
 import type { Instance } from "../instance/instance.ts";
-import type { ServerLink } from "../instance/links.ts";
-import { isAt, type LiveMember, type Member } from "../instance/member.ts";
-import { OBSERVE_MS } from "../instance/servers.ts";
-import type { Extras } from "../instance/upkeep.ts";
 import { CommandError, type Connection, type ValkeyCommand } from "../protocol/connection.ts";
 import { parseRecords, type ReplyFields } from "../protocol/replies.ts";
+import type { ServerLink, ServerLinks } from "../servers/links.ts";
+import { isAt, type LiveMember, type Member } from "../servers/member.ts";
+import { OBSERVE_MS } from "../servers/servers.ts";
+import type { Extras } from "../steps/configure.ts";
 import type { ValkeyFailover } from "./kind.ts";
 import { downAfterSeconds, type Monitor } from "./monitor.ts";
 import type { MonitorView } from "./plan.ts";
@@ -49,6 +50,7 @@ export class SentinelMonitor implements Monitor {
   constructor(
     readonly instance: Instance<ValkeyFailover>,
     readonly group: SentinelGroup,
+    readonly links: ServerLinks,
     /** For the Sentinels' user on the data servers. */
     readonly password: string,
   ) {}
@@ -78,7 +80,7 @@ export class SentinelMonitor implements Monitor {
     const ids = group.targets.map(
       (target) => `${formatAddress(target)} ${Bun.hash(target.password ?? "")}`,
     );
-    const links = instance.world.links.keep(`${instance.id}/sentinels`, ids);
+    const links = this.links.keep(`${instance.id}/sentinels`, ids);
     const views = await Promise.all(
       group.targets.map((target, i) => {
         const link = links.get(ids[i] ?? "") as ServerLink;

@@ -1,15 +1,17 @@
 // Finds a failover set's Sentinels: its own, shared ones or external ones.
 
 import { type Address, parseAddress } from "../../lib/address.ts";
-import { Stall } from "../../lib/errors.ts";
+import type { Health } from "../../runtime/controller/conditions.ts";
+import { reconciling } from "../../runtime/controller/conditions.ts";
+import { Stall } from "../../runtime/controller/outcomes.ts";
 import { pruneOwned } from "../../runtime/ownership/apply.ts";
+import { OPERATOR } from "../config/credentials.ts";
 import { REQUESTS } from "../fields.ts";
-import { OPERATOR } from "../instance/credentials.ts";
 import { Instance } from "../instance/instance.ts";
-import { headlessName, hostOf, SENTINEL_PORT, shardOf } from "../instance/layout.ts";
-import { podIp } from "../instance/servers.ts";
+import { headlessName, SENTINEL_PORT, shardOf } from "../instance/layout.ts";
 import type { ServerAddress } from "../protocol/connection.ts";
 import { OWN_SENTINEL_SUFFIX, ValkeySentinels } from "../sentinel/kind.ts";
+import { podIp } from "../servers/observe.ts";
 import { clientTls, sourceSecretOf, storedTls, type TlsMaterial } from "../tls/material.ts";
 import type { ExternalSentinels, ValkeyFailover } from "./kind.ts";
 
@@ -30,18 +32,22 @@ export function sentinelNameOf({ spec, metadata }: ValkeyFailover): string | und
   return spec.sentinel ? `${metadata.name}${OWN_SENTINEL_SUFFIX}` : spec.sentinelRef?.name;
 }
 
+/** Says so if this has changed them: what the pass has seen of them is then out of date. */
 export async function applyOwnSentinels(
   instance: Instance<ValkeyFailover>,
-  image: string,
-): Promise<void> {
-  const { world, object, spec, pass } = instance;
+): Promise<Health | undefined> {
+  const { caches, object, spec, pass, image } = instance;
   const name = `${instance.name}${OWN_SENTINEL_SUFFIX}`;
+  const before = caches.sentinels.get(instance.ref(name));
   if (!spec.sentinel) {
-    const unwanted = [world.sentinels.get(instance.ref(name)) ?? []].flat();
-    return pruneOwned(pass.kube, ValkeySentinels, unwanted, { owner: object, keep: new Set() });
+    await pruneOwned(pass.kube, ValkeySentinels, before ? [before] : [], {
+      owner: object,
+      keep: new Set(),
+    });
+    return undefined;
   }
   const restartedAt = instance.request(REQUESTS.restartedAt);
-  await instance.apply(world.sentinels, {
+  const { metadata } = await instance.apply(caches.sentinels, {
     metadata: instance.meta(
       name,
       restartedAt ? { annotations: { [REQUESTS.restartedAt]: restartedAt } } : {},
@@ -63,14 +69,16 @@ export async function applyOwnSentinels(
       ...spec.sentinel,
     },
   });
+  const isSame = metadata.generation === before?.metadata.generation;
+  return isSame ? undefined : reconciling("WaitingForSentinels", "The Sentinels are changing.");
 }
 
 export async function managedSentinels(
   instance: Instance<ValkeyFailover>,
   name: string,
 ): Promise<SentinelGroup> {
-  const { world, pass, spec } = instance;
-  const object = world.sentinels.get(instance.ref(name));
+  const { caches, pass, spec } = instance;
+  const object = caches.sentinels.get(instance.ref(name));
   if (!object)
     throw new Stall("SentinelNotFound", `There is no ValkeySentinel ${name} in this namespace.`);
   if (!object.spec.tls !== !spec.tls)
@@ -78,12 +86,12 @@ export async function managedSentinels(
       "SentinelMismatch",
       `Either both this and the ValkeySentinel ${name} have tls, or neither.`,
     );
-  const sentinel = new Instance(world, object, pass);
+  const sentinel = new Instance(instance.context, object, pass);
   const files = await sentinel.readSecret("files");
   const [password, material] = [files["operator-password"], storedTls(files)];
   const tls = material && clientTls(material);
-  const domain = hostOf(headlessName(object, 0), object, world.settings.clusterDomain);
-  const hosts = world.pods
+  const domain = sentinel.host(headlessName(object, 0));
+  const hosts = caches.pods
     .of(object)
     .filter((pod) => password && shardOf(pod) !== undefined && !pod.metadata.deletionTimestamp)
     .flatMap((pod) => podIp(pod, object.spec.access?.ipFamily) ?? []);
@@ -105,9 +113,8 @@ export async function externalSentinels(
   { addresses, username, passwordSecret }: ExternalSentinels,
   material: TlsMaterial | undefined,
 ): Promise<SentinelGroup> {
-  const { world, pass, object } = instance;
-  const password =
-    passwordSecret && (await world.secretValues.password(pass.kube, instance.ref(passwordSecret)));
+  const { object } = instance;
+  const password = passwordSecret && (await instance.password(passwordSecret));
   // These are dialled by the names that the user gave, so the names are checked too.
   const tls = material && { cert: material.cert, key: material.key, ca: material.ca };
   const parsed = addresses.map(parseAddress);

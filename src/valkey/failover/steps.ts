@@ -1,10 +1,11 @@
 // Carries out a failover set's plan.
-import { sleep } from "../../lib/backoff.ts";
-import { replicationUser } from "../instance/credentials.ts";
-import { isAt, isLive, type LiveMember, type Member } from "../instance/member.ts";
-import type { Upkeep } from "../instance/upkeep.ts";
+
+import { replicationUser } from "../config/credentials.ts";
 import { Connection, type ValkeyCommand } from "../protocol/connection.ts";
 import { parseFields } from "../protocol/info.ts";
+import { isAt, isLive, type LiveMember, type Member } from "../servers/member.ts";
+import type { Snapshot } from "../servers/observe.ts";
+import type { Servers } from "../servers/servers.ts";
 import type { FailoverStep } from "./plan.ts";
 import { publicAddress } from "./sentinel-monitor.ts";
 
@@ -12,12 +13,12 @@ const HANDOVER_MS = 5000;
 /** kube-proxy may send a client that reconnects at once back to the old primary. */
 const DISCONNECT_AFTER_MS = [0, 150, 1000, 2000];
 
-export async function takeStep(
-  upkeep: Upkeep,
-  members: readonly Member[],
-  step: FailoverStep,
+export type RoleChange = Exclude<FailoverStep, { kind: "restart" | "shrink" }>;
+
+export async function changeRoles(
+  { servers, members }: Snapshot,
+  step: RoleChange,
 ): Promise<unknown> {
-  const { servers } = upkeep;
   const find = (name: string) => members.find(({ pod }) => pod === name);
   switch (step.kind) {
     case "promote":
@@ -27,22 +28,17 @@ export async function takeStep(
         ["REPLICAOF", "NO", "ONE"],
       );
     case "handover":
-      return handOver(upkeep, find(step.from) as LiveMember, find(step.to) as Member);
+      return handOver(servers, find(step.from) as LiveMember, find(step.to) as Member);
     case "abort":
       return servers.change(step.pod, ["FAILOVER", "ABORT"]);
-    case "restart":
-      return upkeep.restart(find(step.pod));
-    case "shrink":
-      return upkeep.shrink(step.shard, step.size);
   }
 }
 
 /** The primary pauses writes, waits for the replica and steps down by itself, even if davit dies. */
-async function handOver(upkeep: Upkeep, from: LiveMember, to: Member): Promise<void> {
-  const { servers } = upkeep;
+async function handOver(servers: Servers, from: LiveMember, to: Member): Promise<void> {
   const address = from.server.replicas.find((it) => isAt(to, it));
   if (!address) throw new Error(`${to.pod} is not a replica of ${from.pod}`);
-  using replica = await connectAsReplicator(upkeep, to);
+  using replica = await connectAsReplicator(servers, to);
   await servers.change(from.pod, [
     "FAILOVER",
     "TO",
@@ -70,31 +66,32 @@ async function handOver(upkeep: Upkeep, from: LiveMember, to: Member): Promise<v
 }
 
 async function connectAsReplicator(
-  { servers, credentials }: Upkeep,
+  servers: Servers,
   { internal }: Member,
 ): Promise<Connection | undefined> {
-  const login = { username: replicationUser(0), password: credentials.replication };
-  const target = internal && { ...internal, ...servers.login, ...login };
+  const target =
+    internal &&
+    servers.addressOf(internal, replicationUser(0), servers.login.passwords.replication);
   return target && Connection.open(target).catch(() => undefined);
 }
 
 /** Points every other server at the primary. A deposed primary loses what it alone was sent. */
 export async function attachReplicas(
-  upkeep: Upkeep,
-  members: readonly Member[],
+  snapshot: Snapshot,
   primary: LiveMember,
   viaSentinel: boolean,
 ): Promise<void> {
+  const { instance, servers, members } = snapshot;
   // Sentinels repoint a replica that knows its primary by another address than they do.
   const address = viaSentinel || !primary.internal ? publicAddress(primary) : primary.internal;
   const attach = async (member: LiveMember): Promise<void> => {
     const { pod, server } = member;
     if (!isAt(primary, server.upstream)) {
-      await upkeep.servers.change(pod, ["REPLICAOF", address.host, address.port]);
-      if (server.role === "primary") disconnectClients(upkeep, pod);
+      await servers.change(pod, ["REPLICAOF", address.host, address.port]);
+      if (server.role === "primary") disconnectClients(snapshot, pod);
     } else if (server.upstream?.up && member.announced && !isListed(member)) {
       // A replica announces its address only as it connects.
-      await upkeep.servers.change(pod, ["CLIENT", "KILL", "TYPE", "master"]);
+      await servers.change(pod, ["CLIENT", "KILL", "TYPE", "master"]);
     }
   };
   const isListed = ({ announced, server }: LiveMember): boolean =>
@@ -102,24 +99,31 @@ export async function attachReplicas(
     primary.server.replicas.some(
       ({ host, port }) => host === announced?.host && port === announced.port,
     );
-  await Promise.allSettled(
+  await Promise.all(
     members
       .filter(isLive)
       .filter(({ pod }) => pod !== primary.pod)
-      .map(attach),
+      .map((member) =>
+        attach(member).catch((err: unknown) =>
+          instance.pass.log.warn(
+            { err, pod: member.pod },
+            "A server could not be made to follow the primary",
+          ),
+        ),
+      ),
   );
 }
 
 /** Makes the clients of a former primary connect anew, and so find the new one. */
-export function disconnectClients({ servers, instance }: Upkeep, pod: string): void {
-  const { leader } = instance.world;
+export function disconnectClients({ servers, instance }: Snapshot, pod: string): void {
+  const { leader } = instance.context;
   const kill: ValkeyCommand[] = [
     ["CLIENT", "KILL", "TYPE", "normal"],
     ["CLIENT", "KILL", "TYPE", "pubsub"],
   ];
   const disconnect = async (): Promise<void> => {
     for (const ms of DISCONNECT_AFTER_MS) {
-      await sleep(ms, leader.signal);
+      await leader.clock.sleep(ms, leader.signal);
       const [role] = (await servers.connection(pod).call(["ROLE"])) as string[];
       if (role !== "slave") return;
       leader.assertLeading();

@@ -1,29 +1,42 @@
-// One pass's handle on an instance of any of the three kinds.
-import { Secrets, secretData } from "../../kube/builtin.ts";
+// One instance of any of the three kinds, for one pass: its names, and its reads and writes in
+// Kubernetes. It decides nothing and talks to no server.
+
+import { isUtf8 } from "node:buffer";
+import { Secrets, secretData, secretValue } from "../../kube/builtin.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { type Draft, type DraftMeta, type KubeObject, keyOf } from "../../kube/resource.ts";
-import { hasStatus } from "../../kube/transport.ts";
-import { Stall } from "../../lib/errors.ts";
-import { type Health, stalled } from "../../runtime/controller/conditions.ts";
 import type { Pass } from "../../runtime/controller/controller.ts";
+import { Stall } from "../../runtime/controller/outcomes.ts";
 import { statusPatch } from "../../runtime/controller/reconciler.ts";
 import { applyOwned } from "../../runtime/ownership/apply.ts";
 import { isOwnedBy, ownerReference } from "../../runtime/ownership/marks.ts";
-import type { World } from "../world.ts";
-import { type InstanceObject, modeOf } from "./layout.ts";
+import type { Leader } from "../../runtime/part.ts";
+import type { ValkeyCaches } from "../caches.ts";
+import { hostOf, type InstanceObject, modeOf } from "./layout.ts";
 
 export type SecretValues = Readonly<Record<string, string | undefined>>;
 
+const MAX_PASSWORD_BYTES = 1024;
+
+export interface InstanceContext {
+  readonly leader: Leader;
+  readonly caches: ValkeyCaches;
+  readonly clusterDomain: string;
+}
+
 export class Instance<T extends InstanceObject = InstanceObject> {
-  /** What only the user can mend. The pass goes on without it, so the servers are still healed. */
-  readonly problems: Health[] = [];
+  readonly caches: ValkeyCaches;
+  /** What its servers run throughout this pass. It lags `spec.image` while that is checked. */
+  readonly image: string;
   #resourceVersion: string;
 
   constructor(
-    readonly world: World,
+    readonly context: InstanceContext,
     readonly object: T,
     readonly pass: Pass,
   ) {
+    this.caches = context.caches;
+    this.image = object.status?.image ?? object.spec.image;
     this.#resourceVersion = object.metadata.resourceVersion;
   }
 
@@ -48,6 +61,10 @@ export class Instance<T extends InstanceObject = InstanceObject> {
     return { namespace: this.object.metadata.namespace, name };
   }
 
+  host(service: string): string {
+    return hostOf(service, this.object, this.context.clusterDomain);
+  }
+
   /** For an object that goes with the instance. */
   meta(name: string, more: Pick<DraftMeta, "labels" | "annotations"> = {}): DraftMeta {
     return { ...more, ...this.ref(name), ownerReferences: [ownerReference(this.object)] };
@@ -59,7 +76,7 @@ export class Instance<T extends InstanceObject = InstanceObject> {
 
   /** The values of the instance's Secret `<name>-<suffix>`; none if it is missing or another's. */
   async readSecret(suffix: string): Promise<SecretValues> {
-    const secret = await this.world.secretValues.get(
+    const secret = await this.caches.secretValues.fetch(
       this.pass.kube,
       this.ref(`${this.name}-${suffix}`),
     );
@@ -72,23 +89,28 @@ export class Instance<T extends InstanceObject = InstanceObject> {
     const draft = { metadata: this.meta(`${this.name}-${suffix}`, more), data };
     await applyOwned(this.pass.kube, Secrets, draft, {
       owner: this.object,
-      cache: this.world.secrets,
+      cache: this.caches.secrets,
     });
   }
 
-  /** Turns a `Stall`, or a refusal by the API server, into a problem and gives undefined. */
-  async attempt<R>(work: () => Promise<R>): Promise<R | undefined> {
-    try {
-      return await work();
-    } catch (error) {
-      if (error instanceof Stall) this.problems.push(stalled(error.reason, error.message));
-      else if (hasStatus(error, 400, 403, 422))
-        this.problems.push(
-          stalled("Refused", `The API server refused a request: ${error.message}`),
-        );
-      else throw error;
-      return undefined;
-    }
+  /** A value that the user has to provide. */
+  async requiredValue(name: string, key: string): Promise<string> {
+    const secret = await this.caches.secretValues.fetch(this.pass.kube, this.ref(name));
+    if (!secret) throw new Stall("SecretNotFound", `The Secret ${name} does not exist.`);
+    const value = secretValue(secret, key);
+    if (value?.length && isUtf8(value)) return value.toString();
+    throw new Stall("InvalidSecret", `The Secret ${name} needs the key ${key}, with UTF-8 text.`);
+  }
+
+  async password(name: string): Promise<string> {
+    const password = await this.requiredValue(name, "password");
+    if (Buffer.byteLength(password) <= MAX_PASSWORD_BYTES) return password;
+    const message = `The password in the Secret ${name} is longer than ${MAX_PASSWORD_BYTES} bytes.`;
+    throw new Stall("InvalidSecret", message);
+  }
+
+  warn(reason: string, message: string): void {
+    this.context.leader.events.warning(this.object, reason, message);
   }
 
   /** Writes status now. It fails with 409 if the object has changed since this pass read it. */
@@ -116,11 +138,11 @@ export class Instance<T extends InstanceObject = InstanceObject> {
   /** Call it right before each command that changes a server. */
   readonly guard = (): void => {
     this.pass.signal.throwIfAborted();
-    this.world.leader.assertLeading();
+    this.context.leader.assertLeading();
   };
 
   async #patch(patch: object, subresource?: string): Promise<void> {
-    const { clusters, failovers, sentinels } = this.world;
+    const { clusters, failovers, sentinels } = this.caches;
     const caches = { cluster: clusters, failover: failovers, sentinel: sentinels };
     const cache = caches[this.mode] as unknown as Informer<T>;
     const written = await this.pass.kube.patch(cache.resource, this.object.metadata, patch, {
@@ -139,11 +161,11 @@ export function decode(data: Record<string, string> = {}): SecretValues {
 }
 
 /** Instances of different kinds would share the names of their Secrets and Services. */
-export function checkNameIsFree({ world, object, name }: Instance): void {
-  const rivals = [world.clusters, world.failovers, world.sentinels]
+export function checkNameIsFree({ caches, object, name }: Instance): void {
+  const rivals = [caches.clusters, caches.failovers, caches.sentinels]
     .flatMap((cache) => cache.get(object.metadata) ?? [])
     .filter(({ kind }) => kind !== object.kind);
-  const secret = world.secrets.get({ ...object.metadata, name: `${name}-auth` });
+  const secret = caches.secrets.get({ ...object.metadata, name: `${name}-auth` });
   const age = ({ metadata, kind }: KubeObject): string => `${metadata.creationTimestamp} ${kind}`;
   const first = rivals.find((it) => (secret ? isOwnedBy(secret, it) : age(it) < age(object)));
   if (first) {

@@ -15,6 +15,9 @@ export const BUS_PORT = 16_379;
 export const SENTINEL_PORT = 26_379;
 export const CONTAINER = "server";
 
+export const NAME_LABEL = "app.kubernetes.io/name";
+/** Its value on the Pod that checks an image. The servers have `valkey`. */
+export const IMAGE_CHECK_NAME = "valkey-image-check";
 export const SHARD_LABEL = "davit.dev/shard";
 export const ROLE_LABEL = "davit.dev/role";
 export const POD_NAME_LABEL = "statefulset.kubernetes.io/pod-name";
@@ -47,7 +50,7 @@ export function hostOf(service: string, { metadata }: NamespacedObject, domain: 
 
 /** Leaves out the Pod that checks an image, which belongs to the instance too. */
 export function serverSelector(object: NamespacedObject): Record<string, string> {
-  return { ...ownerSelector(object), "app.kubernetes.io/name": "valkey" };
+  return { ...ownerSelector(object), [NAME_LABEL]: "valkey" };
 }
 
 export function shardSelector(object: NamespacedObject, shard: number): Record<string, string> {

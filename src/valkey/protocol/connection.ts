@@ -1,8 +1,10 @@
 // One connection to one server process. It never reconnects, so a command that was decided from
 // what a process said cannot reach its successor.
+
 import type { ConnectionOptions, TLSSocket } from "node:tls";
 import { Redis, ReplyError } from "iovalkey";
 import type { Address } from "../../lib/address.ts";
+import { systemClock } from "../../lib/clock.ts";
 
 export type ValkeyCommand = readonly [name: string, ...args: (string | number | Buffer)[]];
 
@@ -108,16 +110,14 @@ export class Connection {
   }
 
   async #within<T>(ms: number, work: Promise<T>): Promise<T> {
-    const late = Promise.withResolvers<never>();
-    const timer = setTimeout(() => late.reject(new Error("it did not answer in time")), ms);
     try {
-      return await Promise.race([work, late.promise]);
+      return await systemClock.within(ms, work, () =>
+        Promise.reject(new Error("it did not answer in time")),
+      );
     } catch (error) {
       this.#fault ??= (error as Error).message;
       this.close();
       throw new Error(this.#fault);
-    } finally {
-      clearTimeout(timer);
     }
   }
 }

@@ -1,8 +1,8 @@
 // The next step for a group of Sentinels. What they monitor is each failover set's business.
 import { type Health, ready, reconciling } from "../../runtime/controller/conditions.ts";
-import type { Member } from "../instance/member.ts";
-import { describeRollout, type RolloutStep, replaceStuck } from "../instance/rollout.ts";
 import type { ReplyFields } from "../protocol/replies.ts";
+import type { Member } from "../servers/member.ts";
+import { describeRollout, type RolloutStep, replaceStuck } from "../steps/rollout.ts";
 
 export interface Sentinel extends Member {
   readonly monitors: readonly ReplyFields[];

@@ -1,75 +1,91 @@
 // One pass over a ValkeySentinel.
+
 import { isIP } from "node:net";
 import { formatAddress } from "../../lib/address.ts";
+import { hashOf } from "../../lib/digest.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { resting } from "../../runtime/controller/conditions.ts";
 import type { Pass } from "../../runtime/controller/controller.ts";
 import type { Outcome } from "../../runtime/controller/reconciler.ts";
-import { hashOf } from "../../runtime/kinds/names.ts";
 import { ownerKeys } from "../../runtime/ownership/marks.ts";
 import { analyse } from "../analysis.ts";
+import type { ValkeyContext } from "../context.ts";
 import { ValkeyFailovers } from "../failover/kind.ts";
 import { sentinelNameOf } from "../failover/sentinels.ts";
 import { Instance } from "../instance/instance.ts";
-import type { Member } from "../instance/member.ts";
-import { nodeStatus, releaseLostPods } from "../instance/pods.ts";
-import { applyClientService } from "../instance/services.ts";
-import { beginUpkeep, type Upkeep } from "../instance/upkeep.ts";
-import { presentSizes } from "../instance/workloads.ts";
 import { compareVersions } from "../protocol/info.ts";
 import { parseRecords } from "../protocol/replies.ts";
-import type { World } from "../world.ts";
+import type { Member } from "../servers/member.ts";
+import type { Snapshot } from "../servers/observe.ts";
+import { observe } from "../servers/observe.ts";
+import { conclude } from "../steps/conclude.ts";
+import { configure } from "../steps/configure.ts";
+import { takeRolloutStep } from "../steps/take.ts";
+import type { TlsMaterial } from "../tls/material.ts";
+import { nodeStatus, releaseLostPods } from "../workloads/pods.ts";
+import { applyClientService } from "../workloads/services.ts";
+import { presentSizes } from "../workloads/stateful-sets.ts";
 import type { ValkeySentinel } from "./kind.ts";
 import { planSentinels, type Sentinel } from "./plan.ts";
 
 const REST_MS = 5000;
 
 export async function reconcileSentinel(
-  world: World,
+  context: ValkeyContext,
   object: ValkeySentinel,
   pass: Pass,
 ): Promise<Outcome<ValkeySentinel>> {
+  const { caches } = context;
   const [parent] = ownerKeys(ValkeyFailovers.kind)(object);
-  if (parent && world.failovers.get(parent)?.spec.paused)
+  if (parent && caches.failovers.get(parent)?.spec.paused)
     return { health: resting("Paused", "Its ValkeyFailover is paused, so davit changes nothing.") };
-  const instance = new Instance(world, object, pass);
+  const instance = new Instance(context, object, pass);
   const { spec } = instance;
-  const upkeep = await beginUpkeep(instance);
   const size = Math.max(presentSizes(instance).get(0) ?? 0, spec.replicas);
   const sizes = new Map([[0, size]]);
-  const members = await analyse("analyseMembers", await upkeep.observe(sizes));
-  const asked = world.failovers
+  const { servers, observations } = await observe(instance, context.links, sizes);
+  const members = await analyse("analyseMembers", observations);
+  const snapshot = { instance, servers, members };
+  const asked = caches.failovers
     .list()
     .filter(
       (it) =>
         it.metadata.namespace === object.metadata.namespace && sentinelNameOf(it) === instance.name,
     )
     .map(({ metadata }) => metadata.name);
-  const sentinels = await Promise.all(members.map((member) => tend(upkeep, member, asked)));
 
   // Under a new id, a Sentinel that returns would count twice and raise the majority needed.
   const ids = Array.from({ length: size }, (_, i) => [
     `id-${i}`,
     hashOf([object.metadata.uid, i], 40),
   ]);
-  await upkeep.converge(members, sizes, { files: Object.fromEntries(ids) });
-  await instance.attempt(() => applyClientService(instance, instance.name));
+  const { mayRestart, tls, ...configured } = await configure(snapshot, sizes, {
+    files: Object.fromEntries(ids),
+  });
+  const problems = [...configured.problems, await applyClientService(instance, instance.name)];
+  const sentinels = await Promise.all(
+    members.map((member) => syncSentinel(snapshot, member, { asked, tls })),
+  );
   const { health: planned, step } = planSentinels(sentinels, spec.replicas);
-  if (step?.kind === "restart" && !spec.suspend)
-    await upkeep.take(planned, () => upkeep.restart(members.find(({ pod }) => pod === step.pod)));
-  if (step?.kind === "shrink") await upkeep.take(planned, () => upkeep.shrink(0, step.size));
+  const isDue = step?.kind === "shrink" || (step?.kind === "restart" && !spec.suspend);
+  const failure = isDue ? await takeRolloutStep(snapshot, step, mayRestart) : undefined;
   await releaseLostPods(instance, members);
 
-  const { health, version, requeueAfterMs } = upkeep.outcome(members, planned, REST_MS);
+  const { health, version, requeueAfterMs } = conclude(object, members, {
+    planned,
+    failure,
+    problems,
+    restMs: REST_MS,
+  });
   const status = { version, nodes: sentinels.map(nodeStatus), monitors: monitorsOf(sentinels) };
   return { health, status, requeueAfterMs };
 }
 
 /** Reads what one Sentinel monitors, drops what no instance asks for, and sets its address. */
-async function tend(
-  { servers, tls, instance }: Upkeep,
+async function syncSentinel(
+  { servers, instance }: Snapshot,
   member: Member,
-  asked: readonly string[],
+  { asked, tls }: { asked: readonly string[]; tls: TlsMaterial | undefined },
 ): Promise<Sentinel> {
   const { pod, server, announced, internal } = member;
   if (!server || !internal) return { ...member, monitors: [] };

@@ -1,14 +1,16 @@
 // Where an instance's certificate comes from. The Pods mount a copy that davit has checked.
+
 import { isIP } from "node:net";
 import type { ConnectionOptions } from "node:tls";
+import { isMirror } from "../../kube/copies.ts";
 import { defineResource, type NamespacedObject } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
-import { Stall } from "../../lib/errors.ts";
+import type { Health } from "../../runtime/controller/conditions.ts";
+import { attempt, Stall } from "../../runtime/controller/outcomes.ts";
 import { applyOwned } from "../../runtime/ownership/apply.ts";
-import { isMirror } from "../../runtime/ownership/marks.ts";
 import type { PodFields } from "../fields.ts";
 import { decode, type Instance, type SecretValues } from "../instance/instance.ts";
-import { headlessName, hostOf, shardOf } from "../instance/layout.ts";
+import { headlessName, shardOf } from "../instance/layout.ts";
 import { OWN_SENTINEL_SUFFIX } from "../sentinel/kind.ts";
 import type { KeyPair } from "./authority.ts";
 import { certificatesIn, covers, isDue, isSignedBy, tlsProblem } from "./checks.ts";
@@ -69,27 +71,28 @@ export function storedTls(files: SecretValues): TlsMaterial | undefined {
 export async function resolveTls(
   instance: Instance,
   files: SecretValues,
-): Promise<TlsMaterial | undefined> {
-  if (!instance.spec.tls) return undefined;
+): Promise<{ tls?: TlsMaterial; problem?: Health | undefined }> {
+  if (!instance.spec.tls) return {};
   const stored = storedTls(files);
   const before = stored && { cert: stored.cert, key: stored.key, ca: stored.ca };
   const read = () => readSource(instance, before);
-  const current = before ? ((await instance.attempt(read)) ?? before) : await read();
+  const { value, problem } = before ? await attempt(read) : { value: await read() };
+  const current = value ?? (before as KeyPair & { ca: string });
   const isNewCa = stored && before && before.ca !== current.ca;
-  return {
+  const tls = {
     ...current,
     former: isNewCa ? { ...(stored.former ?? before), ca: trustOf(stored) } : stored?.former,
     fingerprint: certificatesIn(current.cert)[0]?.fingerprint256 ?? "",
   };
+  return { tls, problem };
 }
 
 async function readSource(instance: Instance, stored: (KeyPair & { ca: string }) | undefined) {
-  const { world, pass, spec, object } = instance;
+  const { spec, object } = instance;
   if (spec.tls?.issuerRef) await requestCertificate(instance);
   else if (!spec.tls?.secretName) await issueOwn(instance);
   const ref = instance.ref(sourceSecretOf(object) ?? "");
-  const read = async (key: string) =>
-    `${(await world.secretValues.required(pass.kube, ref, key)).trim()}\n`;
+  const read = async (key: string) => `${(await instance.requiredValue(ref.name, key)).trim()}\n`;
   const found = {
     cert: await read("tls.crt"),
     key: await read("tls.key"),
@@ -100,15 +103,16 @@ async function readSource(instance: Instance, stored: (KeyPair & { ca: string })
   return found;
 }
 
-function hostsOf({ object, name, mode, world, spec }: Instance): string[] {
+function hostsOf(instance: Instance): string[] {
+  const { object, name, mode, caches, spec } = instance;
   const { shards = 1, sentinel } = spec as Shape;
   const own = `${name}${OWN_SENTINEL_SUFFIX}`;
   const services =
     mode === "failover" ? [`${name}-rw`, `${name}-ro`, ...(sentinel ? [own] : [])] : [name];
   const headless = Array.from({ length: shards }, (_, shard) => headlessName(object, shard));
   const { namespace } = object.metadata;
-  const full = (service: string) => hostOf(service, object, world.settings.clusterDomain);
-  const outside = world.services
+  const full = (service: string) => instance.host(service);
+  const outside = caches.services
     .of(object)
     .filter((service) => shardOf(service) === undefined)
     .flatMap(({ status }) => status?.loadBalancer?.ingress ?? [])
@@ -164,10 +168,10 @@ async function issueOwn(instance: Instance): Promise<void> {
 
 /** Servers and their shared Sentinels must trust each other, so they share the Sentinels' CA. */
 async function authorityOf(instance: Instance): Promise<KeyPair> {
-  const { world, pass } = instance;
+  const { caches, pass } = instance;
   const shared = (instance.spec as Shape).sentinelRef?.name;
   if (shared) {
-    const secret = await world.secretValues.get(pass.kube, instance.ref(`${shared}-ca`));
+    const secret = await caches.secretValues.fetch(pass.kube, instance.ref(`${shared}-ca`));
     const { "tls.crt": cert, "tls.key": key } = decode(
       secret && !isMirror(secret) ? secret.data : {},
     );

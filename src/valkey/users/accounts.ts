@@ -1,15 +1,17 @@
 // Turns an instance's ValkeyUsers into accounts. One that is refused keeps what it last had.
 
-import { Stall } from "../../lib/errors.ts";
+import { sha256 } from "../../lib/digest.ts";
 import { formatProblems } from "../../lib/validation.ts";
 import { type Health, ready, reconciling, stalled } from "../../runtime/controller/conditions.ts";
+import { Stall } from "../../runtime/controller/outcomes.ts";
 import { validateSpec } from "../../runtime/kinds/kind.ts";
-import { type ClientEndpoint, connectionValues } from "../instance/connection-secret.ts";
-import { type AclAccount, sha256 } from "../instance/credentials.ts";
-import { isLive, type Member } from "../instance/member.ts";
-import type { Servers } from "../instance/servers.ts";
+import { type ClientEndpoint, connectionValues } from "../config/connection-secret.ts";
+import type { AclAccount } from "../config/credentials.ts";
 import { CommandError } from "../protocol/connection.ts";
 import { compareVersions } from "../protocol/info.ts";
+import { isLive, type Member } from "../servers/member.ts";
+import type { Snapshot } from "../servers/observe.ts";
+import type { Servers } from "../servers/servers.ts";
 import { type ValkeyUser, ValkeyUsers } from "./kind.ts";
 import type { UserReport } from "./reports.ts";
 import { aclRules } from "./rules.ts";
@@ -36,17 +38,16 @@ interface Resolved {
   readonly problem?: Health;
 }
 
-export async function resolveUsers(
-  servers: Servers,
-  members: readonly Member[],
-  stored: readonly AclAccount[],
-) {
-  const { world, id } = servers.instance;
+export async function resolveUsers(snapshot: Snapshot, stored: readonly AclAccount[]) {
+  const {
+    instance: { caches, id, guard },
+    members,
+  } = snapshot;
   const storedFor = ({ metadata }: ValkeyUser) => stored.find(({ from }) => from === metadata.name);
   // Whoever has a name keeps it.
   const order = (user: ValkeyUser): string =>
     `${storedFor(user) ? 0 : 1} ${user.metadata.creationTimestamp} ${user.metadata.name}`;
-  const users = world.usersOf(id).sort((a, b) => (order(a) < order(b) ? -1 : 1));
+  const users = caches.usersOf(id).sort((a, b) => (order(a) < order(b) ? -1 : 1));
   const accounts = new Map(
     users.map((user) => [user, user.metadata.deletionTimestamp ? undefined : storedFor(user)]),
   );
@@ -56,9 +57,9 @@ export async function resolveUsers(
     const others = [...accounts].flatMap(([other, account]) =>
       other !== user && account ? [account] : [],
     );
-    const result = await resolveUser(servers, members, { user, previous, others }).catch(
+    const result = await resolveUser(snapshot, { user, previous, others }).catch(
       (error: unknown): Resolved => {
-        servers.instance.guard();
+        guard();
         const problem =
           error instanceof Stall
             ? stalled(error.reason, error.message)
@@ -95,22 +96,20 @@ export async function resolveUsers(
       const connection = connectionValues(endpoint, account.username, password);
       return { generation, health: ready("The user is on every server."), connection };
     };
-    world.userReports.set(id, new Map(resolved.map((it) => [it.user.metadata.uid, reportOf(it)])));
+    caches.userReports.set(id, new Map(resolved.map((it) => [it.user.metadata.uid, reportOf(it)])));
   };
   const wanted = resolved.flatMap(({ account }) => account ?? []);
   return { accounts: wanted.sort((a, b) => (a.username < b.username ? -1 : 1)), report };
 }
 
 async function resolveUser(
-  servers: Servers,
-  members: readonly Member[],
+  { instance, servers, members }: Snapshot,
   {
     user,
     previous,
     others,
   }: { user: ValkeyUser; previous: AclAccount | undefined; others: AclAccount[] },
 ): Promise<Resolved> {
-  const { instance } = servers;
   if (user.metadata.deletionTimestamp || user.spec.paused) return { user, account: previous };
   const spec = validateSpec(ValkeyUsers, user);
   if (!spec.ok) throw new Stall("InvalidSpec", formatProblems(spec.problems));
@@ -131,11 +130,7 @@ async function resolveUser(
       "TooManyUsers",
       `An instance has at most ${MAX_USERS} users, with ${MAX_RULE_BYTES / 1024} KiB of rules.`,
     );
-  const passwords = await Promise.all(
-    passwordSecrets.map((name) =>
-      instance.world.secretValues.password(instance.pass.kube, instance.ref(name)),
-    ),
-  );
+  const passwords = await Promise.all(passwordSecrets.map((name) => instance.password(name)));
   if (!Bun.deepEquals(rules, previous?.rules) && !(await tryRules(servers, members, rules)))
     return {
       user,

@@ -1,33 +1,34 @@
 // A ValkeyUser's status and connection Secret. Its instance's controller does the rest.
+
 import { Secrets, secretData } from "../../kube/builtin.ts";
-import { Stall } from "../../lib/errors.ts";
 import { reconciling } from "../../runtime/controller/conditions.ts";
 import type { Pass } from "../../runtime/controller/controller.ts";
+import { Stall } from "../../runtime/controller/outcomes.ts";
 import type { Outcome } from "../../runtime/controller/reconciler.ts";
 import { applyOwned } from "../../runtime/ownership/apply.ts";
 import { ownerReference } from "../../runtime/ownership/marks.ts";
-import type { World } from "../world.ts";
+import type { ValkeyCaches } from "../caches.ts";
 import type { ValkeyUser } from "./kind.ts";
 
-function lookUp(world: World, { spec, metadata: { namespace, uid } }: ValkeyUser) {
+function lookUp(caches: ValkeyCaches, { spec, metadata: { namespace, uid } }: ValkeyUser) {
   const { kind, name } = spec.instance;
-  const instance = (kind === "ValkeyCluster" ? world.clusters : world.failovers).get({
+  const instance = (kind === "ValkeyCluster" ? caches.clusters : caches.failovers).get({
     namespace,
     name,
   });
   return {
     title: `${kind} ${name}`,
     exists: instance !== undefined && !instance.metadata.deletionTimestamp,
-    report: world.userReports.get(`${kind}/${namespace}/${name}`, uid),
+    report: caches.userReports.get(`${kind}/${namespace}/${name}`, uid),
   };
 }
 
 export async function reconcileUser(
-  world: World,
+  caches: ValkeyCaches,
   user: ValkeyUser,
   { kube }: Pass,
 ): Promise<Outcome<ValkeyUser>> {
-  const { title, exists, report } = lookUp(world, user);
+  const { title, exists, report } = lookUp(caches, user);
   const { namespace, name, generation } = user.metadata;
   if (!exists) throw new Stall("InstanceNotFound", `There is no ${title} in this namespace.`);
   if (!report || report.generation !== generation)
@@ -40,13 +41,13 @@ export async function reconcileUser(
       ownerReferences: [ownerReference(user)],
     };
     const draft = { metadata, data: secretData(report.connection) };
-    await applyOwned(kube, Secrets, draft, { owner: user, cache: world.secrets });
+    await applyOwned(kube, Secrets, draft, { owner: user, cache: caches.secrets });
   }
   return { health: report.health };
 }
 
-export function finalizeUser(world: World, user: ValkeyUser): Outcome<ValkeyUser> | "done" {
-  const { title, exists, report } = lookUp(world, user);
+export function finalizeUser(caches: ValkeyCaches, user: ValkeyUser): Outcome<ValkeyUser> | "done" {
+  const { title, exists, report } = lookUp(caches, user);
   if (!exists || report?.isRemoved) return "done";
   return {
     health: reconciling("Removing", `Waiting for every server of the ${title} to drop the user.`),

@@ -1,5 +1,6 @@
 // An instance's controller is the only one that changes its servers. This carries what it did for
 // each user to the users' controller. It is rebuilt by the instance's next pass.
+import { EventEmitter } from "node:events";
 import type { Health } from "../../runtime/controller/conditions.ts";
 
 export interface UserReport {
@@ -14,8 +15,7 @@ export interface UserReport {
 /** By the UID of each ValkeyUser. */
 export type Reports = ReadonlyMap<string, UserReport>;
 
-export class UserReports {
-  onChange: (instance: string) => void = () => undefined;
+export class UserReports extends EventEmitter<{ change: [instance: string] }> {
   readonly #byInstance = new Map<string, Reports>();
 
   get(instance: string, uid: string): UserReport | undefined {
@@ -26,6 +26,6 @@ export class UserReports {
     const before = this.#byInstance.get(instance);
     if (reports) this.#byInstance.set(instance, reports);
     else this.#byInstance.delete(instance);
-    if (!reports || !Bun.deepEquals(before, reports)) this.onChange(instance);
+    if (!reports || !Bun.deepEquals(before, reports)) this.emit("change", instance);
   }
 }

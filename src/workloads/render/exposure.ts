@@ -1,6 +1,8 @@
 // How a workload is reached: its Services, its route, and the outputs that follow from them.
+
 import { Ingresses, Services } from "../../kube/builtin.ts";
 import type { DraftMeta } from "../../kube/resource.ts";
+import { formatAddress } from "../../lib/address.ts";
 import { HttpRoutes } from "../gateway-api.ts";
 import { nameOf, publicName, sortedEntries } from "../names.ts";
 import { type Manifest, manifest, type Observed } from "../observed.ts";
@@ -113,13 +115,9 @@ export function outputsOf(
   } else if (balancer?.ports.includes(main)) {
     const [given] = seen.get(Services, balancer.name)?.status?.loadBalancer?.ingress ?? [];
     const address = given?.hostname ?? given?.ip;
-    if (address) outputs.endpoint = hostAndPort(address, outsidePort(main));
+    if (address) outputs.endpoint = formatAddress({ host: address, port: outsidePort(main) });
   } else {
-    outputs.endpoint = hostAndPort(inside, main.port);
+    outputs.endpoint = formatAddress({ host: inside, port: main.port });
   }
   return outputs;
-}
-
-export function hostAndPort(host: string, port: number): string {
-  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
 }

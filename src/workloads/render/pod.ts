@@ -1,6 +1,7 @@
 // A workload's Pod.
+
 import type { Container, PodSpec, Volume } from "../../kube/builtin.ts";
-import { hashOf } from "../../runtime/kinds/names.ts";
+import { hashOf } from "../../lib/digest.ts";
 import { filesName, nameOf, sortedEntries, valuesName, volumeClaimName } from "../names.ts";
 import type { PodDefaults, Workload, WorkloadSet } from "../spec/schema.ts";
 import { protocolOf } from "./exposure.ts";

@@ -11,7 +11,7 @@ import {
   secretValue,
 } from "../../kube/builtin.ts";
 import type { Draft, DraftMeta } from "../../kube/resource.ts";
-import { hashOf } from "../../runtime/kinds/names.ts";
+import { hashOf } from "../../lib/digest.ts";
 import { ownerMarks, ownerSelector, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import {
   DEPENDS_ON_ANNOTATION,

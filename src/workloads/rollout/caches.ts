@@ -1,4 +1,5 @@
 // One cluster's caches of workload objects, and the writes that keep them in shape.
+
 import {
   ConfigMaps,
   type Deployment,
@@ -13,16 +14,18 @@ import {
 import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
 import type { KubeObject, Resource } from "../../kube/resource.ts";
-import { Stall } from "../../lib/errors.ts";
-import { applyOwned, contains } from "../../runtime/ownership/apply.ts";
+import { SecretCache } from "../../kube/secret-cache.ts";
+import { Stall } from "../../runtime/controller/outcomes.ts";
+import { applyOwned } from "../../runtime/ownership/apply.ts";
 import {
+  identityOf,
   isOwnedBy,
+  MANAGED,
   OWNER_ANNOTATION,
   type Owner,
-  ownerMarks,
 } from "../../runtime/ownership/marks.ts";
+import { WORKLOAD_LABEL } from "../names.ts";
 import { type Manifest, Observed, type WorkloadLocation, workloadOf } from "../observed.ts";
-import { SecretReader } from "../secret-reader.ts";
 
 /** What every registry renders to. A stack adds its routes. */
 export const WORKLOAD_KINDS: readonly Resource[] = [
@@ -33,17 +36,19 @@ export const WORKLOAD_KINDS: readonly Resource[] = [
   PersistentVolumeClaims,
 ];
 
+/** Selects what a `WorkloadCaches` needs. Other parts' Pods may be many, and have caches of their own. */
+export function workloadSelector(resource: Resource): string {
+  return resource === Pods ? `${MANAGED},${WORKLOAD_LABEL}` : MANAGED;
+}
+
 interface Cache {
   readonly informer: Informer<KubeObject>;
   ownedBy(identity: string): KubeObject[];
 }
 
-/** Cached objects whose additions were already taken out, as far as admission allows. */
-const trimmed = new WeakSet<KubeObject>();
-
 export class WorkloadCaches {
   readonly #caches = new Map<string, Cache>();
-  readonly #secrets: SecretReader;
+  readonly #secrets: SecretCache;
 
   /** `watch` gives an informer of at least davit's own objects; for Secrets, of their metadata. */
   constructor(
@@ -51,7 +56,7 @@ export class WorkloadCaches {
     readonly signal: AbortSignal,
   ) {
     for (const resource of [...WORKLOAD_KINDS, Pods]) this.add(resource);
-    this.#secrets = new SecretReader(this.#cache(Secrets.kind).informer as Informer<Secret>);
+    this.#secrets = new SecretCache(this.#cache(Secrets.kind).informer as Informer<Secret>);
   }
 
   get informers(): Informer<KubeObject>[] {
@@ -91,15 +96,7 @@ export class WorkloadCaches {
 
   async apply(kube: KubeClient, { resource, draft }: Manifest, owner: Owner): Promise<void> {
     const cache = this.#cache(resource.kind).informer;
-    const live = await applyOwned(kube, resource, draft, { owner, cache });
-    // An apply leaves list items that someone else added, such as a variable or a port.
-    const { spec } = draft as { spec?: object };
-    if (!spec || trimmed.has(live) || contains((live as { spec?: object }).spec, spec)) return;
-    const { resourceVersion } = live.metadata;
-    cache.absorb(
-      await kube.patch(resource, live.metadata, { metadata: { resourceVersion }, spec }),
-    );
-    trimmed.add(cache.get(live.metadata) ?? live);
+    await applyOwned(kube, resource, draft, { owner, cache, ownsLists: true });
   }
 
   async stop(kube: KubeClient, { metadata }: Deployment): Promise<void> {
@@ -112,7 +109,7 @@ export class WorkloadCaches {
   }
 
   #owned({ owner, namespace }: WorkloadLocation): { objects: KubeObject[]; pods: Pod[] } {
-    const identity = ownerMarks(owner).annotations[OWNER_ANNOTATION] ?? "";
+    const identity = identityOf(owner);
     const all = [...this.#caches.values()]
       .flatMap((cache) => cache.ownedBy(identity))
       .filter((object) => object.metadata.namespace === namespace && isOwnedBy(object, owner));

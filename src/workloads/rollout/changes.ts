@@ -1,7 +1,9 @@
 // A whole rollout as a list for people to read. It names fields, and never their values.
+
 import { Deployments, PersistentVolumeClaims } from "../../kube/builtin.ts";
 import type { KubeObject } from "../../kube/resource.ts";
-import { contains, isApplied } from "../../runtime/ownership/apply.ts";
+import { marked } from "../../runtime/ownership/apply.ts";
+import { contains } from "../../runtime/ownership/compare.ts";
 import type { Owner } from "../../runtime/ownership/marks.ts";
 import { DEPENDS_ON_ANNOTATION } from "../names.ts";
 import { type Manifest, type Observed, workloadOf } from "../observed.ts";
@@ -97,11 +99,12 @@ function effectOf(manifest: Manifest, item: Rendered, seen: Observed, owner: Own
   const wait = item.runtime.includes(manifest) ? item.waits[0] : undefined;
   if (!live) return effect("create", resource === Deployments ? wait?.message : "");
   if (wait) return effect("noop", resource === Deployments ? `left as it is: ${wait.message}` : "");
-  if (isApplied(resource, live, draft, owner)) return effect("noop");
+  const wanted = withoutZeros(marked(resource, draft, owner));
+  if (contains(live, wanted)) return effect("noop");
   if (resource.kind === "Secret") return effect("update", "values hidden");
   if (resource.kind === "ConfigMap") return effect("update", "files");
 
-  const fields = differingFields(live, { ...draft, metadata: undefined });
+  const fields = differingFields(live, wanted);
   if (resource === Deployments) return effectOnPods(item, seen, fields);
   const interrupts = resource !== PersistentVolumeClaims && fields.length > 0;
   return effect(
@@ -117,6 +120,15 @@ function effectOnPods(item: Rendered, seen: Observed, fields: readonly string[])
   const interrupts = (running?.spec?.replicas ?? 0) > 0 && (rolls || item.replicas === 0);
   const detail = fields.join(", ") || (rolls ? "restarts with new values or settings" : "metadata");
   return effect("update", detail, interrupts ? "interrupts-service" : "none");
+}
+
+/** The server may drop a spec's zero values, and a plan only reads, so it cannot ask. */
+function withoutZeros(draft: object): object {
+  const isZero = (value: unknown) => !value || (isMap(value) && Object.keys(value).length === 0);
+  const spec = JSON.stringify((draft as { spec?: object }).spec, (key, value) =>
+    isZero(value) && key !== "replicas" ? undefined : value,
+  );
+  return { ...draft, spec: spec && JSON.parse(spec) };
 }
 
 const NESTING = ["spec", "template", "containers", "0"];

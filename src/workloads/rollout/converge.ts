@@ -1,11 +1,11 @@
 // Brings a registry up, stops it, or removes it: one pass each.
+
 import { type PersistentVolumeClaim, PersistentVolumeClaims } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
-import { hasStatus } from "../../kube/transport.ts";
-import { Stall } from "../../lib/errors.ts";
 import { inParallel } from "../../lib/parallel.ts";
 import { type Health, reconciling, resting } from "../../runtime/controller/conditions.ts";
-import type { WorkloadLocation } from "../observed.ts";
+import { attempt } from "../../runtime/controller/outcomes.ts";
+import type { Observed, WorkloadLocation } from "../observed.ts";
 import { render } from "../render/render.ts";
 import { disposableWith } from "../render/volumes.ts";
 import type { Registry, WorkloadSet, WorkloadStatus } from "../spec/schema.ts";
@@ -40,12 +40,12 @@ export interface Report {
 export async function bringUp(
   target: RolloutTarget,
   workloadSet: WorkloadSet,
-  { secrets, unreadyValkeys }: Externals,
+  { secrets, unavailable }: Externals,
 ): Promise<Report> {
   const { workloadCaches, kube } = target;
   const seen = await workloadCaches.observe(kube, target, secrets);
-  const { steps, prune } = planUp(render(workloadSet, target, seen), seen, unreadyValkeys);
-  const workloads = await inParallel(steps, WRITERS, (step) => take(target, step));
+  const { steps, prune } = planUp(render(workloadSet, target, seen), seen, unavailable);
+  const workloads = await inParallel(steps, WRITERS, (step) => take(target, step, seen));
   await inParallel(prune, WRITERS, (object) => workloadCaches.delete(kube, object));
   const wasRefused = workloads.some((status, i) => status !== steps[i]?.status);
   return {
@@ -59,20 +59,20 @@ export async function bringUp(
 async function take(
   { workloadCaches, kube, owner }: RolloutTarget,
   step: RolloutAction,
+  seen: Observed,
 ): Promise<WorkloadStatus> {
   let { status } = step;
   if (step.stop) await workloadCaches.stop(kube, step.stop);
   for (const item of step.apply) {
-    try {
-      await workloadCaches.apply(kube, item, owner);
-    } catch (error) {
-      if (error instanceof Stall) return { ...status, ...failed(error.reason, error.message) };
-      if (!hasStatus(error, 400, 403, 413, 422)) throw error;
-      const message = `The API server refused its ${item.resource.kind}: ${error.message}`;
-      status = { ...status, ...failed("Refused", message) };
-      // A volume that cannot grow still serves, so the rest of the workload is kept in shape.
-      if (!/resiz|expan/.test(error.message)) return status;
-    }
+    const { resource, draft } = item;
+    const { problem } = await attempt(
+      () => workloadCaches.apply(kube, item, owner),
+      `its ${resource.kind}`,
+    );
+    if (!problem) continue;
+    status = { ...status, ...failed(problem.reason, problem.message) };
+    // A volume that cannot grow still serves, so the rest of the workload is kept in shape.
+    if (resource !== PersistentVolumeClaims || !seen.get(resource, draft.metadata.name)) break;
   }
   return status;
 }

@@ -1,63 +1,61 @@
-// What a registry refers to outside itself: Secrets, and the Valkeys behind some of them.
+// What a registry refers to outside itself: Secrets, and the services that publish some of them.
 
 import { type Secret, Secrets } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
 import type { KubeObject, Ref } from "../../kube/resource.ts";
-import { sleep } from "../../lib/backoff.ts";
-import { healthOf } from "../../runtime/controller/conditions.ts";
-import type { AnyCustom } from "../../runtime/kinds/kind.ts";
+import { SecretCache } from "../../kube/secret-cache.ts";
+import { AVAILABLE, healthOf } from "../../runtime/controller/conditions.ts";
+import type { AnyCustom, Kind } from "../../runtime/kinds/kind.ts";
 import type { Leader } from "../../runtime/part.ts";
-import { VALKEY_KINDS } from "../rights.ts";
-import { SecretReader } from "../secret-reader.ts";
 import { secretNamesOf, valkeysOf } from "../spec/references.ts";
 import type { Registry } from "../spec/schema.ts";
 
 export interface Externals {
   readonly secrets: ReadonlyMap<string, Secret>;
-  /** One that is not in the namespace is not among them: its Secret may be a mirrored copy. */
-  readonly unreadyValkeys: ReadonlySet<string>;
+  /** The names of the services that do not serve. One in another namespace is not among them. */
+  readonly unavailable: ReadonlySet<string>;
 }
 
 export class ExternalReader {
-  readonly secrets: SecretReader;
-  #valkeys: Informer<AnyCustom>[] | undefined;
+  readonly secrets: SecretCache;
+  #services: Informer<AnyCustom>[] | undefined;
 
-  /** `onChange` names a Secret that has changed, or whose Valkey has. It is not told of the first state. */
+  /**
+   * An object of one of `serviceKinds` publishes the Secret `<name>-connection`, and reports Available.
+   * `onChange` names a Secret that has changed, or whose service has. It is not told of the first state.
+   */
   constructor(
     readonly leader: Leader,
+    readonly serviceKinds: readonly Kind[],
     readonly onChange: (secret: Ref) => void,
   ) {
     const index = leader.watch(Secrets, { metadataOnly: true });
-    this.secrets = new SecretReader(index);
+    this.secrets = new SecretCache(index);
     this.#report(index, "");
   }
 
   async read(kube: KubeClient, namespace: string, workloads: Registry): Promise<Externals> {
     const names = Object.values(workloads).flatMap(valkeysOf);
-    const informers = names.length > 0 ? await this.#watchValkeys(kube) : [];
-    const isUnready = (name: string) =>
+    const informers = names.length > 0 ? await this.#watchServices() : [];
+    const isUnavailable = (name: string) =>
       informers.some((informer) => {
-        const valkey = informer.get({ namespace, name });
-        const health = healthOf(valkey?.status?.conditions);
-        return valkey && health?.state !== "ready" && health?.reason !== "Paused";
+        const service = informer.get({ namespace, name });
+        return service && !isAvailable(service);
       });
     const secrets = await this.secrets.readAll(kube, namespace, secretNamesOf(workloads));
-    return { secrets, unreadyValkeys: new Set(names.filter(isUnready)) };
+    return { secrets, unavailable: new Set(names.filter(isUnavailable)) };
   }
 
   /** Their CRDs need not be installed. */
-  async #watchValkeys({ scope }: KubeClient): Promise<Informer<AnyCustom>[]> {
-    this.#valkeys ??= VALKEY_KINDS.map((kind) => {
+  async #watchServices(): Promise<Informer<AnyCustom>[]> {
+    this.#services ??= this.serviceKinds.map((kind) => {
       const informer = this.leader.watch(kind);
       this.#report(informer, "-connection");
       return informer;
     });
-    while (!this.#valkeys.every(({ synced, problem }) => synced || problem)) {
-      scope.signal?.throwIfAborted();
-      await sleep(10);
-    }
-    return this.#valkeys;
+    await Promise.all(this.#services.map((informer) => informer.whenSettled()));
+    return this.#services;
   }
 
   #report<T extends KubeObject>(informer: Informer<T>, suffix: string): void {
@@ -69,4 +67,11 @@ export class ExternalReader {
     }, this.leader.signal);
     isAttached = true;
   }
+}
+
+/** Of a paused service nothing is known, so it holds up nobody. The first release reports only Ready. */
+function isAvailable({ status }: AnyCustom): boolean {
+  const { state, reason } = healthOf(status?.conditions) ?? {};
+  const available = status?.conditions?.find(({ type }) => type === AVAILABLE);
+  return state === "ready" || reason === "Paused" || available?.status === "True";
 }

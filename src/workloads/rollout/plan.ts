@@ -1,10 +1,7 @@
 // What to write next, given what is wanted and what is there.
-import {
-  type Deployment,
-  Deployments,
-  isPodReady,
-  PersistentVolumeClaims,
-} from "../../kube/builtin.ts";
+
+import { type Deployment, Deployments, PersistentVolumeClaims } from "../../kube/builtin.ts";
+import { isPodReady } from "../../kube/pod-status.ts";
 import type { KubeObject } from "../../kube/resource.ts";
 import { HttpRoutes, routeStatusOf } from "../gateway-api.ts";
 import { DEPENDS_ON_ANNOTATION, nameOf } from "../names.ts";
@@ -34,12 +31,12 @@ export interface UpPlan {
 export function planUp(
   rendered: readonly Rendered[],
   seen: Observed,
-  unreadyValkeys: ReadonlySet<string> = new Set(),
+  unavailable: ReadonlySet<string> = new Set(),
 ): UpPlan {
   const states = new Map<string, WorkloadStatus["state"]>();
   const steps = rendered.map((item) => {
     const unready = item.dependencies.filter((id) => states.get(id) !== "Ready");
-    const valkey = valkeysOf(item.workload).find((name) => unreadyValkeys.has(name));
+    const valkey = valkeysOf(item.workload).find((name) => unavailable.has(name));
     const step = stepOf(item, waitFor(unready, valkey), seen);
     states.set(item.workload.id, step.status.state);
     return step;

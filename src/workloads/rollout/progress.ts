@@ -1,12 +1,12 @@
 // How far a rollout is, and the real reason if it is stuck.
 
-import { type ContainerStatus, type Deployment, isPodReady, type Pod } from "../../kube/builtin.ts";
+import type { ContainerStatus, Deployment, Pod } from "../../kube/builtin.ts";
+import { isPodReady, startObstacles } from "../../kube/pod-status.ts";
 import { REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import type { WorkloadStatus } from "../spec/schema.ts";
 
 export type Progress = Pick<WorkloadStatus, "state" | "reason" | "message">;
 
-const IMAGE_FAULTS = ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"];
 const START_FAULTS = ["CreateContainerConfigError", "CreateContainerError", "RunContainerError"];
 
 export function revisionOf(object: Deployment | Pod | undefined): string | undefined {
@@ -55,7 +55,7 @@ function waitOf(pods: readonly Pod[]): Progress {
     message,
   });
   const pod = pods.find((it) => !isPodReady(it));
-  const unplaced = pod?.status?.conditions?.find((it) => it.reason === "Unschedulable");
+  const unplaced = pod && startObstacles(pod).find(({ reason }) => reason === "Unschedulable");
   if (unplaced) return starting("Unschedulable", `No node takes its Pod: ${unplaced.message}`);
   const isChecked = pod?.spec.containers.some((container) => container.readinessProbe);
   if (isChecked && pod?.status?.containerStatuses?.some((it) => it.state?.running && !it.ready))
@@ -65,14 +65,12 @@ function waitOf(pods: readonly Pod[]): Progress {
 
 function faultOf(pod: Pod): Progress | undefined {
   const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
+  const obstacles = startObstacles(pod);
   for (const status of [...initContainerStatuses, ...containerStatuses]) {
-    const { reason = "", message = "" } = status.state?.waiting ?? {};
-    if (IMAGE_FAULTS.includes(reason)) {
-      // The kubelet alternates between the first two, which would rewrite the status each time.
-      return failed(
-        reason === "ErrImagePull" ? "ImagePullBackOff" : reason,
-        `The image ${status.image} cannot be pulled. Check its name and podDefaults.imagePullSecrets.`,
-      );
+    const { cause, reason = "", message } = obstacles.find((it) => it.container === status) ?? {};
+    if (cause === "image") {
+      const advice = "Check its name and podDefaults.imagePullSecrets.";
+      return failed(reason, `The image ${status.image} cannot be pulled. ${advice}`);
     }
     if (START_FAULTS.includes(reason) && !status.lastState?.terminated)
       return failed(reason, `Its container cannot start: ${message}`);

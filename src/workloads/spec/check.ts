@@ -18,6 +18,8 @@ export const MAX_FILE_BYTES = 1_000_000;
 export const MAX_VARIABLE_BYTES = 128_000;
 const VARIABLE_NAME = /^[-._a-zA-Z][-._a-zA-Z0-9]{0,239}$/;
 const MAX_HINTS = 20;
+/** etcd stores 1.5 MiB for an object, with its status and the record of who set each field. */
+const MAX_SPEC_BYTES = 1_200_000;
 
 type Report = (path: readonly PropertyKey[], message: string) => void;
 
@@ -31,6 +33,10 @@ export function withRegistryChecks<S extends z.ZodObject>(spec: S): S {
       const written = (value as { workloads?: unknown } | undefined)?.workloads;
       if (!isMap(written) || Object.keys(written).length > MAX_WORKLOADS) return;
       const isSound = context.issues.length === 0;
+      if (Buffer.byteLength(JSON.stringify(value)) > MAX_SPEC_BYTES) {
+        const message = `is larger than the limit of ${MAX_SPEC_BYTES} bytes as JSON; split it, or move files into Secrets or the image`;
+        context.addIssue({ code: "custom", path: [], message });
+      }
       const workloads = isSound ? (written as Registry) : soundFieldsOf(written);
       for (const { path, message } of registryProblems(workloads))
         context.addIssue({ code: "custom", path: ["workloads", ...path], message });

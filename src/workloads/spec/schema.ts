@@ -1,6 +1,8 @@
 // The shape of a workload registry, and of what is reported about it.
+
 import { z } from "zod";
 import type { Container, PodSpec } from "../../kube/builtin.ts";
+import { mapOf } from "../../lib/validation.ts";
 import { boundedMap, opaque, stringMap } from "../../runtime/kinds/fields.ts";
 import { dnsLabel, dnsName } from "../../runtime/kinds/names.ts";
 
@@ -235,7 +237,7 @@ const workloadStatus = z.object({
   reason: z.string().optional().describe("Why, in one word."),
   message: z.string().optional().describe("Why, and what to do about it."),
   replicas: z.string().describe("Ready Pods of the current version, out of those wanted."),
-  outputs: z.record(z.string(), z.string()).optional().describe("Its addresses."),
+  outputs: mapOf(z.string(), z.string()).optional().describe("Its addresses."),
 });
 
 export const workloadStatuses = z.array(workloadStatus).describe("Each workload, in start order.");

@@ -11,9 +11,9 @@ import {
   pathOf,
   type Resource,
 } from "../../kube/resource.ts";
-import { sleep } from "../../lib/backoff.ts";
 import { MANAGED } from "../../runtime/ownership/marks.ts";
-import { WorkloadCaches } from "../../workloads/rollout/caches.ts";
+import type { Syncing } from "../../runtime/part.ts";
+import { WorkloadCaches, workloadSelector } from "../../workloads/rollout/caches.ts";
 
 const SYNC_WAIT_MS = 10_000;
 const DISCOVERY_MAX_AGE_MS = 5000;
@@ -61,7 +61,7 @@ export class Cluster {
     const optionsFor = (resource: Resource) => {
       // Routes may lead to Services that are not ours. At home, all parts share one view of Secrets.
       if (resource === Services) return {};
-      if (resource !== Secrets) return { labelSelector: MANAGED };
+      if (resource !== Secrets) return { labelSelector: workloadSelector(resource) };
       return { metadataOnly: true, labelSelector: this.options.isLocal ? undefined : MANAGED };
     };
     this.#workloadCaches ??= new WorkloadCaches(
@@ -110,17 +110,13 @@ export class Cluster {
   }
 
   async #awaitSync(informers: readonly Informer<KubeObject>[]): Promise<void> {
-    const deadline = Date.now() + SYNC_WAIT_MS;
-    for (;;) {
-      const problem = informers.find((informer) => informer.problem)?.problem;
-      if (problem) throw new ClusterUnreachable(problem);
-      if (informers.every((informer) => informer.synced)) return;
-      if (Date.now() > deadline || this.options.signal.aborted)
-        throw new ClusterUnreachable(
-          `the API server at ${this.options.kube.transport.server} does not answer`,
-        );
-      await sleep(10);
-    }
+    const { clock, server } = this.options.kube.transport;
+    const isSettled = ({ synced, problem }: Syncing) => synced || problem;
+    if (!informers.every(isSettled))
+      await clock.waitUpTo(SYNC_WAIT_MS, Promise.all(informers.map((it) => it.whenSettled())));
+    const problem = informers.find((informer) => informer.problem)?.problem;
+    if (problem || !informers.every(({ synced }) => synced))
+      throw new ClusterUnreachable(problem ?? `the API server at ${server} does not answer`);
   }
 }
 

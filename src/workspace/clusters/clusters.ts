@@ -1,11 +1,12 @@
 // The connections to other clusters: one for each distinct kubeconfig in use.
+
 import { Informers } from "../../kube/informers.ts";
 import { keyOf } from "../../kube/resource.ts";
-import { Stall } from "../../lib/errors.ts";
+import type { SecretCache } from "../../kube/secret-cache.ts";
+import { hashOf } from "../../lib/digest.ts";
 import type { Pass } from "../../runtime/controller/controller.ts";
-import { hashOf } from "../../runtime/kinds/names.ts";
+import { Stall } from "../../runtime/controller/outcomes.ts";
 import type { Leader } from "../../runtime/part.ts";
-import type { SecretReader } from "../../workloads/secret-reader.ts";
 import type { Workspace } from "../kinds.ts";
 import { Cluster, type ClusterLink, type ClusterOptions } from "./cluster.ts";
 import {
@@ -14,6 +15,7 @@ import {
   loginFrom,
   remoteClient,
 } from "./kubeconfig.ts";
+import type { UsedClusters } from "./used.ts";
 
 interface Remote {
   readonly cluster: Cluster;
@@ -29,7 +31,8 @@ export class Clusters {
 
   constructor(
     readonly leader: Leader,
-    readonly secrets: SecretReader,
+    readonly secrets: SecretCache,
+    readonly used: UsedClusters,
     readonly onChange: ClusterOptions["onChange"],
   ) {
     const { kube, signal, watch } = leader;
@@ -51,6 +54,10 @@ export class Clusters {
     return secret?.metadata.annotations?.[GATEWAY_CLUSTER_ANNOTATION] || clusterRef.name;
   }
 
+  hasKubeconfig({ metadata: { namespace } }: Workspace, name: string): boolean {
+    return this.secrets.index.get({ namespace, name: name + KUBECONFIG_SUFFIX }) !== undefined;
+  }
+
   async link({ metadata }: Workspace, name: string | undefined, pass: Pass): Promise<ClusterLink> {
     if (name === undefined) return { name, cluster: this.#local, kube: pass.kube };
     const ref = { namespace: metadata.namespace, name: name + KUBECONFIG_SUFFIX };
@@ -60,6 +67,7 @@ export class Clusters {
       throw new Stall("KubeconfigNotFound", message);
     }
     const login = loginFrom(secret);
+    await this.used.record(pass.kube, ref);
     const digest = hashOf(login, 64);
     const remote = this.#remotes.get(digest) ?? this.#open(login);
     const uses = this.#uses.get(keyOf(metadata)) ?? new Map<string, string>();

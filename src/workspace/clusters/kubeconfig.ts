@@ -1,9 +1,11 @@
 // A tenant's kubeconfig. It may hold credentials, but may not make davit run, read or trust anything.
+
 import { type Secret, secretValue } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
+import { isMirror } from "../../kube/copies.ts";
 import { type Login, parseKubeconfig, selectLogin } from "../../kube/kubeconfig.ts";
-import { messageOf, Stall } from "../../lib/errors.ts";
-import { isMirror } from "../../runtime/ownership/marks.ts";
+import { messageOf } from "../../lib/errors.ts";
+import { Stall } from "../../runtime/controller/outcomes.ts";
 import { connect } from "../../runtime/process/connect.ts";
 
 export const KUBECONFIG_SUFFIX = "-kubeconfig";
@@ -17,7 +19,7 @@ export function loginFrom(secret: Secret): Login {
     const text = secretValue(secret, "value");
     if (!text) throw new Error('it has no key "value"');
     if (text.length > MAX_BYTES) throw new Error("it is larger than 256 KiB");
-    return inlineOnly(selectLogin([parseKubeconfig(text.toString())]));
+    return inlineOnly(selectLogin([parseKubeconfig(text)]));
   } catch (error) {
     throw new Stall(
       "InvalidKubeconfig",

@@ -1,12 +1,13 @@
 // Which host or listener each endpoint gets. Pure, but for the reservations that it is given.
+
 import { byAge, keyOf } from "../../kube/resource.ts";
+import { formatAddress } from "../../lib/address.ts";
 import {
   type Gateway,
   type GatewayRoute,
   type Listener,
   pointsAt,
 } from "../../workloads/gateway-api.ts";
-import { hostAndPort } from "../../workloads/render/exposure.ts";
 import type { AccessEndpoint } from "../kinds.ts";
 import {
   NO_TCP_ROUTES,
@@ -116,7 +117,7 @@ function assignPort(
       endpoint,
       problem: `The port pool is exhausted: all ${pool.length} TCP listeners of ${keyOf(gateway.metadata)} are taken. Add one, or wait for one to be freed.`,
     };
-  const url = `${endpoint.protocol.toLowerCase()}://${hostAndPort(address, listener.port)}`;
+  const url = `${endpoint.protocol.toLowerCase()}://${formatAddress({ host: address, port: listener.port })}`;
   return { endpoint, listener, url };
 }
 

@@ -1,4 +1,5 @@
 // Lets a Gateway on one cluster reach a workspace's Services on another.
+
 import {
   type EndpointSlice,
   EndpointSlices,
@@ -7,7 +8,10 @@ import {
   Services,
 } from "../../kube/builtin.ts";
 import type { Draft, KubeObject, Resource } from "../../kube/resource.ts";
-import { fitName, hashOf } from "../../runtime/kinds/names.ts";
+import { hashOf } from "../../lib/digest.ts";
+import type { Health } from "../../runtime/controller/conditions.ts";
+import type { Checked } from "../../runtime/controller/outcomes.ts";
+import { fitName } from "../../runtime/kinds/names.ts";
 import { applyOwned, pruneOwned } from "../../runtime/ownership/apply.ts";
 import type { Owner } from "../../runtime/ownership/marks.ts";
 import type { ClusterLink } from "../clusters/cluster.ts";
@@ -23,17 +27,18 @@ const SERVICE_NAME = "kubernetes.io/service-name";
 
 /**
  * Each Service gets a twin with no selector beside the Gateway. A mesh joins the two by name;
- * without one, the twin is given the Pods' addresses.
+ * without one, the twin is given the Pods' addresses. Returns what stands in the way, if anything.
  */
 export async function bridge(
   request: RouteRequest,
   mesh: MeshSettings,
   installation: string,
-): Promise<void> {
+): Promise<Health | undefined> {
   const { workspace, endpoints, clusters } = request;
   const { target, gateway } = clusters;
   const services = await target.cluster.cache(Services);
-  const isRemote = await reachesAcross(request, mesh, installation);
+  const { value: isRemote, problem } = await reachesAcross(request, mesh, installation);
+  if (problem) return problem;
   const backends = (isRemote ? endpoints : [])
     .map((endpoint) => backendOf(endpoint, workspace, services))
     .filter((backend) => backend.problem === undefined);
@@ -71,20 +76,19 @@ export async function bridge(
   );
 }
 
-/** Claims the namespace beside the Gateway. Two kubeconfigs may turn out to be of one cluster. */
+/** Makes the namespace beside the Gateway. Two kubeconfigs may turn out to be of one cluster. */
 async function reachesAcross(
   { workspace, clusters: { target, gateway } }: RouteRequest,
   mesh: MeshSettings,
   installation: string,
-): Promise<boolean> {
-  if (target.cluster === gateway.cluster) return false;
+): Promise<Checked<boolean>> {
+  if (target.cluster === gateway.cluster) return { value: false };
   const uidOn = async ({ cluster }: ClusterLink) =>
     (await cluster.cache(Namespaces)).get(namespaceOf(workspace))?.metadata.uid;
   const own = await uidOn(target);
-  if (own === (await uidOn(gateway))) return false;
-  return (
-    own !== (await ensureNamespace(gateway, workspace, installation, meshLabels(mesh))).metadata.uid
-  );
+  if (own === (await uidOn(gateway))) return { value: false };
+  const twin = await ensureNamespace(gateway, workspace, installation, meshLabels(mesh));
+  return twin.problem ? twin : { value: own !== twin.value.metadata.uid };
 }
 
 function twinSlice(

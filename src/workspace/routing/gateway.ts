@@ -1,9 +1,11 @@
 // Addresses from a Gateway: a host for each HTTP endpoint, and a listener for each of the others.
+
 import { EndpointSlices, Services } from "../../kube/builtin.ts";
 import { discover } from "../../kube/discovery.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { keyOf, type Ref } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
+import type { Checked } from "../../runtime/controller/outcomes.ts";
 import { applyOwned } from "../../runtime/ownership/apply.ts";
 import {
   type Gateway,
@@ -26,7 +28,7 @@ import {
   type CleanupRequest,
   deleteRoutes,
   entryOf,
-  InfraNotReady,
+  infraNotReady,
   type RouteProvider,
   type RouteRequest,
   refusalOf,
@@ -49,7 +51,7 @@ export class GatewayProvider implements RouteProvider {
     readonly installation: string,
   ) {}
 
-  async ensureRoutes(request: RouteRequest): Promise<AccessEntry[]> {
+  async ensureRoutes(request: RouteRequest): Promise<Checked<AccessEntry[]>> {
     const { workspace, endpoints, clusters } = request;
     const caches = {
       web: await cacheOf(clusters.gateway, HttpRoutes),
@@ -57,10 +59,12 @@ export class GatewayProvider implements RouteProvider {
     };
     // An endpoint that was removed is closed whatever state the Gateway is in.
     await this.#prune(request, caches, endpoints);
-    if (endpoints.length === 0) return [];
-    const gateway = await this.#readyGateway(request);
-    if (!caches.web) throw new InfraNotReady(NO_GATEWAY_API);
-    await bridge(request, this.settings.mesh, this.installation);
+    if (endpoints.length === 0) return { value: [] };
+    const { value: gateway, problem } = await this.#readyGateway(request);
+    if (problem) return { problem };
+    if (!caches.web) return infraNotReady(NO_GATEWAY_API);
+    const unbridged = await bridge(request, this.settings.mesh, this.installation);
+    if (unbridged) return { problem: unbridged };
 
     const assignments = assignAddresses(endpoints, {
       name: workspace.metadata.name,
@@ -79,7 +83,7 @@ export class GatewayProvider implements RouteProvider {
     const entries: AccessEntry[] = [];
     for (const assignment of assignments)
       entries.push(await this.#route(request, caches, assignment));
-    return entries;
+    return { value: entries };
   }
 
   async cleanupRoutes({ workspace, clusters }: CleanupRequest): Promise<void> {
@@ -101,14 +105,19 @@ export class GatewayProvider implements RouteProvider {
     this.#reservations.release((route) => route.startsWith(`${namespaceOf(workspace)}/`));
   }
 
-  async #readyGateway({ endpoints, clusters }: RouteRequest): Promise<Gateway> {
+  async #readyGateway({ endpoints, clusters }: RouteRequest): Promise<Checked<Gateway>> {
     const gateway = await programmed(clusters.gateway, this.settings.gateway, "Gateway");
-    if (endpoints.some(({ protocol }) => protocol === "HTTP") && !usableListenersOf(gateway).web)
-      throw new InfraNotReady(noWebListener(gateway.metadata));
+    if (gateway.problem) return gateway;
+    if (
+      endpoints.some(({ protocol }) => protocol === "HTTP") &&
+      !usableListenersOf(gateway.value).web
+    )
+      return infraNotReady(noWebListener(gateway.value.metadata));
     const waypoint = waypointOf(this.settings.mesh, clusters.target.name);
-    if (waypoint)
-      for (const link of [clusters.gateway, clusters.target])
-        await programmed(link, waypoint, "waypoint");
+    for (const link of [clusters.gateway, clusters.target]) {
+      const found = waypoint && (await programmed(link, waypoint, "waypoint"));
+      if (found?.problem) return found;
+    }
     return gateway;
   }
 
@@ -199,10 +208,10 @@ async function programmed(
   { cluster, name }: ClusterLink,
   ref: Ref,
   role: string,
-): Promise<Gateway> {
+): Promise<Checked<Gateway>> {
   const served = await cluster.served(Gateways);
   const gateway = served && (await cluster.cache(served)).get(ref);
   const problem = served ? gatewayProblem(gateway, ref, role) : NO_GATEWAY_API;
-  if (gateway && !problem) return gateway;
-  throw new InfraNotReady(name ? `On the cluster ${name}: ${problem}` : problem);
+  if (gateway && !problem) return { value: gateway };
+  return infraNotReady(name ? `On the cluster ${name}: ${problem}` : `${problem}`);
 }

@@ -4,9 +4,10 @@ import { type Node, Nodes, type Service, Services } from "../../kube/builtin.ts"
 import type { Informer } from "../../kube/informer.ts";
 import { byAge } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
+import { formatAddress } from "../../lib/address.ts";
+import type { Checked } from "../../runtime/controller/outcomes.ts";
 import { fitName } from "../../runtime/kinds/names.ts";
 import { applyOwned, pruneOwned } from "../../runtime/ownership/apply.ts";
-import { hostAndPort } from "../../workloads/render/exposure.ts";
 import type { AccessEndpoint, AccessEntry } from "../kinds.ts";
 import type { WorkspaceSettings } from "../settings.ts";
 import {
@@ -14,7 +15,7 @@ import {
   type CleanupRequest,
   deleteRoutes,
   entryOf,
-  InfraNotReady,
+  infraNotReady,
   type RouteProvider,
   type RouteRequest,
   refusalOf,
@@ -30,22 +31,22 @@ export class NodePortProvider implements RouteProvider {
     readonly installation: string,
   ) {}
 
-  async ensureRoutes(request: RouteRequest): Promise<AccessEntry[]> {
+  async ensureRoutes(request: RouteRequest): Promise<Checked<AccessEntry[]>> {
     const { workspace, endpoints, clusters } = request;
     const { cluster, kube, name } = clusters.target;
     const cache = await cluster.cache(Services);
     const keep = new Set(endpoints.filter(({ filters }) => !filters?.length).map(serviceName));
     await pruneOwned(kube, Services, routesIn(cache, workspace), { owner: workspace, keep });
-    if (endpoints.length === 0) return [];
+    if (endpoints.length === 0) return { value: [] };
     const configured = name === undefined ? this.settings.nodeAddress : undefined;
     const host = configured ?? addressOf((await cluster.cache(Nodes)).list());
     if (!host)
-      throw new InfraNotReady(
+      return infraNotReady(
         "No ready node has an address. Add a node, or set workspace.nodeAddress.",
       );
     const entries: AccessEntry[] = [];
     for (const endpoint of endpoints) entries.push(await expose(request, endpoint, cache, host));
-    return entries;
+    return { value: entries };
   }
 
   async cleanupRoutes({ workspace, clusters }: CleanupRequest): Promise<void> {
@@ -83,7 +84,10 @@ async function expose(
       cache,
     });
     const port = service.spec?.ports?.[0]?.nodePort ?? 0;
-    return entryOf(endpoint, `${endpoint.protocol.toLowerCase()}://${hostAndPort(host, port)}`);
+    return entryOf(
+      endpoint,
+      `${endpoint.protocol.toLowerCase()}://${formatAddress({ host, port })}`,
+    );
   } catch (error) {
     const isFull = hasStatus(error, 403, 500) && /range is full|exceeded quota/.test(error.message);
     return fail(isFull ? `The port pool is exhausted: ${error.message}` : refusalOf(error));

@@ -1,10 +1,13 @@
 // The contract between a workspace and whatever gives it addresses.
+
 import type { Service } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
 import type { DraftMeta, KubeObject, Resource } from "../../kube/resource.ts";
-import { hasStatus } from "../../kube/transport.ts";
-import { Stall } from "../../lib/errors.ts";
+import type { Health } from "../../runtime/controller/conditions.ts";
+import { stalled } from "../../runtime/controller/conditions.ts";
+import type { Checked } from "../../runtime/controller/outcomes.ts";
+import { stallOf } from "../../runtime/controller/outcomes.ts";
 import { isOwnedBy, type Owner } from "../../runtime/ownership/marks.ts";
 import type { WorkspaceClusters } from "../clusters/cluster.ts";
 import { type AccessEndpoint, type AccessEntry, serviceOf } from "../kinds.ts";
@@ -29,15 +32,17 @@ export interface CleanupRequest {
 export interface RouteProvider {
   /**
    * Idempotent. Gives one entry for each endpoint, in order; an endpoint that fails is an entry
-   * that is not ready. Throws `InfraNotReady` if an administrator must act, and anything else for
-   * a fault that is worth a retry.
+   * that is not ready. It throws only for a fault that is worth a retry.
    */
-  ensureRoutes(request: RouteRequest): Promise<AccessEntry[]>;
+  ensureRoutes(request: RouteRequest): Promise<Checked<AccessEntry[]>>;
   /** Idempotent, also for routes that never existed. */
   cleanupRoutes(request: CleanupRequest): Promise<void>;
 }
 
-export class InfraNotReady extends Error {}
+/** An administrator must act before any workspace can have its routes. */
+export function infraNotReady(message: string): { problem: Health } {
+  return { problem: stalled("RoutingInfraNotReady", message) };
+}
 
 export function routeMetadata(workspace: Owner, name: string, labels = {}): DraftMeta {
   return { name, namespace: namespaceOf(workspace), labels: { [ROUTE_LABEL]: "true", ...labels } };
@@ -53,9 +58,9 @@ export function entryOf(
 
 /** An object that is refused, or is a stranger's, fails its endpoint alone. Other faults are thrown. */
 export function refusalOf(error: unknown): string {
-  if (error instanceof Stall) return error.message;
-  if (hasStatus(error, 400, 422)) return `The API server refused its route: ${error.message}`;
-  throw error;
+  const problem = stallOf(error, "its route");
+  if (!problem) throw error;
+  return problem.message;
 }
 
 type ServicePort = NonNullable<NonNullable<Service["spec"]>["ports"]>[number];

@@ -1,10 +1,11 @@
 // The unmodified SDKs against real Pods, through the gateway and through Envoy.
+
 import { afterAll, describe, expect, test } from "bun:test";
 import { RateLimitError, Sandbox } from "e2b";
 import { defineSdkSuite } from "../../e2b/suite.ts";
 import { apply, installCrds, kubectl, newNamespace } from "../../support/cluster.ts";
 import { davit as cli, output, run } from "../../support/command.ts";
-import { eventually } from "../../support/eventually.ts";
+import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 import {
   BASH_POOL,
   createPool,
@@ -25,7 +26,7 @@ const via = (proxy) => ({
   apiKey,
 });
 const gateway = via(davit.listen.gateway);
-await eventually(() => Sandbox.list(gateway).nextItems());
+await eventuallyPasses(() => Sandbox.list(gateway).nextItems());
 
 afterAll(async () => {
   await Promise.all([envoy.stop(), davit.stop()]);

@@ -2,8 +2,8 @@ import { afterAll, expect, test } from "bun:test";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Sandbox } from "e2b";
-import { Secrets, secretData } from "../../../src/kube/builtin.ts";
-import { tenantKeySecret } from "../../../src/sandbox/keys/key-secrets.ts";
+import { tenantKeySecret } from "../../../src/http/keys/secrets.ts";
+import { Namespaces, Secrets, secretData } from "../../../src/kube/builtin.ts";
 import { installCrds, kube, kubectl, newNamespace, STATE } from "../../support/cluster.ts";
 import { davit as cli } from "../../support/command.ts";
 import { startDavit } from "../../support/davit.ts";
@@ -170,7 +170,15 @@ test("a revoked key stops working everywhere, and its open terminal closes", asy
 });
 
 test("a mirrored Secret is no key", async () => {
-  const draft = tenantKeySecret("copied", { namespace: red, name: "copy" }, "davit-system");
+  const draft = tenantKeySecret(
+    "copied",
+    {
+      namespace: red,
+      namespaceUid: (await kube.get(Namespaces, { name: red })).metadata.uid,
+      name: "copy",
+    },
+    "davit-system",
+  );
   draft.metadata.annotations["davit.dev/mirror-of"] = "elsewhere/key";
   await kube.create(Secrets, draft);
   await newKey(red, "later");

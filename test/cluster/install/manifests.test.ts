@@ -1,4 +1,5 @@
 // One install, from its first day to its removal and return. Each test builds on the one before.
+
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { Sandbox } from "e2b";
 import { CustomResourceDefinitions, Pods } from "../../../src/kube/builtin.ts";
@@ -6,7 +7,7 @@ import { SandboxPools } from "../../../src/sandbox/kinds.ts";
 import { WorkspaceDeployments } from "../../../src/workspace/kinds.ts";
 import { clusterScript, kube, kubectl, untilHealth } from "../../support/cluster.ts";
 import { DAVIT, davit, output } from "../../support/command.ts";
-import { eventually } from "../../support/eventually.ts";
+import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 import { installGatewayApi } from "../../support/gateway-api.ts";
 import { addressOf, logsOf, restrict, rolledOut, untilEmpty } from "../../support/installed.ts";
 import { createPool, storedKey, untilWarm } from "../../support/sandbox.ts";
@@ -38,7 +39,7 @@ async function install(...flags) {
     sandboxUrl: `http://${gateway}`,
     apiKey: await storedKey(),
   };
-  await eventually(() => Sandbox.list(connection).nextItems());
+  await eventuallyPasses(() => Sandbox.list(connection).nextItems());
 }
 
 /** The Pods that hold users' work, with what would show a restart. */

@@ -5,7 +5,7 @@ import { mirrorPart } from "../../../src/mirror/part.ts";
 import { startApiProxy } from "../../support/api-proxy.ts";
 import { apply, kube, kubectl } from "../../support/cluster.ts";
 import { type Davit, startDavit } from "../../support/davit.ts";
-import { eventually } from "../../support/eventually.ts";
+import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 import { kubeconfigFor } from "../../support/part-login.ts";
 import { K, marked, on, scene, warning } from "./objects.ts";
 
@@ -24,7 +24,7 @@ async function installKind(id: string) {
     },
   });
   const resource = defineResource(`${group}/v1`, "Widget", "widgets");
-  await eventually(() => kube.list(resource));
+  await eventuallyPasses(() => kube.list(resource));
   return on(resource);
 }
 
@@ -69,7 +69,9 @@ test("discover follows a custom kind from its install to its removal", async () 
   await widgets.create(marked(home, a), {});
   await widgets.holds(a);
   await kubectl(["delete", "crd", `widgets.${id}.example.com`]);
-  await eventually(async () => (await davit.metric("davit_mirror_kind_state", { kind })) === 0);
+  await eventually(
+    async () => (await davit.metricOrZero("davit_mirror_kind_state", { kind })) === 0,
+  );
 });
 
 test("only the missing half is retried, a failed scan changes nothing, orphans are found", async () => {
@@ -149,7 +151,7 @@ test("a Job gets a selector of its own, and a volume claim outlives its source",
     undefined,
     { team: "red" },
   ]);
-  expect(await davit.metric("davit_mirror_writes_total", { action: "recreate" })).toBe(0);
+  expect(await davit.metricOrZero("davit_mirror_writes_total", { action: "recreate" })).toBe(0);
 });
 
 test("Roles and RoleBindings are mirrored if they grant no more than davit has", async () => {

@@ -2,6 +2,7 @@
 
 import { expect } from "bun:test";
 import { ConfigMaps, Events, Namespaces } from "../../../src/kube/builtin.ts";
+import { KUBEMIRROR as K } from "../../../src/kube/copies.ts";
 import type { Resource } from "../../../src/kube/resource.ts";
 import type { AnyObject } from "../../../src/mirror/objects.ts";
 import { kube } from "../../support/cluster.ts";
@@ -12,8 +13,6 @@ export {
   REFLECTOR as R,
   REPLICATOR as M,
 } from "../../../src/mirror/marks.ts";
-
-import { KUBEMIRROR as K } from "../../../src/mirror/marks.ts";
 
 type Texts = Record<string, string>;
 

@@ -14,14 +14,15 @@ import { MANAGED } from "../../../src/runtime/ownership/marks.ts";
 import { connect } from "../../../src/runtime/process/connect.ts";
 import { startApiProxy } from "../../support/api-proxy.ts";
 import { kube, newNamespace } from "../../support/cluster.ts";
-import { eventually } from "../../support/eventually.ts";
+import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 
 const namespace = await newNamespace("apply");
 const owner = { kind: "Stack", metadata: { namespace, name: "shop" } };
 const proxy = await startApiProxy();
 const client = connect(findLogin({ kubeconfig: proxy.kubeconfig }));
 const stop = new AbortController();
-const writes = () => proxy.requests.filter(({ method }) => method !== "GET").length;
+const writes = () =>
+  proxy.requests.filter(({ method, url }) => method !== "GET" && !url.includes("dryRun")).length;
 
 afterAll(() => {
   stop.abort();
@@ -85,6 +86,35 @@ test("server defaults and respelled quantities cause no write, also after a rest
   await applyOwned(client, Deployments, draft, { owner, cache: await freshCache(Deployments) });
   const before = writes();
   await applyOwned(client, Deployments, draft, { owner, cache: await freshCache(Deployments) });
+  expect(writes()).toBe(before);
+});
+
+test("a field that was set to false is put back, as is a list that someone added to", async () => {
+  const labels = { app: "drift" };
+  const containers = [
+    { name: "main", image: "localhost/busybox:1", env: [{ name: "A", value: "" }] },
+  ];
+  const spec = { automountServiceAccountToken: false, containers };
+  const metadata = { namespace, name: "drift" };
+  const draft = {
+    metadata,
+    spec: {
+      replicas: 0,
+      selector: { matchLabels: labels },
+      template: { metadata: { labels }, spec },
+    },
+  };
+  const apply = () => applyOwned(client, Deployments, draft, { owner, ownsLists: true });
+  const wanted = (await apply()).spec;
+  const path = "/spec/template/spec";
+  await kube.patch(Deployments, metadata, [
+    { op: "remove", path: `${path}/automountServiceAccountToken` },
+    { op: "add", path: `${path}/containers/0/env/-`, value: { name: "B", value: "b" } },
+  ]);
+  await eventuallyPasses(apply);
+  expect((await kube.get(Deployments, metadata)).spec).toEqual(wanted);
+  const before = writes();
+  await apply();
   expect(writes()).toBe(before);
 });
 

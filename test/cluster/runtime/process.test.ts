@@ -1,4 +1,5 @@
 // The compiled binary as a process: its needs, its start and its stop.
+
 import { expect, test } from "bun:test";
 import { cpSync, mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -10,6 +11,7 @@ import { remoteRouters } from "../../../src/router/control-plane/remote.ts";
 import { SandboxPools } from "../../../src/sandbox/kinds.ts";
 import { startApiProxy } from "../../support/api-proxy.ts";
 import {
+  apply,
   installCrds,
   kube,
   kubeconfigOf,
@@ -21,7 +23,7 @@ import {
 import { davit as cli, DAVIT, output } from "../../support/command.ts";
 import { startDavit } from "../../support/davit.ts";
 import { eventually } from "../../support/eventually.ts";
-import { createPool, storedKey, visit, WEB_POOL } from "../../support/sandbox.ts";
+import { createPool, podsOf, storedKey, visit, WEB_POOL } from "../../support/sandbox.ts";
 
 const isLeader = async (davit) => (await davit.metric("leader_election_master_status")) === 1;
 const readiness = async (davit) => (await davit.admin("/readyz")).text();
@@ -67,6 +69,54 @@ test("with no CRDs and no API server it says so, and recovers unaided", async ()
     }),
   ).toBeGreaterThan(0);
   expect(await davit.stop()).toBe(0);
+});
+
+test("a controller that may not list what it needs is named, and starts once it may", async () => {
+  await installCrds();
+  using proxy = await startApiProxy();
+  proxy.fault = ({ url }) => (url.includes("/networkpolicies") ? "drop" : undefined);
+  await createPool(await newNamespace("blocked"), "empty", { warm: 0, ...WEB_POOL });
+  await using davit = await startDavit({ args: ["--kubeconfig", proxy.kubeconfig], ready: false });
+  await eventually(async () =>
+    (await readiness(davit)).includes("the controller sandboxpool cannot start"),
+  );
+  expect(await davit.metric("davit_controller_blocked", { controller: "sandboxpool" })).toBe(1);
+  proxy.fault = () => undefined;
+  await davit.untilReady();
+  await reconcilesAPool();
+});
+
+test("a month between scans is a month, and only the sandbox part caches sandbox Pods", async () => {
+  await installCrds();
+  const namespace = await newNamespace("caches");
+  const custom = (kind, spec) => ({
+    apiVersion: "davit.dev/v1alpha1",
+    kind,
+    metadata: { name: "a" },
+    spec,
+  });
+  await apply(
+    namespace,
+    custom("Stack", { workloads: {} }),
+    custom("ValkeyFailover", { image: "a", replicas: 0 }),
+  );
+  await createPool(namespace, "one", { warm: 1, ...WEB_POOL });
+  using proxy = await startApiProxy();
+  await using davit = await startDavit({
+    args: ["--kubeconfig", proxy.kubeconfig],
+    config: { mirror: { scanInterval: "720h" } },
+  });
+  for (const controller of ["stack", "valkeyfailover"])
+    await eventually(() => davit.metric("controller_runtime_reconcile_total", { controller }));
+  await eventually(() => podsOf(namespace, "one"));
+  const watches = proxy.requests.filter(({ isWatch, url }) => isWatch && url.includes("/pods?"));
+  const selectors = new Set(
+    watches.map(({ url }) => new URL(url, "http://a").searchParams.get("labelSelector")),
+  );
+  const showing = await Promise.all([...selectors].map((it) => podsOf(namespace, "one", it)));
+  expect([showing.length, showing.flat().length]).toEqual([3, 1]);
+  expect(await davit.metric("davit_mirror_scans_total")).toBe(1);
+  await kubectl(["delete", "-n", namespace, "vkf,stacks,sbp", "--all"]);
 });
 
 test("it runs as a user with no name and no home, as under systemd", async () => {

@@ -1,6 +1,6 @@
 import { afterAll, expect, test } from "bun:test";
 import { Pods } from "../../../src/kube/builtin.ts";
-import { isClaimable } from "../../../src/sandbox/sandbox.ts";
+import { isClaimable } from "../../../src/sandbox/store/pods.ts";
 import { clusterScript, installCrds, kube, kubectl, newNamespace } from "../../support/cluster.ts";
 import { eventually } from "../../support/eventually.ts";
 import {
@@ -174,7 +174,7 @@ test.concurrent("InPlace with an idleImage swaps there and back, and keeps the P
   expect(again.metadata).toMatchObject({ uid: idle.metadata.uid });
   expect([again.metadata.labels, again.metadata.annotations]).toEqual([
     idle.metadata.labels,
-    idle.metadata.annotations,
+    { ...idle.metadata.annotations, "davit.dev/unused": undefined },
   ]);
   expect(again.spec.containers[0].image).toBe("localhost/busybox:1");
   const second = await davit.claim(namespace, "reused");
@@ -184,6 +184,24 @@ test.concurrent("InPlace with an idleImage swaps there and back, and keeps the P
     (await visit(davit.listen.gateway, second.sandboxId, { "x-access-token": first.accessToken }))
       .status,
   ).toBe(401);
+});
+
+test.concurrent("a recycled Pod never shows its last user's log, whatever the pool says later", async () => {
+  await createPool(namespace, "logs", { warm: 1, maxReplicas: 1, recycle: "InPlace", ...WEB_POOL });
+  const logOf = async ({ sandboxId }, line) => {
+    await davit.exec(sandboxId, `echo ${line} > /proc/1/fd/1`);
+    return eventually(async () => {
+      const { entries } = (await davit.call("GET", `/v1/sandboxes/${sandboxId}/logs`)).body;
+      return entries.at(-1)?.log === line && entries.map(({ log }) => log);
+    });
+  };
+  const first = await davit.claim(namespace, "logs");
+  await logOf(first, "private");
+  await davit.release(first.sandboxId);
+  await untilWarm(namespace, "logs", 1);
+  await patchPool(namespace, "logs", { recycle: "Replace" });
+  const second = await davit.claim(namespace, "logs");
+  expect([second.podName, await logOf(second, "mine")]).toEqual([first.podName, ["mine"]]);
 });
 
 test.concurrent("a sandbox that ends by itself reports why", async () => {

@@ -123,7 +123,8 @@ test("a router of its own routes with the leader's pushes, and its silence stops
     await davit.call("PUT", `/v1/sandboxes/${unused.sandboxId}/timeout`, { timeout: "6s" });
     await eventually(async () => !(await isHeld(unused.podName)));
     expect([...traffic.statuses]).toEqual([200]);
-    expect((await through(unused.sandboxId)).status).toBe(404);
+    // 502 from the moment that the Pod is released, until the eviction follows.
+    await eventually(async () => (await through(unused.sandboxId)).status === 404);
   }
 
   // A Pod that another controller labelled is reached only through a pushed route.

@@ -10,9 +10,10 @@ import {
   Services,
   secretData,
 } from "../../../src/kube/builtin.ts";
+import { stackPart } from "../../../src/parts.ts";
 import { ownerReference } from "../../../src/runtime/ownership/marks.ts";
 import { Stacks } from "../../../src/stack/kind.ts";
-import { stackPart } from "../../../src/stack/part.ts";
+import { ValkeyFailovers } from "../../../src/valkey/failover/kind.ts";
 import { HttpRoutes } from "../../../src/workloads/gateway-api.ts";
 import { Observed } from "../../../src/workloads/observed.ts";
 import { render } from "../../../src/workloads/render/render.ts";
@@ -438,7 +439,35 @@ test("a workload waits for its Valkey, and logs in with no password typed", asyn
   await eventuallyPasses(async () =>
     expect(await s.sh("app", 'valkey-cli --no-auth-warning -u "$URL" ping')).toBe("PONG\n"),
   );
+
+  // It serves, though it is not as specified, so its dependents go on.
+  const cache = { namespace: s.namespace, name: "cache" };
+  await kube.patch(ValkeyFailovers, cache, { spec: { config: { port: 1 } } });
+  const { status } = await untilHealth(ValkeyFailovers, cache, { state: "stalled" });
+  expect(status.conditions.at(-1)).toMatchObject({ type: "Available", status: "True" });
+  await s.put({ later: { environment: { URL: outputOf("valkey:cache", "url") } } });
+  await untilHealth(Stacks, s.ref);
   await kubectl(["delete", "-n", s.namespace, "valkeyfailover/cache", "--wait=false"]);
+});
+
+test("a stack whose status would not fit beside its spec gets a short one", async () => {
+  await using s = await scene();
+  const waiting = (i) => [
+    `${"w".repeat(40)}-${i}`,
+    { environment: { KEY: secret("s".repeat(200), "key") } },
+  ];
+  const workloads = Object.fromEntries(Array.from({ length: 1000 }, (_, i) => waiting(i)));
+  const padding = { files: { "/a": literal("x".repeat(500_000)) }, replicas: 0 };
+  await s.put({ ...workloads, [waiting(0)[0]]: padding });
+  const { status, health } = await untilHealth(Stacks, s.ref, { state: "reconciling" });
+  expect([status.workloads, health.message]).toEqual([
+    undefined,
+    expect.stringContaining("too large"),
+  ]);
+  const huge = s.manifest({ a: padding, b: padding, c: padding });
+  expect((await s.stack(["up", "-"], huge)).stderr).toContain(
+    "larger than the limit of 1200000 bytes",
+  );
 });
 
 test("names why a workload cannot run, and an orphaning delete removes nothing", async () => {

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
-import { isPodReady } from "../../../src/kube/builtin.ts";
+import { isPodReady } from "../../../src/kube/pod-status.ts";
 import { ValkeyClusters } from "../../../src/valkey/cluster/kind.ts";
 import { ValkeyFailovers } from "../../../src/valkey/failover/kind.ts";
 import { ValkeyUsers } from "../../../src/valkey/users/kind.ts";

@@ -71,6 +71,19 @@ describe("in memory", () => {
     expect(readers).toBe(`pod/${primary}\n`);
   });
 
+  test("housekeeping that fails does not hold up a failover", async () => {
+    const [keys, primary] = [await set.fill(), await set.primary()];
+    const annotate = (owner) =>
+      rig.kubectl("annotate", "--overwrite", "secret/cache-auth", `davit.dev/owner=${owner}`);
+    await annotate("a-stranger");
+    await set.until("stalled", "Conflict");
+    await set.crash(primary);
+    await patiently(async () => (await set.read()).status.primary.pod !== primary);
+    expect(await set.missing(keys)).toEqual([]);
+    await annotate(`ValkeyFailover/${rig.namespace}/cache`);
+    await set.untilCurrent();
+  });
+
   test("a primary that restarts empty while davit is away does not wipe its replica", async () => {
     const keys = await set.fill();
     const primary = await set.primary();

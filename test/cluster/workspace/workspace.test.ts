@@ -10,10 +10,10 @@ import {
   Services,
   secretData,
 } from "../../../src/kube/builtin.ts";
+import { workspacePart } from "../../../src/parts.ts";
 import { ownerMarks } from "../../../src/runtime/ownership/marks.ts";
 import { HttpRoutes, TcpRoutes } from "../../../src/workloads/gateway-api.ts";
 import { WorkspaceClasses, WorkspaceDeployments } from "../../../src/workspace/kinds.ts";
-import { workspacePart } from "../../../src/workspace/part.ts";
 import { GatewayProvider } from "../../../src/workspace/routing/gateway.ts";
 import { checkGateway } from "../../../src/workspace/routing/gateway-check.ts";
 import { workspaceSettings } from "../../../src/workspace/settings.ts";
@@ -452,4 +452,30 @@ test("the sweep takes orphans on every cluster, and nothing that may be alive", 
 
   await using _davit = await runDavit({ installation: "theirs" });
   await eventually(() => isGone("ws-s-other"));
+});
+
+test("the sweep logs in only to a cluster that a workspace has used, or that the config names", async () => {
+  const { transport } = member;
+  const marks = ownerMarks({
+    kind: "WorkspaceDeployment",
+    metadata: { namespace: team, name: "stray" },
+  });
+  await member.create(Namespaces, {
+    metadata: { name: "ws-stray", ...marks, labels: { "davit.dev/installation": "own" } },
+  });
+  await putKubeconfig(team, "unused", await inlineKubeconfig("member"));
+  await kubectl(["delete", "configmap", "davit-used-clusters", "-n", "default"]);
+  const settings = { installation: "own", sweepInterval: "1s" };
+  {
+    await using davit = await runDavit(settings);
+    const requests = (labels) => davit.metricOrZero("rest_client_requests_total", labels);
+    // Two sweeps, each of which asks in vain for the record of used clusters.
+    await eventually(async () => (await requests({ code: "404" })) >= 2);
+    expect(await requests({ host: new URL(transport.server).host })).toBe(0);
+  }
+  await using _davit = await runDavit({
+    ...settings,
+    sweepClusters: [`${team}/unused-kubeconfig`],
+  });
+  await eventually(() => isGone("ws-stray", member));
 });

@@ -4,6 +4,7 @@ import { parseAllDocuments } from "yaml";
 import { parts } from "../../../src/parts.ts";
 import { loadConfig } from "../../../src/runtime/config/load.ts";
 import { davit, ROOT } from "../../support/command.ts";
+import { DAVIT } from "../agent/running-agent.ts";
 
 const check = (stdin) => davit(["check", "-"], { stdin });
 
@@ -80,3 +81,21 @@ test("every field of every spec has a description", async () => {
     ),
   ).toEqual([]);
 });
+
+test.each([
+  ["a long list", "- a\n".repeat(975_000)],
+  ["many documents", "---\n".repeat(199_000)],
+  ["many errors", `[${",".repeat(399_000)}`],
+])(
+  "%s is judged within 512 MB",
+  async (_name, text) => {
+    const child = Bun.spawn([DAVIT, "check", "-"], {
+      stdin: Buffer.from(text),
+      stdout: "ignore",
+      stderr: "ignore",
+    });
+    expect(await child.exited).toBeLessThan(2);
+    expect(child.resourceUsage().maxRSS / 2 ** 20).toBeWithin(10, 512);
+  },
+  60_000,
+);

@@ -4,7 +4,7 @@ import { Pods } from "../../../src/kube/builtin.ts";
 import { parseKubeconfig, selectLogin } from "../../../src/kube/kubeconfig.ts";
 import { parseQuantity } from "../../../src/kube/quantity.ts";
 import { isNewer, pathOf } from "../../../src/kube/resource.ts";
-import { LineSplitter } from "../../../src/kube/watch.ts";
+import { LineSplitter } from "../../../src/lib/streams.ts";
 
 const seeded = { seed: 1, numRuns: 300 };
 
@@ -53,11 +53,13 @@ test("a name cannot leave its place in a path", () => {
 
 test("of several kubeconfigs the first wins, and paths are taken from each one's folder", () => {
   const first = parseKubeconfig(
-    "current-context: c\nusers: [{ name: u, user: { tokenFile: token } }]",
+    Buffer.from("current-context: c\nusers: [{ name: u, user: { tokenFile: token } }]"),
     "/a/config",
   );
   const second = parseKubeconfig(
-    "current-context: other\ncontexts: [{ name: c, context: { cluster: k, user: u, namespace: n } }]\nclusters: [{ name: k, cluster: { server: s, certificate-authority: ca } }]\nusers: [{ name: u, user: { token: loses } }]",
+    Buffer.from(
+      "current-context: other\ncontexts: [{ name: c, context: { cluster: k, user: u, namespace: n } }]\nclusters: [{ name: k, cluster: { server: s, certificate-authority: ca } }]\nusers: [{ name: u, user: { token: loses } }]",
+    ),
     "/b/config",
   );
   expect(selectLogin([first, second])).toEqual({
@@ -69,5 +71,7 @@ test("of several kubeconfigs the first wins, and paths are taken from each one's
 });
 
 test("a broken kubeconfig's text stays out of the error", () => {
-  expect(() => parseKubeconfig("token: hunter2: [")).toThrow(/^it is not valid YAML$/);
+  expect(() => parseKubeconfig(Buffer.from("token: hunter2: ["))).toThrow(
+    /^(line:1: is not valid YAML\n?)+$/,
+  );
 });

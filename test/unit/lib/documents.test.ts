@@ -26,12 +26,21 @@ test.each([
   ["CR", CLEAN.replaceAll("\n", "\r")],
   ["UTF-16LE", utf16(`\ufeff${CLEAN}`)],
   ["UTF-16BE", utf16(`\ufeff${CLEAN}`).swap16()],
-  ["UTF-16 with no BOM", utf16(CLEAN)],
   ["comments and empty documents", `# top\n---\n---\n${CLEAN}---\n# only a comment\n...\n`],
   ["an anchor and a merge key", `<<: &base { name: é }\n${CLEAN.slice(CLEAN.indexOf("log"))}`],
   ["JSON with tabs", JSON.stringify(VALUE, null, "\t")],
 ])("a file with %s reads as the clean one does", async (_name, content) => {
   expect(await read(content)).toEqual([VALUE]);
+});
+
+test("brackets inside a string are no nesting", async () => {
+  const text = "[".repeat(1000);
+  expect(await read(`a: "${text}"\nb: |\n  ${text}\n`)).toEqual([{ a: text, b: `${text}\n` }]);
+});
+
+test("an error in a secret file quotes none of it", () => {
+  for (const text of ["token: *hunter2", "hunter2: 1\nhunter2: 2", "a: !hunter2 b", '"a" hunter2'])
+    expect(() => parseDocuments(text, "f", { isSecret: true })).toThrow(/^(?!.*hunter2)f:\d/s);
 });
 
 const laughs = [
@@ -43,6 +52,8 @@ test.each([
   ["a duplicate key", "a: 1\nb: 2\na: 3\n", "f.yaml:3: a: duplicate key"],
   ["a duplicate key in JSON", '{"a": 1,\n"a": 2}', "f.yaml:2: a: duplicate key"],
   ["Latin-1", Buffer.from("a: 1\nb: é\n", "latin1"), "f.yaml:2: is not UTF-8"],
+  ["UTF-16 with no BOM", utf16("a: 1\n"), "f.yaml:1: is not UTF-8"],
+  ["too many items", "- a\n".repeat(900_000), "400000 YAML tokens"],
   ["a tab", "a:\n\tb: 1\n", "f.yaml:2: is indented with a tab"],
   ["a code fence", "```yaml\na: 1\n```\n", "f.yaml:1: has a Markdown code fence"],
   ["a no-break space", "a:\u00a01\nb: 2\n", "f.yaml:1: has a no-break space"],

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { KUBEMIRROR as K, REPLICATOR as M, REFLECTOR as R } from "../../../src/mirror/marks.ts";
+import { KUBEMIRROR as K, REPLICATOR as M, REFLECTOR as R } from "../../../src/kube/copies.ts";
 import { decideMirror } from "../../../src/mirror/plan/decide.ts";
 import { namespace, object, plan, policyWith, source } from "./fixtures.ts";
 

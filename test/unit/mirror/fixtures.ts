@@ -1,6 +1,6 @@
 import { ConfigMaps, type Namespace } from "../../../src/kube/builtin.ts";
+import { KUBEMIRROR as K } from "../../../src/kube/copies.ts";
 import { keyOf, refOf } from "../../../src/kube/resource.ts";
-import { KUBEMIRROR as K } from "../../../src/mirror/marks.ts";
 import type { AnyObject, Texts } from "../../../src/mirror/objects.ts";
 import { Policy } from "../../../src/mirror/plan/policy.ts";
 import { readSource, selectTargets } from "../../../src/mirror/plan/source.ts";

@@ -1,5 +1,5 @@
 import { expect, test } from "bun:test";
-import { KUBEMIRROR as K, REPLICATOR as M, REFLECTOR as R } from "../../../src/mirror/marks.ts";
+import { KUBEMIRROR as K, REPLICATOR as M, REFLECTOR as R } from "../../../src/kube/copies.ts";
 import { checkDocument } from "../../../src/mirror/reports/check.ts";
 import { applyRules, parseRules } from "../../../src/mirror/transform/rules.ts";
 import { object, source } from "./fixtures.ts";

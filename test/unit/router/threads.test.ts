@@ -99,7 +99,7 @@ test("ExtProc and the gateway answer while the main thread is blocked", async ()
   const routers = await rig.readyRouters([pod("one")]);
   const script = `
     import { Client, credentials } from "@grpc/grpc-js";
-    import { destination, headersMessage } from "./extproc/envoy-protos.ts";
+    import { destination, headersMessage, Process } from "./extproc/envoy-protos.ts";
     const client = new Client("127.0.0.1:${routers.ports.extProc}", credentials.createInsecure());
     const stream = client.makeBidiStreamRequest(Process.path, Process.requestSerialize, Process.responseDeserialize);
     stream.write(headersMessage(${JSON.stringify(to("one", 80))}));

@@ -1,18 +1,14 @@
-import { afterEach, beforeEach, expect, jest, test } from "bun:test";
+import { expect, jest, test } from "bun:test";
 import { WorkQueue } from "../../../src/runtime/controller/queue.ts";
+import { settle, TestClock } from "../../support/clock.ts";
 
-beforeEach(() => jest.useFakeTimers());
-afterEach(() => jest.useRealTimers());
+const clock = new TestClock();
 
-async function settle() {
-  for (let turns = 0; turns < 3; turns++) await new Promise(setImmediate);
-}
-
-function queueOf(workers) {
+function queueOf(workers, groupOf) {
   const started = [];
   const ends = new Map();
   const run = (key) => new Promise((resolve) => ends.set(key, resolve) && started.push(key));
-  const queue = new WorkQueue({ workers, run });
+  const queue = new WorkQueue({ clock, workers, groupOf, run });
   queue.start();
   const end = (key) => {
     ends.get(key)();
@@ -30,6 +26,14 @@ test("repeated adds merge, and no more keys run than there are workers", async (
   expect([started, queue.depth]).toEqual([["a", "b", "c"], 0]);
 });
 
+test("a group that is slow holds up no other", async () => {
+  const { queue, started, end } = queueOf(1, (key) => key[0]);
+  for (const key of ["a1", "a2", "b1", "b2"]) queue.add(key);
+  await settle();
+  await end("b1");
+  expect([started, queue.depth]).toEqual([["a1", "b1", "b2"], 1]);
+});
+
 test("a key that is added while it runs runs once more, afterwards", async () => {
   const { queue, started, end } = queueOf(2);
   for (let i = 0; i < 3; i++) {
@@ -45,11 +49,9 @@ test("a key that is added while it runs runs once more, afterwards", async () =>
 test("of two timers the earlier wins", async () => {
   const { queue, started, end } = queueOf(1);
   for (const delay of [500, 100, 300, 2 ** 40]) queue.addAfter("a", delay);
-  jest.advanceTimersByTime(100);
-  await settle();
+  await clock.advance(100);
   await end("a");
-  jest.advanceTimersByTime(1000);
-  await settle();
+  await clock.advance(1000);
   expect(started).toEqual(["a"]);
 });
 
@@ -57,8 +59,7 @@ test("retries back off until a success", async () => {
   const { queue, started, end } = queueOf(1);
   const ranAfter = async (ms) => {
     const before = started.length;
-    jest.advanceTimersByTime(ms);
-    await settle();
+    await clock.advance(ms);
     if (started.length > before) await end("a");
     return started.length > before;
   };

@@ -9,7 +9,7 @@ import {
 } from "../../../src/runtime/controller/conditions.ts";
 import { statusPatch } from "../../../src/runtime/controller/reconciler.ts";
 
-const at = (seconds, previous = []) => ({ previous, generation: 1, now: new Date(seconds * 1000) });
+const at = (seconds, previous = []) => ({ previous, generation: 1, now: seconds * 1000 });
 
 test.each([ready("m"), reconciling("R", "m"), stalled("R", "m"), resting("R", "m")])(
   "conditions read back as %j",

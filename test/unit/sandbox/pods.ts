@@ -1,5 +1,5 @@
 // Pods as the API server would report them, for the pure decisions.
-import { claimChange } from "../../../src/sandbox/pod-changes.ts";
+import { claimChange } from "../../../src/sandbox/store/changes.ts";
 
 export const NOW = Date.parse("2030-01-01T00:00:00Z");
 export const ago = (seconds) => new Date(NOW - seconds * 1000).toISOString();

@@ -53,7 +53,7 @@ function define(app, more = {}) {
 
 test("overrides are merged into the class", () => {
   const override = { resources: { memoryMiB: 512 }, environment: { MY_A: literal("a") } };
-  expect(define(override, { allowedNamespaces: ["team-*"] }).workloads.app).toMatchObject({
+  expect(define(override, { allowedNamespaces: ["team-*"] }).value.workloads.app).toMatchObject({
     ...override,
     resources: { cpuMillis: 100, memoryMiB: 512 },
   });
@@ -68,7 +68,7 @@ test.each([
   [{ resources: { cpuMillis: 1 } }, { allowedOverrides: {} }, "InvalidOverride"],
   [{ environment: { PATH: literal("") } }, {}, "InvalidOverride"],
 ])("definition %# is refused", (override, more, reason) => {
-  expect(define(override, more).reason).toBe(reason);
+  expect(define(override, more).problem.reason).toBe(reason);
 });
 
 test("only ambient mode has a waypoint, and its name always fits", () => {

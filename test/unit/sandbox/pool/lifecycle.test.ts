@@ -1,13 +1,14 @@
 import { expect, test } from "bun:test";
-import { isDueForRecord } from "../../../../src/sandbox/activity.ts";
-import { idleChange, releaseChange, runningChange } from "../../../../src/sandbox/pod-changes.ts";
 import { isIdleTooLong } from "../../../../src/sandbox/pool/idle-timeouts.ts";
 import { nextStep } from "../../../../src/sandbox/pool/lifecycle-plan.ts";
-import { isSwapDone, sandboxOf } from "../../../../src/sandbox/sandbox.ts";
+import { isDueForRecord } from "../../../../src/sandbox/service/activity.ts";
+import { idleChange, releaseChange, runningChange } from "../../../../src/sandbox/store/changes.ts";
+import { isSwapDone } from "../../../../src/sandbox/store/pods.ts";
+import { readClaim } from "../../../../src/sandbox/store/record.ts";
 import { changed, claimed, NOW, pod, withContainer } from "../pods.ts";
 
 const step = (of, seconds, more = {}) =>
-  nextStep(sandboxOf(of), {
+  nextStep(readClaim(of), {
     now: NOW + seconds * 1000,
     recyclesInPlace: false,
     isAgentChecked: false,
@@ -71,7 +72,7 @@ test("only a sandbox that ended well is recycled in place, and it comes back as 
     claimed({ image: "b", labels: { a: "b" }, annotations: { c: "d" }, idleTimeout: "1m" }),
     "c2",
   );
-  const stopping = released(changed(swapped, runningChange(sandboxOf(swapped), NOW)));
+  const stopping = released(changed(swapped, runningChange(readClaim(swapped), NOW)));
   const returning = changed(stopping, step(stopping, 1, inPlace).change);
   expect([step(returning, 2, inPlace).kind, step(returning, 60, inPlace).kind]).toEqual([
     "wait",
@@ -79,27 +80,29 @@ test("only a sandbox that ended well is recycled in place, and it comes back as 
   ]);
   const back = restarted(returning, "c3");
   expect(step(back, 3, inPlace).kind).toBe("makeIdle");
-  const { metadata, spec } = changed(back, idleChange(sandboxOf(back)));
+  const { metadata, spec } = changed(back, idleChange(readClaim(back)));
   expect({ metadata, spec }).toEqual({ metadata: pod("p").metadata, spec: pod("p").spec });
 });
 
 test("use defers the idle timeout, and a deadline replaces it", () => {
-  const sandbox = sandboxOf(claimed({ idleTimeout: "30s" }));
+  const sandbox = readClaim(claimed({ idleTimeout: "30s" })).sandbox;
   expect(isIdleTooLong(sandbox, undefined, NOW + 32_000)).toBe(false);
   expect(isIdleTooLong(sandbox, undefined, NOW + 34_000)).toBe(true);
   expect(isIdleTooLong(sandbox, NOW + 2000, NOW + 34_000)).toBe(false);
   expect(
     isIdleTooLong(
-      sandboxOf(claimed({ idleTimeout: "30s", lifetimeMs: 1e6 })),
+      readClaim(claimed({ idleTimeout: "30s", lifetimeMs: 1e6 })).sandbox,
       undefined,
       NOW + 99_000,
     ),
   ).toBe(false);
-  expect(isIdleTooLong(sandboxOf(claimed({ idleTimeout: "0" })), undefined, NOW + 1e9)).toBe(false);
+  expect(
+    isIdleTooLong(readClaim(claimed({ idleTimeout: "0" })).sandbox, undefined, NOW + 1e9),
+  ).toBe(false);
 });
 
 test("a use is recorded well before the record alone would expire", () => {
-  const sandbox = sandboxOf(claimed({ idleTimeout: "30s" }));
+  const sandbox = readClaim(claimed({ idleTimeout: "30s" })).sandbox;
   expect([9000, 10_000].map((ms) => isDueForRecord(sandbox, NOW + 1, NOW + ms))).toEqual([
     false,
     true,

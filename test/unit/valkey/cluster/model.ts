@@ -1,8 +1,8 @@
 // A model of a Valkey cluster in Pods. It loses keys wherever a real one would.
 import { expect } from "bun:test";
 import { planCluster } from "../../../../src/valkey/cluster/plan.ts";
-import { wantedSize } from "../../../../src/valkey/instance/rollout.ts";
 import { listSlots, SlotSet } from "../../../../src/valkey/slots/slot-set.ts";
+import { wantedSize } from "../../../../src/valkey/steps/rollout.ts";
 import { member } from "../members.ts";
 
 const setOf = (slots) => SlotSet.of(slots.map((slot) => [slot, slot]));

@@ -18,7 +18,7 @@ const plan = (servers, input = {}, facts = []) =>
   );
 const missed = (seconds, more) => replicaOf("f-0", { up: false, quietSeconds: seconds }, more);
 const healthy = [primary("f-1", "f-2"), replicaOf("f-0"), replicaOf("f-0")];
-const verdict = { epoch: 3, pod: "f-0", isFailingOver: false };
+const monitorView = { epoch: 3, pod: "f-0", isFailingOver: false };
 const durable = true;
 
 test.each([
@@ -81,19 +81,19 @@ test.each([
   [
     "the volume that Sentinels promoted unseen",
     [restarted({ keys: 9 }), restarted({ keys: 5, tags: ["promoted:1500"] }), restarted()],
-    { durable, verdict },
+    { durable, monitorView },
     "f-1",
   ],
   [
     "nobody under Sentinels until every volume is seen",
     [restarted({ keys: 9 }), undefined, restarted()],
-    { durable, verdict },
+    { durable, monitorView },
     undefined,
   ],
   [
     "nobody while Sentinels fail over",
     [restarted(), missed(9), missed(9)],
-    { verdict: { ...verdict, isFailingOver: true } },
+    { monitorView: { ...monitorView, isFailingOver: true } },
     undefined,
   ],
 ])("it promotes %s", (_name, servers, input, pod) => {
@@ -136,7 +136,7 @@ test("a promotion that was cut off is confirmed, made again, or dropped", () => 
 });
 
 test("the Sentinels' newer choice stands, and no server is touched on an older look at them", () => {
-  const result = plan(healthy, { verdict: { ...verdict, epoch: 7, pod: "f-2" } });
+  const result = plan(healthy, { monitorView: { ...monitorView, epoch: 7, pod: "f-2" } });
   expect(result.record).toMatchObject({ pod: "f-2", epoch: 7 });
   expect([result.primary, result.step]).toEqual([undefined, undefined]);
 });

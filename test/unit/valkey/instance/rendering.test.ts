@@ -5,13 +5,13 @@ import { join } from "node:path";
 import * as fc from "fast-check";
 import { validateSpec } from "../../../../src/runtime/kinds/kind.ts";
 import { ValkeyClusters } from "../../../../src/valkey/cluster/kind.ts";
-import { ownedKeys, SERVER_DEFAULTS } from "../../../../src/valkey/instance/config.ts";
-import { connectionValues } from "../../../../src/valkey/instance/connection-secret.ts";
-import { podRevisionOf, podTemplate } from "../../../../src/valkey/instance/pod-template.ts";
-import { podIp } from "../../../../src/valkey/instance/servers.ts";
-import { announcedBy, announceSettings } from "../../../../src/valkey/instance/services.ts";
+import { connectionValues } from "../../../../src/valkey/config/connection-secret.ts";
+import { ownedKeys, SERVER_DEFAULTS } from "../../../../src/valkey/config/settings.ts";
 import { Connection } from "../../../../src/valkey/protocol/connection.ts";
 import { configText } from "../../../../src/valkey/protocol/quote.ts";
+import { podIp } from "../../../../src/valkey/servers/observe.ts";
+import { podRevisionOf, podTemplate } from "../../../../src/valkey/workloads/pod-template.ts";
+import { announcedBy, announceSettings } from "../../../../src/valkey/workloads/services.ts";
 import { davit, freePorts, ROOT } from "../../../support/command.ts";
 import { eventually } from "../../../support/eventually.ts";
 

@@ -2,7 +2,6 @@ import { expect, test } from "bun:test";
 import { readFileSync } from "node:fs";
 import * as fc from "fast-check";
 import { analyse } from "../../../../src/valkey/analysis.ts";
-import { readObservation } from "../../../../src/valkey/instance/member.ts";
 import {
   isMyself,
   isSuspected,
@@ -10,6 +9,7 @@ import {
 } from "../../../../src/valkey/protocol/cluster-nodes.ts";
 import { Connection } from "../../../../src/valkey/protocol/connection.ts";
 import { parseFields, parseInfo, parseUpstream } from "../../../../src/valkey/protocol/info.ts";
+import { readObservation } from "../../../../src/valkey/servers/member.ts";
 import { countSlots } from "../../../../src/valkey/slots/slot-set.ts";
 
 const sample = (name) =>

@@ -1,0 +1,251 @@
+// Claiming, listing and releasing sandboxes.
+
+import { z } from "zod";
+import type { App } from "../../../http/app.ts";
+import { json, jsonBody, wholeNumber } from "../../../http/app.ts";
+import { instant } from "../../../lib/clock.ts";
+import { durationMs } from "../../../lib/duration.ts";
+import { duration } from "../../../runtime/kinds/fields.ts";
+import { dnsLabel } from "../../../runtime/kinds/names.ts";
+import { sandboxNotFound } from "../../model/errors.ts";
+import type { Sandbox } from "../../model/sandbox.ts";
+import { statusOf } from "../../model/sandbox.ts";
+import type { ApiServices } from "../shared.ts";
+import { boundedText, envVars, metadata, params } from "../shared.ts";
+import { replies } from "./replies.ts";
+
+const MAX_STARTUP_MS = 3_600_000;
+const MAX_TIMEOUT_MS = 366 * 86_400_000;
+
+const timeout = z
+  .union(
+    [z.literal("0"), duration.refine((text) => durationMs(text) <= MAX_TIMEOUT_MS)],
+    "must be 0, or a duration such as 30m of at most a year",
+  )
+  .describe("A duration such as 30m. 0 is none.");
+const textMap = z.record(z.string(), z.string());
+
+const sandboxView = z.object({
+  sandboxId: z.string(),
+  namespace: z.string(),
+  poolName: z.string(),
+  podName: z.string(),
+  nodeName: z.string().optional(),
+  status: z.enum(["Starting", "Running", "Completed", "Released", "Canceled", "Failed"]),
+  claimedAt: z.string(),
+  lastActiveAt: z.string().describe("As last recorded, which may be up to a minute behind."),
+  idleTimeout: z.string().optional(),
+  deadline: z.string().optional(),
+  containerImages: textMap,
+  metadata: textMap,
+  endpoints: z
+    .record(z.string(), z.object({ url: z.string() }))
+    .describe("One for each port that the template declares."),
+  accessToken: z
+    .string()
+    .optional()
+    .describe("Opens this sandbox alone, in the header X-Access-Token."),
+  terminatedAt: z.string().optional(),
+  failureReason: z.string().optional(),
+  failureMessage: z.string().optional(),
+  exitCode: z.int().optional(),
+});
+
+export type SandboxView = z.output<typeof sandboxView>;
+
+/** The fields stand twice: some clients read them at the top, and others under `sandbox`. */
+const sandboxReply = sandboxView.extend({ sandbox: sandboxView });
+
+const createBody = z.strictObject({
+  poolName: z.string().min(1).max(253),
+  namespace: dnsLabel.optional().describe("For the admin key. Defaults to `default`."),
+  image: z.string().max(512).optional().describe("Another image for the first container."),
+  containerImages: boundedText(16).optional().describe("Other images, by container name."),
+  labels: boundedText(16).optional(),
+  annotations: boundedText(32).optional(),
+  metadata: metadata.optional(),
+  envVars: envVars.optional().describe("For the commands that the agent runs."),
+  startupTimeout: duration
+    .refine(
+      (text) => durationMs(text) > 0 && durationMs(text) <= MAX_STARTUP_MS,
+      "must be more than 0s and at most 1h",
+    )
+    .optional(),
+  idleTimeout: timeout.optional(),
+  access: z
+    .enum(["private", "public"])
+    .default("private")
+    .describe("public opens the sandbox's own ports to anyone who knows its id."),
+  allowInternetAccess: z.boolean().default(true),
+});
+
+const listQuery = z.object({
+  namespace: z
+    .string()
+    .optional()
+    .describe("For the admin key, which otherwise lists all namespaces."),
+  poolName: z.string().optional(),
+  status: z.string().default("Starting,Running").describe("Statuses, with commas between."),
+  limit: wholeNumber(1, 1000).default(20),
+  offset: wholeNumber(0, 1e9).default(0),
+});
+
+const listReply = z.object({
+  items: z.array(sandboxView),
+  total: z.int(),
+  limit: z.int(),
+  offset: z.int(),
+});
+const releaseReply = sandboxView
+  .pick({ sandboxId: true, namespace: true, poolName: true, podName: true })
+  .extend({ status: z.literal("Stopping") });
+const readiness = z.object({ sandboxId: z.string(), ready: z.boolean() });
+
+function namesOf({ id, namespace, pool, placement }: Sandbox) {
+  return { sandboxId: id, namespace, poolName: pool, podName: placement?.name ?? "" };
+}
+
+function viewOf(sandbox: Sandbox, { scheme, domain }: ApiServices["gateway"]): SandboxView {
+  const { id, placement, ending, deadline } = sandbox;
+  const endpoints = placement?.ports.map(({ name, port }) => [
+    name ?? String(port),
+    { url: `${scheme}://${port}-${id}.${domain}` },
+  ]);
+  const failure = ending?.status === "Failed" ? ending : undefined;
+  return {
+    ...namesOf(sandbox),
+    nodeName: placement?.node,
+    status: statusOf(sandbox),
+    claimedAt: instant(sandbox.createdAt),
+    lastActiveAt: instant(sandbox.lastActive),
+    idleTimeout: sandbox.idleTimeout,
+    deadline: deadline === undefined ? undefined : instant(deadline),
+    containerImages: placement?.images ?? {},
+    metadata: sandbox.metadata,
+    endpoints: Object.fromEntries(endpoints ?? []),
+    terminatedAt: ending?.at === undefined ? undefined : instant(ending.at),
+    failureReason: failure?.reason,
+    failureMessage: failure?.message,
+    exitCode: failure?.exitCode,
+  };
+}
+
+export function addSandboxRoutes(app: App, { sandboxes, gateway }: ApiServices): void {
+  const replyOf = (sandbox: Sandbox) => {
+    const view = {
+      ...viewOf(sandbox, gateway),
+      accessToken: sandbox.ending ? undefined : sandbox.tokens?.token,
+    };
+    return { ...view, sandbox: view };
+  };
+
+  app.openapi(
+    {
+      method: "post",
+      path: "/v1/sandboxes",
+      summary: "Claim a sandbox. The reply comes once it is routable.",
+      request: { query: z.object({ namespace: dnsLabel.optional() }), body: jsonBody(createBody) },
+      responses: replies({ 201: json(sandboxReply) }),
+    },
+    async (c) => {
+      const body = c.req.valid("json");
+      const request = {
+        ...body,
+        pool: body.poolName,
+        namespace: body.namespace ?? c.req.valid("query").namespace,
+        internet: body.allowInternetAccess,
+        startupTimeoutMs: body.startupTimeout ? durationMs(body.startupTimeout) : undefined,
+        idempotencyKey: c.req.header("idempotency-key"),
+      };
+      return c.json(replyOf(await sandboxes.create(c.var.caller, request, c.var.signal)), 201);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/sandboxes",
+      summary: "List sandboxes, newest first.",
+      request: { query: listQuery },
+      responses: replies({ 200: json(listReply) }),
+    },
+    (c) => {
+      const { namespace, poolName: pool, status, limit, offset } = c.req.valid("query");
+      const found = sandboxes.list(c.var.caller, {
+        namespace: namespace || undefined,
+        pool,
+        statuses: status.split(","),
+      });
+      const items = found.slice(offset, offset + limit).map((it) => viewOf(it, gateway));
+      return c.json({ items, total: found.length, limit, offset }, 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/sandboxes/{name}",
+      summary:
+        "Get a sandbox. One that failed lately says why; one that was released is not found.",
+      request: { params },
+      responses: replies({ 200: json(sandboxReply) }),
+    },
+    async (c) => {
+      const sandbox = await sandboxes.find(c.var.caller, c.req.valid("param").name);
+      if (sandbox.ending && sandbox.ending.status !== "Failed")
+        throw sandboxNotFound(sandbox.id, sandbox.ending);
+      return c.json(replyOf(sandbox), 200);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "delete",
+      path: "/v1/sandboxes/{name}",
+      summary: "Release a sandbox. It is unroutable once this returns.",
+      request: { params },
+      responses: replies({ 202: json(releaseReply) }),
+    },
+    async (c) => {
+      const sandbox = await sandboxes.end(c.var.caller, c.req.valid("param").name);
+      return c.json({ ...namesOf(sandbox), status: "Stopping" as const }, 202);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "put",
+      path: "/v1/sandboxes/{name}/timeout",
+      summary: "Set the idle timeout, counted from now. Of a sandbox with a deadline, move that.",
+      request: { params, body: jsonBody(z.strictObject({ timeout })) },
+      responses: replies({ 204: { description: "Success" } }),
+    },
+    async (c) => {
+      await sandboxes.setIdleTimeout(
+        c.var.caller,
+        c.req.valid("param").name,
+        c.req.valid("json").timeout,
+      );
+      return c.body(null, 204);
+    },
+  );
+
+  app.openapi(
+    {
+      method: "get",
+      path: "/v1/sandboxes/{name}/is_ready",
+      summary: "200 if the sandbox runs and its Pod is ready, and otherwise 503.",
+      request: { params },
+      responses: replies({ 200: json(readiness), 503: json(readiness, "Not ready") }),
+    },
+    async (c) => {
+      const {
+        id: sandboxId,
+        state,
+        placement,
+      } = await sandboxes.get(c.var.caller, c.req.valid("param").name);
+      const ready = state === "running" && !!placement?.isReady;
+      return c.json({ sandboxId, ready }, ready ? 200 : 503);
+    },
+  );
+}

@@ -1,0 +1,117 @@
+// What a sandbox is, wherever it runs. Times are in epoch milliseconds.
+import { durationMs } from "../../lib/duration.ts";
+import type { Access } from "../../router/protocol.ts";
+
+export interface Sandbox {
+  readonly id: string;
+  readonly namespace: string;
+  readonly pool: string;
+  /** The id of the tenant key that claimed it. Undefined for the admin key. */
+  readonly owner: string | undefined;
+  /** Names the claim that made it. */
+  readonly ticket: string;
+  readonly state: "starting" | "running" | "ended";
+  readonly ending: Ending | undefined;
+  readonly access: Access;
+  readonly metadata: Readonly<Record<string, string>>;
+  readonly createdAt: number;
+  readonly lastActive: number;
+  /** While there is one, the idle timeout does not apply. */
+  readonly deadline: number | undefined;
+  /** A duration, as its user wrote it. `0` is none. */
+  readonly idleTimeout: string | undefined;
+  /** Like the id, they last as long as the sandbox. Undefined unless its record is signed. */
+  readonly tokens: Tokens | undefined;
+  /** Where it runs, or last ran. */
+  readonly placement: Placement | undefined;
+}
+
+export type PlacedSandbox = Sandbox & { readonly placement: Placement };
+
+export interface Tokens {
+  /** Opens every port, the agent's too. */
+  readonly token: string;
+  /** Opens the user's ports alone. */
+  readonly trafficToken: string;
+}
+
+export interface Placement {
+  readonly name: string;
+  readonly uid: string;
+  readonly node: string | undefined;
+  readonly address: string | undefined;
+  /** The container that is the sandbox. The others run beside it. */
+  readonly container: string;
+  /** By container. */
+  readonly images: Readonly<Record<string, string>>;
+  readonly ports: readonly { readonly name: string | undefined; readonly port: number }[];
+  readonly size: { readonly cpus: number; readonly memory: number; readonly disk: number };
+  /** The version of the signing key that its agent trusts. Undefined if it has no agent. */
+  readonly agentKey: string | undefined;
+  /** Whether its containers run the images that were asked for. */
+  readonly hasStarted: boolean;
+  readonly isReady: boolean;
+  /** What keeps it from starting, if that is known. */
+  readonly obstacle: string | undefined;
+  /** What its log holds from before this time may be another user's. */
+  readonly logsFrom: number;
+}
+
+export interface Ending {
+  readonly status: "Completed" | "Released" | "Canceled" | "Failed";
+  readonly reason: string;
+  readonly message: string;
+  readonly exitCode?: number | undefined;
+  readonly at?: number | undefined;
+}
+
+/** What a caller asks of a new sandbox. */
+export interface SandboxTerms {
+  readonly access: Access;
+  readonly internet: boolean;
+  /** For the sandbox's own container. `containerImages` outranks it. */
+  readonly image?: string | undefined;
+  readonly containerImages?: Record<string, string> | undefined;
+  readonly labels?: Record<string, string> | undefined;
+  readonly annotations?: Record<string, string> | undefined;
+  readonly metadata?: Record<string, string> | undefined;
+  /** Handed to the agent, and never stored. */
+  readonly envVars?: Record<string, string> | undefined;
+  readonly idleTimeout?: string | undefined;
+  /** Gives the sandbox a deadline. */
+  readonly lifetimeMs?: number | undefined;
+}
+
+/** What is left out stays as it is, and `null` takes the deadline off. */
+export interface LifetimeChange {
+  readonly deadline?: number | null;
+  readonly idleTimeout?: string;
+  readonly lastActive?: number;
+}
+
+export const ENDINGS = {
+  completed: { status: "Completed", reason: "Completed", message: "Its owner ended it." },
+  canceled: { status: "Canceled", reason: "Canceled", message: "Its claim was given up." },
+  deadline: { status: "Released", reason: "Deadline", message: "Its timeout passed." },
+  idle: {
+    status: "Released",
+    reason: "IdleTimeout",
+    message: "It was not used for its idle timeout.",
+  },
+  moved: { status: "Released", reason: "Moved", message: "It went on in another Pod." },
+  podDeleted: { status: "Failed", reason: "PodDeleted", message: "Its Pod was deleted." },
+} as const satisfies Record<string, Ending>;
+
+export function startupTimeout({ placement }: Sandbox): Ending {
+  const message = `It did not start in time${placement?.obstacle ? `: ${placement.obstacle}` : "."}`;
+  return { status: "Failed", reason: "StartupTimeout", message };
+}
+
+export function statusOf({ state, ending }: Sandbox): Ending["status"] | "Starting" | "Running" {
+  return ending?.status ?? (state === "starting" ? "Starting" : "Running");
+}
+
+/** Undefined if no idle timeout applies to it. */
+export function idleTimeoutMs({ deadline, idleTimeout = "" }: Sandbox): number | undefined {
+  return (deadline === undefined && durationMs(idleTimeout)) || undefined;
+}

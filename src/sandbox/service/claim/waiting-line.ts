@@ -1,0 +1,109 @@
+// Hands a pool's idle Pods to this replica's claims, first come, first served.
+//
+// Each version of a cached Pod is offered once, so two claims here never race for one. A Pod that
+// another replica took comes back from the watch as claimed, and is not offered again.
+
+import type { Pod } from "../../../kube/builtin.ts";
+import type { Context } from "../../../runtime/part.ts";
+import { SandboxError } from "../../model/errors.ts";
+import type { SandboxCache } from "../../store/cache.ts";
+import { isClaimable, poolKeys, poolRevisionOf } from "../../store/pods.ts";
+import { DemandAnnouncer } from "./demand-announcer.ts";
+
+const MAX_WAITING = 1000;
+
+export interface Ticket {
+  readonly id: string;
+  readonly until: number;
+  /** Orders the line, so that a claim that lost a Pod to another replica keeps its place. */
+  readonly arrivedAt: number;
+}
+
+interface Waiter extends Ticket {
+  serve(pod: Pod): void;
+}
+
+export class WaitingLines {
+  readonly announcer: DemandAnnouncer;
+  readonly #cache: SandboxCache;
+  readonly #lines = new Map<string, Waiter[]>();
+  readonly #offered = new WeakSet<Pod>();
+
+  constructor(context: Pick<Context, "kube" | "clock" | "log" | "signal">, cache: SandboxCache) {
+    this.#cache = cache;
+    this.announcer = new DemandAnnouncer(context, this.#lines);
+    cache.pods.subscribe((next) => {
+      if (next && this.#lines.size > 0 && isClaimable(next))
+        for (const pool of poolKeys(next)) this.#serve(pool);
+    }, context.signal);
+  }
+
+  ticketsFor(pool: string): string[] {
+    return this.#lines.get(pool)?.map(({ id }) => id) ?? [];
+  }
+
+  /** A Pod that was idle when last seen. Only the conditional write makes it ours. */
+  async next(pool: string, ticket: Ticket, signal: AbortSignal): Promise<Pod> {
+    signal.throwIfAborted();
+    const line = this.#lines.get(pool) ?? [];
+    const free = line.length === 0 && this.#take(pool);
+    if (free) return free;
+    if (line.length >= MAX_WAITING)
+      throw new SandboxError("QUEUE_FULL", `${MAX_WAITING} claims already wait for this pool.`);
+
+    const { promise, resolve, reject } = Promise.withResolvers<Pod>();
+    const waiter = { ...ticket, serve: resolve };
+    const leave = (): void => {
+      this.#setLine(
+        pool,
+        (this.#lines.get(pool) ?? []).filter((other) => other !== waiter),
+      );
+      reject(signal.reason);
+    };
+    signal.addEventListener("abort", leave);
+    this.#setLine(
+      pool,
+      [...line, waiter].sort((a, b) => a.arrivedAt - b.arrivedAt),
+    );
+    return promise.finally(() => signal.removeEventListener("abort", leave));
+  }
+
+  /** For a Pod that was offered and is surely unchanged. */
+  putBack(pool: string, pod: Pod): void {
+    this.#offered.delete(pod);
+    this.#serve(pool);
+  }
+
+  #serve(pool: string): void {
+    const line = [...(this.#lines.get(pool) ?? [])];
+    const before = line.length;
+    while (line.length > 0) {
+      const pod = this.#take(pool);
+      if (!pod) break;
+      line.shift()?.serve(pod);
+    }
+    if (line.length < before) this.#setLine(pool, line);
+  }
+
+  /** Of the newest template there is, and at random, so that replicas seldom pick the same. */
+  #take(pool: string): Pod | undefined {
+    const free = this.#cache
+      .podsOf(pool)
+      .filter((pod) => !this.#offered.has(pod) && isClaimable(pod));
+    const createdAt = (pod: Pod) => pod.metadata.creationTimestamp;
+    const newest = free.reduce<Pod | undefined>(
+      (a, b) => (a && createdAt(a) > createdAt(b) ? a : b),
+      undefined,
+    );
+    const choices = free.filter((pod) => poolRevisionOf(pod) === poolRevisionOf(newest));
+    const pod = choices[Math.floor(Math.random() * choices.length)];
+    if (pod) this.#offered.add(pod);
+    return pod;
+  }
+
+  #setLine(pool: string, line: Waiter[]): void {
+    if (line.length > 0) this.#lines.set(pool, line);
+    else this.#lines.delete(pool);
+    this.announcer.changed(pool);
+  }
+}

@@ -1,0 +1,164 @@
+// What can be done with a sandbox. The REST and E2B APIs only translate to and from these calls,
+// each of which fails with a `SandboxError`.
+
+import type { AgentMetrics } from "../../agent/contract.ts";
+import type { Caller } from "../../http/keys/key-store.ts";
+import { durationMs } from "../../lib/duration.ts";
+import { SandboxError, sandboxNotFound } from "../model/errors.ts";
+import type { LifetimeChange, PlacedSandbox, Sandbox, SandboxTerms } from "../model/sandbox.ts";
+import { ENDINGS, statusOf } from "../model/sandbox.ts";
+import type { SandboxStore } from "../store/store.ts";
+import type { AgentClient } from "./agent-client.ts";
+import type { Catalog } from "./catalog.ts";
+import { namespaceFor, scopeOf } from "./catalog.ts";
+import type { Claimer } from "./claim/claimer.ts";
+
+export interface CreateRequest extends SandboxTerms {
+  readonly pool: string;
+  /** For the admin key, which otherwise gets `default`. */
+  readonly namespace?: string | undefined;
+  readonly needsAgent?: boolean;
+  readonly startupTimeoutMs?: number | undefined;
+  /** How long the caller can wait at most, whatever the pool allows. */
+  readonly maxWaitMs?: number;
+  /** A claim that repeats one gets the first one's sandbox. */
+  readonly idempotencyKey?: string | undefined;
+}
+
+export interface SandboxFilter {
+  /** In any case of letters. */
+  readonly statuses: readonly string[];
+  readonly namespace?: string | undefined;
+  /** Its name, or `namespace/name`. */
+  readonly pool?: string | undefined;
+  readonly metadata?: readonly (readonly [string, string])[];
+  readonly createdAfter?: number | undefined;
+}
+
+export class SandboxService {
+  constructor(
+    readonly store: SandboxStore,
+    readonly catalog: Catalog,
+    readonly claimer: Claimer,
+    readonly agents: AgentClient,
+  ) {}
+
+  /** `signal` aborts when the caller hangs up, or this replica stops. */
+  async create(
+    caller: Caller,
+    request: CreateRequest,
+    signal: AbortSignal,
+  ): Promise<PlacedSandbox> {
+    const pool = await this.catalog.pool(caller, request.namespace, request.pool);
+    const { startupTimeout, idleTimeout, network } = pool.spec;
+    if (request.needsAgent && this.catalog.templateOf(pool)?.agent === "None") {
+      const message = `The pool ${request.pool} has agent: None, and the E2B SDK needs an agent.`;
+      throw new SandboxError("NO_AGENT", message);
+    }
+    const { startupTimeoutMs = durationMs(startupTimeout), maxWaitMs = startupTimeoutMs } = request;
+    const terms = {
+      ...request,
+      internet: request.internet && network.internet,
+      idleTimeout: request.idleTimeout ?? idleTimeout,
+    };
+    const timeoutMs = Math.min(startupTimeoutMs, maxWaitMs);
+    return this.claimer.claim({ ...terms, caller, pool, timeoutMs }, signal);
+  }
+
+  /** Newest first, and by id within a millisecond. */
+  list(caller: Caller, filter: SandboxFilter): Sandbox[] {
+    const { pool, metadata = [], createdAfter = 0 } = filter;
+    const namespace = namespaceFor(caller, filter.namespace);
+    const statuses = filter.statuses.map((status) => status.toLowerCase());
+    return this.store.cache
+      .list()
+      .filter(
+        (it) =>
+          (!namespace || it.namespace === namespace) &&
+          (!pool || pool === it.pool || pool === `${it.namespace}/${it.pool}`) &&
+          statuses.includes(statusOf(it).toLowerCase()) &&
+          it.createdAt >= createdAfter &&
+          metadata.every(([key, value]) => it.metadata[key] === value),
+      )
+      .sort((a, b) => b.createdAt - a.createdAt || (a.id < b.id ? 1 : -1));
+  }
+
+  /** Also one that ended lately. */
+  async find(caller: Caller, id: string): Promise<Sandbox> {
+    const { cache } = this.store;
+    const scope = scopeOf(caller);
+    const sandbox = await cache.find(id, scope);
+    if (sandbox && sandbox.namespace === (scope ?? sandbox.namespace)) return sandbox;
+    if (!cache.isUnreadable(id, scope)) throw sandboxNotFound(id);
+    const message =
+      "This replica cannot read the sandbox's record, which a newer davit may have written. Try again.";
+    throw new SandboxError("UNAVAILABLE", message);
+  }
+
+  /** Unless it has ended. */
+  async get(caller: Caller, id: string): Promise<Sandbox> {
+    return alive(id, await this.find(caller, id));
+  }
+
+  async getRunning(caller: Caller, id: string): Promise<PlacedSandbox> {
+    const sandbox = await this.get(caller, id);
+    if (sandbox.state === "running" && sandbox.placement) return sandbox as PlacedSandbox;
+    throw new SandboxError("NOT_RUNNING", `The sandbox is ${sandbox.state}.`);
+  }
+
+  /** It is unroutable once this resolves. */
+  async end(caller: Caller, id: string): Promise<Sandbox> {
+    const sandbox = await this.get(caller, id);
+    await this.store.end(sandbox, ENDINGS.completed);
+    return sandbox;
+  }
+
+  /** Gives it a deadline, sooner or later than the one that it has. */
+  async endAfter(caller: Caller, id: string, ms: number): Promise<Sandbox> {
+    return this.#change(await this.getRunning(caller, id), (_, now) => ({ deadline: now + ms }));
+  }
+
+  /** Moves its deadline, if it has one that is sooner. */
+  async extend(caller: Caller, id: string, ms: number): Promise<Sandbox> {
+    return this.#change(await this.getRunning(caller, id), ({ deadline }, now) =>
+      deadline !== undefined && deadline < now + ms ? { deadline: now + ms } : {},
+    );
+  }
+
+  /** Counted from now. Of a sandbox with a deadline it moves that, and `0` takes both off. */
+  async setIdleTimeout(caller: Caller, id: string, idleTimeout: string): Promise<Sandbox> {
+    const ms = durationMs(idleTimeout);
+    return this.#change(await this.get(caller, id), ({ deadline }, now) =>
+      deadline !== undefined && ms > 0
+        ? { deadline: now + ms }
+        : { idleTimeout, lastActive: now, deadline: null },
+    );
+  }
+
+  /** Undefined if its agent has not been given the sandbox. */
+  async metrics(
+    caller: Caller,
+    id: string,
+    signal: AbortSignal,
+  ): Promise<AgentMetrics | undefined> {
+    const sandbox = await this.getRunning(caller, id);
+    if (sandbox.placement.agentKey) return this.agents.metrics(sandbox, signal);
+    throw new SandboxError("NO_AGENT", "Metrics come from the agent, and this sandbox has none.");
+  }
+
+  async #change(
+    sandbox: Sandbox,
+    decide: (current: Sandbox, now: number) => LifetimeChange,
+  ): Promise<Sandbox> {
+    const { store } = this;
+    return alive(
+      sandbox.id,
+      await store.changeLifetime(sandbox, (it) => decide(it, store.clock.now())),
+    );
+  }
+}
+
+function alive(id: string, sandbox: Sandbox | undefined): Sandbox {
+  if (!sandbox || sandbox.ending) throw sandboxNotFound(id, sandbox?.ending);
+  return sandbox;
+}

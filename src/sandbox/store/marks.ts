@@ -1,0 +1,50 @@
+// The labels and annotations on sandbox Pods. They are all the state there is, and outlive davit.
+
+export const LABEL = {
+  pool: "davit.dev/sandbox-pool",
+  id: "davit.dev/sandbox-id",
+  phase: "davit.dev/sandbox-phase",
+  /** Which tenant key claimed it. */
+  key: "davit.dev/sandbox-key",
+  /** A digest of the claim's Idempotency-Key. */
+  request: "davit.dev/sandbox-request",
+  /** Selected by the NetworkPolicy that opens the internet. */
+  internet: "davit.dev/sandbox-internet",
+} as const;
+
+export const ANNOTATION = {
+  /** The name of the template's first container, which is the sandbox. */
+  container: "davit.dev/container",
+  /** Until its first claim. Without it, the Pod's log may hold another user's lines. */
+  unused: "davit.dev/unused",
+  /** The template's images as JSON, by container, when the Pod idles on another. */
+  images: "davit.dev/images",
+  /** Which version of the signing key the Pod's agent trusts. Absent if it has no agent. */
+  agentKey: "davit.dev/agent-key",
+  claim: "davit.dev/claim",
+  mac: "davit.dev/claim-mac",
+  /** As JSON, by name, the ids of the containers that an image swap is to replace. */
+  swap: "davit.dev/swap",
+  lastActive: "davit.dev/last-active",
+  idleTimeout: "davit.dev/idle-timeout",
+  deadline: "davit.dev/deadline",
+  ending: "davit.dev/ending",
+} as const;
+
+export const SIGNING_SECRET = "davit-signing-key";
+
+/** Followed by a digest of a token that opens the terminal once. */
+export const TERMINAL_PREFIX = "terminal.davit.dev/";
+
+/** On a pool, followed by a replica's id: the claims that wait there. */
+export const DEMAND_PREFIX = "demand.davit.dev/";
+
+/** Keeps node autoscalers from evicting a claimed Pod. */
+export const DO_NOT_EVICT = {
+  "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+  "karpenter.sh/do-not-disrupt": "true",
+};
+
+export function isReserved(key: string): boolean {
+  return /(^|\.)davit\.dev\//.test(key) || key === "app.kubernetes.io/managed-by";
+}

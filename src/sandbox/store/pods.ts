@@ -1,0 +1,122 @@
+// What a pool's Pod says of itself, whether it is claimed or not.
+
+import { z } from "zod";
+import type { Container, ContainerStatus, Pod } from "../../kube/builtin.ts";
+import { containerStatus, hasEnded, isPodReady, startObstacles } from "../../kube/pod-status.ts";
+import type { NamespacedObject } from "../../kube/resource.ts";
+import { refOf } from "../../kube/resource.ts";
+import { mapOf } from "../../lib/validation.ts";
+import type { Phase } from "../../router/protocol.ts";
+import { ownerKeys, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
+import { ANNOTATION, LABEL } from "./marks.ts";
+
+export const textMap = mapOf(z.string(), z.string());
+
+const ownerPools = ownerKeys("SandboxPool");
+
+/** Anyone can write another namespace's pool on a Pod, and must not get that pool's claims. */
+export function poolKeys(object: NamespacedObject): string[] {
+  return ownerPools(object).filter((key) => refOf(key).namespace === object.metadata.namespace);
+}
+
+/** By its label, unless the Pod is on its way out. */
+export function phaseOf(pod: Pod): Phase {
+  const label = pod.metadata.labels?.[LABEL.phase];
+  if (pod.metadata.deletionTimestamp || hasEnded(pod)) return "stopping";
+  return label === "idle" || label === "starting" || label === "running" ? label : "stopping";
+}
+
+/** Nobody has it, whether it works or not. */
+export function isIdle({ metadata }: Pod): boolean {
+  return metadata.labels?.[LABEL.phase] === "idle" && !metadata.deletionTimestamp;
+}
+
+export function isClaimable(pod: Pod): boolean {
+  const isUp = isPodReady(pod) && !!pod.status?.podIP && !!mainStatus(pod)?.state?.running;
+  return phaseOf(pod) === "idle" && isUp;
+}
+
+export function poolRevisionOf(pod: Pod | undefined): string | undefined {
+  return pod?.metadata.annotations?.[REVISION_ANNOTATION];
+}
+
+/** By name, since a webhook may put its own container first. The first release's Pods give none. */
+export function mainContainer({ metadata, spec: { containers } }: Pod): Container | undefined {
+  const recorded = metadata.annotations?.[ANNOTATION.container];
+  return containers.find(({ name }) => name === recorded) ?? containers[0];
+}
+
+export function mainStatus(pod: Pod): ContainerStatus | undefined {
+  return containerStatus(pod, mainContainer(pod)?.name);
+}
+
+export function imagesOf(pod: Pod): Record<string, string> {
+  return Object.fromEntries(pod.spec.containers.map(({ name, image = "" }) => [name, image]));
+}
+
+/** One of the annotations that hold a map as JSON. */
+export function mapIn({ metadata }: Pod, annotation: string): Record<string, string> {
+  return readJson(textMap, metadata.annotations?.[annotation]) ?? {};
+}
+
+/**
+ * Neither Ready, the observed generation nor the reported image name shows that a swap is over:
+ * only a new container that runs and is ready does.
+ */
+export function isSwapDone(pod: Pod): boolean {
+  return Object.entries(mapIn(pod, ANNOTATION.swap)).every(([name, oldId]) => {
+    const status = containerStatus(pod, name);
+    return !!status?.state?.running && status.ready && status.containerID !== oldId;
+  });
+}
+
+export function obstacleOf(pod: Pod): { reason: string; message: string } | undefined {
+  const [{ reason, message, container } = {}] = startObstacles(pod);
+  const where = container ? `container ${container.name}: ` : "";
+  return reason ? { reason, message: `${where}${message}` } : undefined;
+}
+
+export function readJson<T>(schema: z.ZodType<T>, json: string | undefined): T | undefined {
+  try {
+    return json === undefined ? undefined : schema.parse(JSON.parse(json));
+  } catch {
+    return undefined;
+  }
+}
+
+/** Only what the sandbox part reads, as a pool may have thousands of Pods. */
+export function trimPod({ apiVersion, kind, metadata, spec, status = {} }: Pod): Pod {
+  const slim = ({ name, containerID, ready, restartCount, state, lastState }: ContainerStatus) =>
+    ({ name, containerID, ready, restartCount, state, lastState }) as ContainerStatus;
+  const { phase, podIP, reason, message, conditions } = status;
+  return {
+    apiVersion,
+    kind,
+    metadata,
+    spec: {
+      nodeName: spec.nodeName,
+      containers: spec.containers.map(({ name, image, ports, resources }) => ({
+        name,
+        image,
+        ports,
+        resources,
+      })),
+    },
+    status: {
+      phase,
+      podIP,
+      reason,
+      message,
+      conditions: conditions?.filter(({ type }) =>
+        /^(Ready|PodScheduled|DisruptionTarget)$/.test(type),
+      ),
+      containerStatuses: status.containerStatuses?.map(slim),
+      initContainerStatuses: status.initContainerStatuses
+        ?.filter(({ state }) => state?.waiting)
+        .map(slim),
+    },
+  };
+}
+
+/** Selects the Pods whose sandbox may reach the internet. */
+export const WITH_INTERNET = { [LABEL.internet]: "true" };

@@ -1,0 +1,218 @@
+// Reads a sandbox from the Pod that holds its record.
+//
+// Replicas of two versions run side by side during an upgrade, so a record only ever gains optional
+// fields, and fields that this version does not know are kept. A record that it cannot read is still
+// a claim: its Pod is never handed out, recycled or deleted.
+
+import { z } from "zod";
+import type { ContainerStatus, Pod } from "../../kube/builtin.ts";
+import { hasEnded, isPodReady, podCondition } from "../../kube/pod-status.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
+import type { KubeObject, NamespacedObject } from "../../kube/resource.ts";
+import { sandboxNotFound } from "../model/errors.ts";
+import type { Ending, PlacedSandbox, Placement, Sandbox } from "../model/sandbox.ts";
+import { ENDINGS } from "../model/sandbox.ts";
+import { ANNOTATION, LABEL } from "./marks.ts";
+import {
+  imagesOf,
+  isSwapDone,
+  mainContainer,
+  mainStatus,
+  obstacleOf,
+  readJson,
+  textMap,
+} from "./pods.ts";
+import type { Signer } from "./signer.ts";
+
+export const RECORD_VERSION = 1;
+
+const claimRecord = z.looseObject({
+  version: z.literal(RECORD_VERSION).optional(),
+  claimedAt: z.number(),
+  /** The leader releases a sandbox that is not up by then. */
+  startBy: z.number(),
+  access: z.enum(["public", "private"]),
+  /** Lets the leader see that a waiting claim was served. */
+  ticket: z.string(),
+  /** The container's id once it runs the sandbox. Another id means that it restarted. */
+  containerId: z.string().optional(),
+  metadata: textMap,
+  /** What a return to idle must undo: the images before the claim, and the keys it added. */
+  idleImages: textMap,
+  labels: z.array(z.string()),
+  annotations: z.array(z.string()),
+  /** Nobody had this Pod before. */
+  isFirstUse: z.boolean().optional(),
+  /** Only on a sandbox's later Pods. On its first, the Pod's UID and the MAC say the same. */
+  origin: z.object({ uid: z.string(), keyVersion: z.string(), moves: z.int() }).optional(),
+});
+
+const endingRecord = z.object({
+  status: z.enum(["Completed", "Released", "Canceled", "Failed"]),
+  reason: z.string(),
+  message: z.string(),
+  exitCode: z.number().optional(),
+  at: z.number().optional(),
+});
+
+export type ClaimRecord = z.output<typeof claimRecord>;
+
+export interface ClaimedPod {
+  readonly pod: Pod;
+  readonly record: ClaimRecord;
+  readonly sandbox: PlacedSandbox;
+  /** Its end is written down. An `ending` alone may only have been read from the Pod's status. */
+  readonly isReleased: boolean;
+}
+
+const byPod = new WeakMap<Pod, ClaimedPod>();
+const bySandbox = new WeakMap<Sandbox, ClaimedPod>();
+
+export function sandboxIdOf(pod: KubeObject | undefined): string | undefined {
+  return pod?.metadata.labels?.[LABEL.id];
+}
+
+/** Whether or not its record can be read. */
+export function isClaimed(pod: KubeObject): boolean {
+  return !!sandboxIdOf(pod) && pod.metadata.annotations?.[ANNOTATION.claim] !== undefined;
+}
+
+/** From the metadata alone. Undefined if the Pod is not claimed, or its record cannot be read. */
+export function readRecord({ metadata }: NamespacedObject) {
+  const { namespace, uid, labels = {}, annotations = {} } = metadata;
+  const [id, phase] = [labels[LABEL.id], labels[LABEL.phase]];
+  const record = readJson(claimRecord, annotations[ANNOTATION.claim]);
+  const ending = readJson(endingRecord, annotations[ANNOTATION.ending]);
+  const isKnownPhase = phase === "starting" || phase === "running" || phase === "stopping";
+  if (!id || !record || !isKnownPhase || (ANNOTATION.ending in annotations && !ending))
+    return undefined;
+  const identity = { id, namespace, uid, access: record.access, origin: record.origin };
+  return { record, ending, phase, identity, mac: annotations[ANNOTATION.mac] };
+}
+
+/** The MAC is not checked here, so the sandbox has no tokens. */
+export function readClaim(pod: Pod): ClaimedPod | undefined {
+  const stored = byPod.has(pod) ? undefined : readRecord(pod);
+  if (!stored) return byPod.get(pod);
+  const { record, phase, identity } = stored;
+  const { namespace, labels = {}, annotations = {} } = pod.metadata;
+  const isReleased = phase === "stopping";
+  const ending =
+    stored.ending ??
+    failureOf(pod, record.containerId) ??
+    (isReleased ? ENDINGS.podDeleted : undefined);
+  const sandbox: PlacedSandbox = {
+    id: identity.id,
+    namespace,
+    pool: labels[LABEL.pool] ?? "",
+    owner: labels[LABEL.key],
+    ticket: record.ticket,
+    state: ending ? "ended" : phase === "starting" ? "starting" : "running",
+    ending,
+    access: record.access,
+    metadata: record.metadata,
+    createdAt: record.claimedAt,
+    lastActive: Math.max(
+      record.claimedAt,
+      Date.parse(annotations[ANNOTATION.lastActive] ?? "") || 0,
+    ),
+    deadline: Date.parse(annotations[ANNOTATION.deadline] ?? "") || undefined,
+    idleTimeout: annotations[ANNOTATION.idleTimeout],
+    tokens: undefined,
+    placement: placementOf(pod, record),
+  };
+  const claimed = linked({ pod, record, sandbox, isReleased });
+  byPod.set(pod, claimed);
+  return claimed;
+}
+
+/** Like `readClaim`, with the sandbox's tokens. Undefined unless the MAC holds. */
+export function verifyClaim(pod: Pod, signer: Signer | undefined): ClaimedPod | undefined {
+  const claimed = readClaim(pod);
+  if (!claimed) return undefined;
+  const { id, namespace, access, placement } = claimed.sandbox;
+  const identity = { id, namespace, access, uid: placement.uid, origin: claimed.record.origin };
+  const tokens = signer?.verify(identity, pod.metadata.annotations?.[ANNOTATION.mac]);
+  return tokens && linked({ ...claimed, sandbox: { ...claimed.sandbox, tokens } });
+}
+
+/** The Pod as it was when this view of the sandbox was read, which a write is conditional on. */
+export function claimOf(sandbox: Sandbox): ClaimedPod {
+  const claimed = bySandbox.get(sandbox);
+  if (!claimed) throw sandboxNotFound(sandbox.id, sandbox.ending);
+  return claimed;
+}
+
+/** Of two Pods with one sandbox's record, the one with more moves has the sandbox. */
+export function movesOf({ record }: ClaimedPod): number {
+  return record.origin?.moves ?? 0;
+}
+
+function linked(claimed: ClaimedPod): ClaimedPod {
+  bySandbox.set(claimed.sandbox, claimed);
+  return claimed;
+}
+
+function placementOf(pod: Pod, record: ClaimRecord): Placement {
+  const { metadata, spec, status } = pod;
+  const main = mainContainer(pod);
+  const amounts = { ...main?.resources?.requests, ...main?.resources?.limits };
+  const amount = (name: string): number => parseQuantity(amounts[name] ?? 0) ?? 0;
+  const obstacle = obstacleOf(pod);
+  return {
+    name: metadata.name,
+    uid: metadata.uid,
+    node: spec.nodeName,
+    address: status?.podIP,
+    container: main?.name ?? "",
+    images: imagesOf(pod),
+    ports: spec.containers
+      .flatMap(({ ports = [] }) => ports)
+      .map(({ name, containerPort }) => ({ name, port: containerPort })),
+    size: { cpus: amount("cpu"), memory: amount("memory"), disk: amount("ephemeral-storage") },
+    agentKey: metadata.annotations?.[ANNOTATION.agentKey],
+    hasStarted: isSwapDone(pod),
+    isReady: isPodReady(pod),
+    obstacle: obstacle && `${obstacle.reason}, ${obstacle.message}`,
+    logsFrom: record.isFirstUse ? 0 : record.claimedAt,
+  };
+}
+
+/** Why a sandbox ended though nobody released it. */
+function failureOf(pod: Pod, containerId: string | undefined): Ending | undefined {
+  const { status, metadata } = pod;
+  const disruption = podCondition(pod, "DisruptionTarget");
+  const isDisrupted =
+    disruption?.status === "True" && (metadata.deletionTimestamp || hasEnded(pod));
+  if (status?.reason === "Evicted" || isDisrupted) {
+    const message = `Its Pod was evicted: ${status?.message ?? disruption?.message}`;
+    return { status: "Failed", reason: "Evicted", message };
+  }
+  if (metadata.deletionTimestamp) return ENDINGS.podDeleted;
+  const exit = containerId ? exitOf(mainStatus(pod), containerId) : undefined;
+  if (exit || !hasEnded(pod)) return exit;
+  const { reason = "PodEnded", message = "Its Pod ended." } = status ?? {};
+  return { status: "Failed", reason, message };
+}
+
+function exitOf(main: ContainerStatus | undefined, containerId: string): Ending | undefined {
+  if (!main || (main.state?.running && main.containerID === containerId)) return undefined;
+  const { reason, exitCode } = main.state?.terminated ?? main.lastState?.terminated ?? {};
+  if (reason === "OOMKilled")
+    return { status: "Failed", reason, exitCode, message: "It ran out of memory and was killed." };
+  const message =
+    exitCode === undefined
+      ? "Its container restarted."
+      : `Its main process exited with code ${exitCode}.`;
+  return { status: "Failed", reason: "Exited", exitCode, message };
+}
+
+/** The claims that a key holds among these Pods. One that cannot be read counts under its id. */
+export function ticketsHeldBy(owner: string, pods: readonly Pod[]): string[] {
+  return pods
+    .filter((pod) => pod.metadata.labels?.[LABEL.key] === owner && isClaimed(pod))
+    .flatMap((pod) => {
+      const { ending, ticket = sandboxIdOf(pod) ?? "" } = readClaim(pod)?.sandbox ?? {};
+      return ending ? [] : ticket;
+    });
+}

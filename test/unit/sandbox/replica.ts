@@ -1,0 +1,170 @@
+// The sandbox part's replicas in process, on one API server in memory. Only the router threads and
+// the agents are stand-ins.
+
+import { KeyStore } from "../../../src/http/keys/key-store.ts";
+import { tenantKeySecret } from "../../../src/http/keys/secrets.ts";
+import { Namespaces, Pods, Secrets } from "../../../src/kube/builtin.ts";
+import { sha256 } from "../../../src/lib/digest.ts";
+import { remoteRouters } from "../../../src/router/control-plane/remote.ts";
+import { RouteTable } from "../../../src/router/table/route-table.ts";
+import { validateSpec } from "../../../src/runtime/kinds/kind.ts";
+import { createApi } from "../../../src/sandbox/api/server.ts";
+import { SandboxPools } from "../../../src/sandbox/kinds.ts";
+import { leadSandboxes } from "../../../src/sandbox/pool/lead.ts";
+import { podTemplateOf } from "../../../src/sandbox/pool/pod-template.ts";
+import { LocalActivity } from "../../../src/sandbox/service/activity.ts";
+import { Catalog } from "../../../src/sandbox/service/catalog.ts";
+import { Claimer } from "../../../src/sandbox/service/claim/claimer.ts";
+import { WaitingLines } from "../../../src/sandbox/service/claim/waiting-line.ts";
+import { Containers } from "../../../src/sandbox/service/containers.ts";
+import { SandboxService } from "../../../src/sandbox/service/sandboxes.ts";
+import { sandboxSettings } from "../../../src/sandbox/settings.ts";
+import { SandboxCache, watchSandboxPods } from "../../../src/sandbox/store/cache.ts";
+import { RouteFeed } from "../../../src/sandbox/store/routes.ts";
+import { SigningKeys } from "../../../src/sandbox/store/signing-keys.ts";
+import { SandboxStore } from "../../../src/sandbox/store/store.ts";
+import { settle } from "../../support/clock.ts";
+import { FakeApi } from "../../support/fake-api.ts";
+import { pod } from "./pods.ts";
+
+export const POOL = { namespace: "team", name: "web" };
+const TEMPLATE = { spec: { containers: [{ name: "main", image: "a" }] } };
+
+export async function world(spec = {}) {
+  const api = new FakeApi();
+  const { kube, clock } = api;
+  const team = await kube.create(Namespaces, { metadata: { name: "team" } });
+  const { value } = validateSpec(SandboxPools, {
+    metadata: POOL,
+    spec: { template: TEMPLATE, ...spec },
+  });
+  const pool = await kube.create(SandboxPools, { metadata: POOL, spec: value });
+  const tenant = { namespace: "team", namespaceUid: team.metadata.uid, name: "ci" };
+  await kube.create(Secrets, tenantKeySecret("tenant-key", tenant, "davit-system"));
+  const template = podTemplateOf(
+    pool,
+    { template: TEMPLATE, agent: "Image" },
+    { keyVersion: "v1" },
+  );
+  let made = 0;
+  return {
+    api,
+    kube,
+    clock,
+    pool,
+    pods: (labelSelector = "davit.dev/sandbox-id") => kube.list(Pods, { labelSelector }),
+    async addIdle(count = 1) {
+      for (let i = 0; i < count; i++)
+        await kube.create(Pods, { ...template.named(`web-${++made}`), status: pod("").status });
+      await settle();
+    },
+    replica: () => startReplica(api),
+    [Symbol.dispose]: () => api[Symbol.dispose](),
+  };
+}
+
+async function startReplica(api) {
+  const { context, client, leader, logged, stop } = api.process();
+  const { clock, kube, log } = context;
+  const table = new RouteTable();
+  const change = async (it) => table.apply(it, clock.now());
+  const router = {
+    setPod: (pod) => change({ kind: "pod", pod }),
+    removePod: (namespace, name) => change({ kind: "podGone", namespace, name }),
+    push: (route) => change({ kind: "push", route, at: clock.now() }),
+    evict: (id) => change({ kind: "end", id, evicted: true, at: clock.now() }),
+    lastActive: async () => new Map(),
+  };
+  const remote = remoteRouters({ addresses: [] });
+  const agents = { init: async () => {}, reset: async () => true, metrics: async () => ({}) };
+
+  const keys = new KeyStore(context, {}, 30);
+  const pods = watchSandboxPods(context, 30);
+  const signing = new SigningKeys(keys, pods, log);
+  const cache = new SandboxCache(context, pods, signing);
+  const store = new SandboxStore(kube, clock, cache, new RouteFeed(context, cache, router, remote));
+  const catalog = new Catalog(context);
+  const lines = new WaitingLines(context, cache);
+  const activity = new LocalActivity(store, log);
+  const sandboxes = new SandboxService(
+    store,
+    catalog,
+    new Claimer(context, store, catalog, lines, agents),
+    agents,
+  );
+  const containers = new Containers(store, keys, activity);
+  const gateway = { scheme: "http", domain: "localhost" };
+  const app = createApi(
+    { sandboxes, containers, catalog, keys, clock, gateway, isFit: () => true },
+    log,
+  );
+  const provide = async () => {
+    await settle();
+    await signing.provide();
+    await keys.provide();
+    await settle();
+  };
+  await provide();
+  const caller = keys.callerOf(sha256("tenant-key"));
+  return {
+    client,
+    logged,
+    table,
+    agents,
+    keys,
+    signing,
+    cache,
+    store,
+    sandboxes,
+    caller,
+    provide,
+    stop,
+    claim: (terms = {}, signal = context.signal) =>
+      sandboxes.create(
+        caller,
+        { pool: "web", access: "private", internet: true, ...terms },
+        signal,
+      ),
+    lead() {
+      leadSandboxes(leader, {
+        settings: sandboxSettings.parse({}),
+        catalog,
+        store,
+        agents,
+        activity,
+        lines,
+      });
+      return settle();
+    },
+    async call(method, path, body, key = "tenant-key") {
+      const text = typeof body === "string" ? body : JSON.stringify(body);
+      const request = new Request(`http://api${path}`, {
+        method,
+        body: text,
+        headers: key ? { "x-api-key": key } : {},
+      });
+      const reply = await app.fetch(request, {
+        request,
+        closing: context.signal,
+        server: { timeout() {} },
+      });
+      return {
+        status: reply.status,
+        headers: reply.headers,
+        body: JSON.parse((await reply.text()) || "null"),
+      };
+    },
+  };
+}
+
+/** Follows a promise, so that a test can look at it between events. */
+export function track(promise) {
+  const seen = {};
+  promise.then(
+    (value) => Object.assign(seen, { value }),
+    (error) => Object.assign(seen, { error }),
+  );
+  return seen;
+}
+
+export const isPodWrite = ({ method, path }) => method === "PATCH" && path.includes("/pods/");

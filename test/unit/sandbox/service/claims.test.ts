@@ -1,0 +1,214 @@
+import { describe, expect, test } from "bun:test";
+import { ApiError } from "../../../../src/kube/transport.ts";
+import { SandboxPools } from "../../../../src/sandbox/kinds.ts";
+import { startFailed } from "../../../../src/sandbox/model/errors.ts";
+import { demandOn } from "../../../../src/sandbox/store/demand.ts";
+import { readClaim, sandboxIdOf } from "../../../../src/sandbox/store/record.ts";
+import { settle } from "../../../support/clock.ts";
+import { isPodWrite, POOL, track, world } from "../replica.ts";
+
+const fault = (status) => new ApiError(status, "", "the server's own words");
+
+describe("a claim", () => {
+  test("is one request, and is routable when it returns", async () => {
+    using it = await world();
+    const a = await it.replica();
+    await it.addIdle();
+    a.client.lagging = true;
+    a.client.requests.length = 0;
+    const { id, placement } = await a.claim();
+    expect(a.client.requests.map(({ method }) => method)).toEqual(["PATCH"]);
+    expect(a.table.find(id)).toMatchObject({ name: placement.name, phase: "running" });
+  });
+
+  test("that loses its Pod to another replica takes the next", async () => {
+    using it = await world();
+    const [a, b] = [await it.replica(), await it.replica()];
+    await it.addIdle();
+    const release = a.client.hold(isPodWrite);
+    const slow = track(a.claim());
+    await settle();
+    expect((await b.claim()).placement.name).toBe("web-1");
+    await release();
+    expect(slow).toEqual({});
+    await it.addIdle();
+    expect(slow.value.placement.name).toBe("web-2");
+  });
+
+  test.each([
+    ["its reply is lost", () => new Error("cut")],
+    [
+      "the transport's own retry meets its first write",
+      () => Object.assign(fault(409), { followsFault: true }),
+    ],
+  ])("holds one Pod when %s", async (_name, error) => {
+    using it = await world();
+    const a = await it.replica();
+    await it.addIdle(2);
+    a.client.intercept = async (request, run) => {
+      if (!isPodWrite(request)) return run();
+      a.client.intercept = (_, next) => next();
+      await run();
+      throw error();
+    };
+    const claim = track(a.claim());
+    await it.clock.advance(100);
+    expect((await it.pods()).map(sandboxIdOf)).toEqual([claim.value.id]);
+  });
+
+  test("whose caller hangs up during the write gives the Pod back", async () => {
+    using it = await world();
+    const a = await it.replica();
+    await it.addIdle();
+    const [hangUp, release] = [new AbortController(), a.client.hold(isPodWrite)];
+    const claim = track(a.claim({}, hangUp.signal));
+    await settle();
+    hangUp.abort(new Error("hung up"));
+    await release();
+    const { sandbox } = readClaim((await it.pods())[0]);
+    expect([claim.error.message, sandbox.ending.status, a.table.find(sandbox.id)]).toEqual([
+      "hung up",
+      "Canceled",
+      undefined,
+    ]);
+  });
+
+  test("is answered while the API server hangs, and lets go once it is back", async () => {
+    using it = await world({ startupTimeout: "10s" });
+    const a = await it.replica();
+    await it.addIdle();
+    const release = a.client.hold(isPodWrite);
+    const claim = track(a.claim());
+    await it.clock.advance(12_000);
+    expect(claim.error.code).toBe("NO_IDLE_POD");
+    await release();
+    expect(readClaim((await it.pods())[0]).isReleased).toBe(true);
+  });
+
+  test("whose agent refuses it fails, and its Pod is not recycled", async () => {
+    using it = await world();
+    const a = await it.replica();
+    await it.addIdle();
+    a.agents.init = () => Promise.reject(startFailed("no"));
+    await expect(a.claim()).rejects.toMatchObject({ code: "START_FAILED" });
+    expect(readClaim((await it.pods())[0]).sandbox.ending.status).toBe("Failed");
+  });
+
+  test("with a repeated Idempotency-Key gets the first one's sandbox, also at once", async () => {
+    using it = await world();
+    const [a, b] = [await it.replica(), await it.replica()];
+    await it.addIdle(3);
+    b.client.lagging = true;
+    const terms = { idempotencyKey: "once" };
+    const all = [...(await Promise.all([a.claim(terms), a.claim(terms)])), await b.claim(terms)];
+    expect((await it.pods()).map(sandboxIdOf)).toEqual([all[0].id]);
+    expect(new Set(all.map(({ tokens }) => tokens.token)).size).toBe(1);
+  });
+
+  test("waits out the longest startupTimeout that the schema admits", async () => {
+    using it = await world({ startupTimeout: `${"9".repeat(31)}h` });
+    const claim = track((await it.replica()).claim());
+    await it.clock.advance(5000);
+    await it.addIdle();
+    expect(claim.value.state).toBe("running");
+  });
+});
+
+describe("the waiting line", () => {
+  test("serves in order of arrival, past one that has left", async () => {
+    using it = await world();
+    const a = await it.replica();
+    const hangUp = new AbortController();
+    const claims = [];
+    for (const signal of [undefined, hangUp.signal, undefined, undefined]) {
+      claims.push(track(a.claim({}, signal)));
+      await it.clock.advance(1);
+    }
+    hangUp.abort();
+    await it.addIdle();
+    await it.addIdle();
+    expect(claims.map(({ value }) => value?.placement.name)).toEqual([
+      "web-1",
+      undefined,
+      "web-2",
+      undefined,
+    ]);
+  });
+
+  test("keeps the place of a claim that lost a Pod to another replica", async () => {
+    using it = await world();
+    const [a, b] = [await it.replica(), await it.replica()];
+    await it.addIdle();
+    const release = a.client.hold(isPodWrite);
+    const first = track(a.claim());
+    await it.clock.advance(1);
+    const second = track(a.claim());
+    await b.claim();
+    await release();
+    await it.addIdle();
+    expect([first.value?.placement.name, second.value]).toEqual(["web-2", undefined]);
+  });
+
+  test("offers a Pod again after a write that was refused", async () => {
+    using it = await world();
+    const a = await it.replica();
+    await it.addIdle();
+    a.client.intercept = () => Promise.reject(fault(403));
+    await expect(a.claim()).rejects.toMatchObject({ status: 403 });
+    a.client.intercept = (_, run) => run();
+    expect((await a.claim()).placement.name).toBe("web-1");
+  });
+
+  test("on the leader grows the pool with no write to it", async () => {
+    using it = await world({ warm: 0 });
+    const a = await it.replica();
+    await a.lead();
+    const toPool = () =>
+      a.client.writes("sandboxpools").filter(({ path }) => !path.endsWith("/status"));
+    const before = toPool().length;
+    for (let i = 0; i < 3; i++) track(a.claim());
+    await it.clock.advance(500);
+    expect([(await it.pods("davit.dev/sandbox-phase=idle")).length, toPool().length]).toEqual([
+      3,
+      before,
+    ]);
+  });
+
+  test("on a follower announces new claims, and not each one that is served", async () => {
+    using it = await world({ warm: 0 });
+    const a = await it.replica();
+    const demand = async () =>
+      demandOn(await it.kube.get(SandboxPools, POOL), it.clock.now()).tickets;
+    for (let i = 0; i < 8; i++) track(a.claim());
+    await it.clock.advance(100);
+    expect(await demand()).toHaveLength(8);
+    const before = a.client.writes("sandboxpools").length;
+    for (let i = 0; i < 8; i++) {
+      await it.addIdle();
+      await it.clock.advance(100);
+    }
+    expect([await demand(), a.client.writes("sandboxpools").length - before]).toEqual([[], 1]);
+  });
+});
+
+describe("a key's quota", () => {
+  test("counts the claims that are still under way", async () => {
+    using it = await world({ maxPerKey: 1 });
+    const a = await it.replica();
+    const first = track(a.claim());
+    await expect(a.claim()).rejects.toMatchObject({ code: "KEY_QUOTA" });
+    await it.addIdle(2);
+    await a.sandboxes.end(a.caller, first.value.id);
+    expect((await a.claim()).state).toBe("running");
+  });
+
+  test("holds across replicas that have not seen each other's claims", async () => {
+    using it = await world({ maxPerKey: 1 });
+    const [a, b] = [await it.replica(), await it.replica()];
+    await it.addIdle(2);
+    b.client.lagging = true;
+    const { id } = await a.claim();
+    await expect(b.claim()).rejects.toMatchObject({ code: "KEY_QUOTA" });
+    expect((await it.pods("davit.dev/sandbox-phase=running")).map(sandboxIdOf)).toEqual([id]);
+  });
+});
