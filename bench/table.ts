@@ -27,7 +27,9 @@ export function table(rows: readonly Row[]): string {
     row.name,
     sidesText(row),
     figure(row.ratio.median),
-    `${figure(row.ratio.min)} to ${figure(row.ratio.max)}`,
+    row.of.values.length > 1
+      ? `${figure(row.ratio.min)} to ${figure(row.ratio.max)}`
+      : "one sample",
     boundText(row.target),
     boundText(row.gate),
     result(row),

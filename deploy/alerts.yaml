@@ -67,3 +67,15 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A router in sandbox.routers does not answer, so no unused sandbox is released.
+      - alert: DavitControllerBlocked
+        expr: max by (controller) (davit_controller_blocked) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The leader cannot run the {{ $labels.controller }} controller. Its /readyz says why.
+      - alert: DavitClaimsUnserved
+        expr: max by (reason) (davit_sandbox_unserved_claims) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} claimed Pods cannot be reached: {{ $labels.reason }}. See `davit status -A`."

@@ -19,6 +19,7 @@ from e2b import (
     FileType,
     PtySize,
     Sandbox,
+    SandboxQuery,
     TimeoutException,
 )
 
@@ -46,6 +47,14 @@ class SdkTest(unittest.TestCase):
 
     def pids(self):
         return [process.pid for process in self.commands.list()]
+
+    def test_info_and_list(self):
+        tagged = Sandbox.create(TEMPLATE, metadata={"suite": f"py {os.getpid()}"})
+        self.addCleanup(tagged.kill)
+        info = tagged.get_info()
+        self.assertEqual((info.sandbox_id, info.state), (tagged.sandbox_id, "running"))
+        found = Sandbox.list(SandboxQuery(metadata=info.metadata)).next_items()
+        self.assertEqual([it.sandbox_id for it in found], [tagged.sandbox_id])
 
     def test_command(self):
         self.assertTrue(self.sandbox.is_running())

@@ -1,3 +1,9 @@
+// Reports changes under one directory, from inotify.
+//
+// inotify watches one directory at a time, so a recursive watcher adds each new subdirectory as it
+// appears, and announces what that already holds. If the kernel's queue or ours overflows, the
+// watcher fails: a client can list again, but cannot know of an event that was dropped.
+
 import { readdirSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { LIMITS } from "../limits.ts";
@@ -50,7 +56,6 @@ interface Receiver {
   fail(failure: Failure): void;
 }
 
-/** Changes under one directory. It fails rather than lose an event in silence. */
 export class Watcher {
   readonly id = crypto.randomUUID();
   readonly #options: WatchOptions;

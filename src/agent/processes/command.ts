@@ -1,3 +1,10 @@
+// A running process and the streams that read it.
+//
+// The pipes are read only as fast as the slowest reader takes the output, so nothing is buffered
+// here and a slow client slows the process. With no reader the output is dropped. The command ends
+// when its own process exits, not when its pipes close: a daemon that it started may hold those for
+// ever.
+
 import { constants } from "node:os";
 import { systemClock } from "../../lib/clock.ts";
 import { LIMITS } from "../limits.ts";
@@ -13,7 +20,6 @@ const LINGER_MS = 250;
 /** The most that a pipe can hold, unless root has raised it. */
 const PIPE_BYTES = 1024 * 1024;
 
-/** A running process and the streams that read it. Output that nobody reads is dropped. */
 export class Command {
   readonly pid: number;
   readonly finished: Promise<void>;

@@ -1,4 +1,8 @@
 // What should become of one name in one namespace.
+//
+// The object that holds the name decides. One without a mirror's mark is never touched, and one
+// with a mark follows the source that it names, so two sources never take a name from each other. A
+// mirror is withdrawn only on evidence: while its source is unread or has a problem, it stays.
 
 import type { Namespace } from "../../kube/builtin.ts";
 import { MIRROR_ANNOTATION } from "../../kube/copies.ts";

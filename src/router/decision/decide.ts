@@ -1,4 +1,10 @@
 // The one decision behind every request, for ExtProc and the gateway alike.
+//
+// It is pure and reads only this thread's memory. It fails closed: a table that has not been
+// confirmed lately refuses everything, since a Pod's IP may have passed to another tenant.
+// Credentials are judged before the sandbox's phase, so a refusal tells a stranger nothing about a
+// sandbox.
+
 import { AGENT_PORT } from "../../agent/contract.ts";
 import { NOT_IPV4 } from "../table/ipv4.ts";
 import type { RouteEntry, RouteTable } from "../table/route-table.ts";

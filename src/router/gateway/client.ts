@@ -1,4 +1,10 @@
 // One client's connection to the gateway: its exchanges in order, back-pressure, and closing.
+//
+// Every event on either socket ends in `advance`, which works out from the present state what to
+// start, flush and pause, so the order of events does not matter. Only the first exchange is under
+// way. Reading stops while the other side is backed up or a second request waits, which bounds what
+// one client can make us hold.
+
 import type { Socket } from "bun";
 import { type Rejection, rejection } from "../decision/rejection.ts";
 import { Exchange, type GatewayContext, type Requester } from "./exchange.ts";

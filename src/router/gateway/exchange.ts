@@ -1,4 +1,10 @@
 // One request and its response, or the tunnel that an upgrade makes of them.
+//
+// The client's parser and the sandbox's both call in, in any order, and `state` says which calls
+// still count. An exchange only queues bytes and changes its state; its Client then flushes, pauses
+// and closes. A connection to a sandbox returns to the pool only after a whole request and a whole
+// response, so no byte of one exchange can reach the next.
+
 import type { Decision, Forward } from "../decision/decide.ts";
 import { notRunning, PORT_NOT_OPEN, type Rejection, rejection } from "../decision/rejection.ts";
 import { AUTHORITY } from "../decision/request-head.ts";

@@ -1,7 +1,7 @@
 // The writing side of a socket. Pieces are gathered so that a small message costs one system call.
 import type { Socket } from "bun";
 
-// One buffer serves the whole thread. It holds the pieces of one outlet at a time.
+// One buffer serves the whole thread. It holds the pieces of one writer at a time.
 const gathered = Buffer.allocUnsafeSlow(128 << 10);
 let gatheredSize = 0;
 let gatherer: SocketWriter | undefined;
@@ -12,7 +12,7 @@ export class SocketWriter {
   #isEnding = false;
   #isClosed = false;
 
-  /** Whoever feeds this outlet must stop reading while this holds. */
+  /** Whoever feeds this writer must stop reading while this holds. */
   get isBackedUp(): boolean {
     return this.#backlog.length > 0;
   }

@@ -1,4 +1,9 @@
 // Starts this process's router threads, feeds them, and replaces one that dies.
+//
+// Threads share no table. Each applies the same changes in the same order to a copy of its own, so
+// a request takes no lock. The main thread keeps one more copy, from which a new thread is filled
+// before it listens.
+
 import { messageOf } from "../../lib/errors.ts";
 import { NO_KEYS } from "../decision/keyring.ts";
 import type {

@@ -1,4 +1,8 @@
 // How many Pods a pool makes and which it deletes.
+//
+// The plan follows from the Pods alone, in a total order, so a new leader comes to the same one.
+// Only idle Pods are ever removed, and each delete is conditional on the version that was seen: a
+// claim that takes the Pod first wins.
 
 import type { Pod } from "../../kube/builtin.ts";
 import { hasEnded, isPodReady, podCondition } from "../../kube/pod-status.ts";

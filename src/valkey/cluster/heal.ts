@@ -1,4 +1,10 @@
-// The steps that make a cluster whole: addresses, failed primaries, replicas and ghosts.
+// The steps that make a cluster whole: addresses, failed primaries, replicas and ghosts. A ghost is
+// a node id that peers still list and that no Pod can have.
+//
+// A node that does not answer may be gone, or only cut off with the newest data. So a step that
+// forgets a node or discards keys first asks which silent Pods could be that node, and waits if
+// there is one.
+
 import { reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import { REQUESTS } from "../fields.ts";
 import { isSuspected, type Peer } from "../protocol/cluster-nodes.ts";

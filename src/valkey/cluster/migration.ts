@@ -1,4 +1,10 @@
 // Moves slots from one primary to another.
+//
+// Key by key, the order is what keeps data: the target is marked as importing before the source as
+// migrating, so a redirected client is always served, and the owner changes only once the source
+// holds no key of the slot. The marks live on the servers, so the next pass finds a move that was
+// cut off and finishes it.
+
 import type { Address } from "../../lib/address.ts";
 import { CommandError, type Connection, type ValkeyCommand } from "../protocol/connection.ts";
 import { parseRecords } from "../protocol/replies.ts";

@@ -1,4 +1,9 @@
-// From one snapshot of a cluster to its next step. Nothing is carried from one step to the next.
+// From one snapshot of a cluster to its next step.
+//
+// Nothing is carried from one step to the next, so davit can be killed anywhere and the spec can
+// change on the way. Repairs come first. A planned change starts only once all nodes agree on the
+// slots, and no slot moves while a replica lags.
+
 import { ready, reconciling } from "../../runtime/controller/conditions.ts";
 import type { Member } from "../servers/member.ts";
 import type { Move } from "../slots/rebalance.ts";

@@ -1,4 +1,8 @@
-// The Sentinel policy.
+// Keeps Sentinels monitoring a failover set, and learns from them who the primary is.
+//
+// Sentinels and davit can both promote, so they share one counter: the configuration with the
+// highest epoch wins, whoever made it. Each pass reads what every Sentinel believes and sends only
+// the difference, so one that lost its state is taught again.
 
 import { isIP } from "node:net";
 import { type Address, formatAddress } from "../../lib/address.ts";

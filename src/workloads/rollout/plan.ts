@@ -1,4 +1,8 @@
 // What to write next, given what is wanted and what is there.
+//
+// Workloads come in dependency order, so one walk knows the state of each one's dependencies. A
+// workload that must wait still gets its volumes and Services, but its Deployment is left as it is,
+// so the old version keeps serving. Volumes are never pruned here.
 
 import { type Deployment, Deployments, PersistentVolumeClaims } from "../../kube/builtin.ts";
 import { isPodReady } from "../../kube/pod-status.ts";

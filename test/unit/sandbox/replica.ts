@@ -30,7 +30,7 @@ import { pod } from "./pods.ts";
 export const POOL = { namespace: "team", name: "web" };
 const TEMPLATE = { spec: { containers: [{ name: "main", image: "a" }] } };
 
-export async function world(spec = {}) {
+export async function setUp(spec = {}) {
   const api = new FakeApi();
   const { kube, clock } = api;
   const team = await kube.create(Namespaces, { metadata: { name: "team" } });

@@ -1,10 +1,10 @@
 import { expect, test } from "bun:test";
 import { newSandboxId } from "../../../../src/router/table/sandbox-id.ts";
 import { redeemTerminalToken } from "../../../../src/sandbox/store/terminal-tokens.ts";
-import { track, world } from "../replica.ts";
+import { setUp, track } from "../replica.ts";
 
 test("both APIs show and change the same sandbox", async () => {
-  using it = await world();
+  using it = await setUp();
   const a = await it.replica();
   await it.addIdle();
   const { sandboxID: id, envdAccessToken } = (
@@ -31,7 +31,7 @@ test("both APIs show and change the same sandbox", async () => {
 });
 
 test("a replica whose watch is behind finds a sandbox, however old its id", async () => {
-  using it = await world();
+  using it = await setUp();
   const [a, b] = [await it.replica(), await it.replica()];
   await it.addIdle();
   b.client.lagging = true;
@@ -41,7 +41,7 @@ test("a replica whose watch is behind finds a sandbox, however old its id", asyn
 });
 
 test("E2B's pages hold each sandbox once, in either order", async () => {
-  using it = await world();
+  using it = await setUp();
   const a = await it.replica();
   await it.addIdle(5);
   const ids = [];
@@ -61,7 +61,7 @@ test("E2B's pages hold each sandbox once, in either order", async () => {
 });
 
 test("the key __proto__ is kept, and checked like any other", async () => {
-  using it = await world();
+  using it = await setUp();
   const a = await it.replica();
   await it.addIdle();
   const given = [];
@@ -88,7 +88,7 @@ test.each([
   ["POST", "/sandboxes/x/fork", {}, 501, "forking"],
   ["GET", "/absent", undefined, 404, "There is no route"],
 ])("bad request %# is refused with the cause", async (method, path, body, status, words) => {
-  using it = await world();
+  using it = await setUp();
   const reply = await (await it.replica()).call(method, path, body);
   expect([reply.status, reply.body.error ?? reply.body.message]).toEqual([
     status,
@@ -97,7 +97,7 @@ test.each([
 });
 
 test("a fault's text and cause go to the log, and the tenant gets an id", async () => {
-  using it = await world();
+  using it = await setUp();
   const a = await it.replica();
   a.client.intercept = () =>
     Promise.reject(new Error("at 192.0.2.7", { cause: new Error("deeper") }));
@@ -113,7 +113,7 @@ test("a fault's text and cause go to the log, and the tenant gets an id", async 
 });
 
 test("a caller with no key costs no request, and a terminal token works once on any replica", async () => {
-  using it = await world();
+  using it = await setUp();
   const [a, b] = [await it.replica(), await it.replica()];
   await it.addIdle();
   const { id } = await a.claim();

@@ -5,13 +5,13 @@ import { startFailed } from "../../../../src/sandbox/model/errors.ts";
 import { demandOn } from "../../../../src/sandbox/store/demand.ts";
 import { readClaim, sandboxIdOf } from "../../../../src/sandbox/store/record.ts";
 import { settle } from "../../../support/clock.ts";
-import { isPodWrite, POOL, track, world } from "../replica.ts";
+import { isPodWrite, POOL, setUp, track } from "../replica.ts";
 
 const fault = (status) => new ApiError(status, "", "the server's own words");
 
 describe("a claim", () => {
   test("is one request, and is routable when it returns", async () => {
-    using it = await world();
+    using it = await setUp();
     const a = await it.replica();
     await it.addIdle();
     a.client.lagging = true;
@@ -22,7 +22,7 @@ describe("a claim", () => {
   });
 
   test("that loses its Pod to another replica takes the next", async () => {
-    using it = await world();
+    using it = await setUp();
     const [a, b] = [await it.replica(), await it.replica()];
     await it.addIdle();
     const release = a.client.hold(isPodWrite);
@@ -42,7 +42,7 @@ describe("a claim", () => {
       () => Object.assign(fault(409), { followsFault: true }),
     ],
   ])("holds one Pod when %s", async (_name, error) => {
-    using it = await world();
+    using it = await setUp();
     const a = await it.replica();
     await it.addIdle(2);
     a.client.intercept = async (request, run) => {
@@ -57,7 +57,7 @@ describe("a claim", () => {
   });
 
   test("whose caller hangs up during the write gives the Pod back", async () => {
-    using it = await world();
+    using it = await setUp();
     const a = await it.replica();
     await it.addIdle();
     const [hangUp, release] = [new AbortController(), a.client.hold(isPodWrite)];
@@ -74,7 +74,7 @@ describe("a claim", () => {
   });
 
   test("is answered while the API server hangs, and lets go once it is back", async () => {
-    using it = await world({ startupTimeout: "10s" });
+    using it = await setUp({ startupTimeout: "10s" });
     const a = await it.replica();
     await it.addIdle();
     const release = a.client.hold(isPodWrite);
@@ -86,7 +86,7 @@ describe("a claim", () => {
   });
 
   test("whose agent refuses it fails, and its Pod is not recycled", async () => {
-    using it = await world();
+    using it = await setUp();
     const a = await it.replica();
     await it.addIdle();
     a.agents.init = () => Promise.reject(startFailed("no"));
@@ -95,7 +95,7 @@ describe("a claim", () => {
   });
 
   test("with a repeated Idempotency-Key gets the first one's sandbox, also at once", async () => {
-    using it = await world();
+    using it = await setUp();
     const [a, b] = [await it.replica(), await it.replica()];
     await it.addIdle(3);
     b.client.lagging = true;
@@ -106,7 +106,7 @@ describe("a claim", () => {
   });
 
   test("waits out the longest startupTimeout that the schema admits", async () => {
-    using it = await world({ startupTimeout: `${"9".repeat(31)}h` });
+    using it = await setUp({ startupTimeout: `${"9".repeat(31)}h` });
     const claim = track((await it.replica()).claim());
     await it.clock.advance(5000);
     await it.addIdle();
@@ -116,7 +116,7 @@ describe("a claim", () => {
 
 describe("the waiting line", () => {
   test("serves in order of arrival, past one that has left", async () => {
-    using it = await world();
+    using it = await setUp();
     const a = await it.replica();
     const hangUp = new AbortController();
     const claims = [];
@@ -136,7 +136,7 @@ describe("the waiting line", () => {
   });
 
   test("keeps the place of a claim that lost a Pod to another replica", async () => {
-    using it = await world();
+    using it = await setUp();
     const [a, b] = [await it.replica(), await it.replica()];
     await it.addIdle();
     const release = a.client.hold(isPodWrite);
@@ -150,7 +150,7 @@ describe("the waiting line", () => {
   });
 
   test("offers a Pod again after a write that was refused", async () => {
-    using it = await world();
+    using it = await setUp();
     const a = await it.replica();
     await it.addIdle();
     a.client.intercept = () => Promise.reject(fault(403));
@@ -160,7 +160,7 @@ describe("the waiting line", () => {
   });
 
   test("on the leader grows the pool with no write to it", async () => {
-    using it = await world({ warm: 0 });
+    using it = await setUp({ warm: 0 });
     const a = await it.replica();
     await a.lead();
     const toPool = () =>
@@ -175,7 +175,7 @@ describe("the waiting line", () => {
   });
 
   test("on a follower announces new claims, and not each one that is served", async () => {
-    using it = await world({ warm: 0 });
+    using it = await setUp({ warm: 0 });
     const a = await it.replica();
     const demand = async () =>
       demandOn(await it.kube.get(SandboxPools, POOL), it.clock.now()).tickets;
@@ -193,7 +193,7 @@ describe("the waiting line", () => {
 
 describe("a key's quota", () => {
   test("counts the claims that are still under way", async () => {
-    using it = await world({ maxPerKey: 1 });
+    using it = await setUp({ maxPerKey: 1 });
     const a = await it.replica();
     const first = track(a.claim());
     await expect(a.claim()).rejects.toMatchObject({ code: "KEY_QUOTA" });
@@ -203,7 +203,7 @@ describe("a key's quota", () => {
   });
 
   test("holds across replicas that have not seen each other's claims", async () => {
-    using it = await world({ maxPerKey: 1 });
+    using it = await setUp({ maxPerKey: 1 });
     const [a, b] = [await it.replica(), await it.replica()];
     await it.addIdle(2);
     b.client.lagging = true;

@@ -11,7 +11,7 @@ import { readClaim, ticketsHeldBy } from "../../../../src/sandbox/store/record.t
 import { surveySandboxes } from "../../../../src/sandbox/store/survey.ts";
 import { settle } from "../../../support/clock.ts";
 import { changed, claimed } from "../pods.ts";
-import { isPodWrite, POOL, track, world } from "../replica.ts";
+import { isPodWrite, POOL, setUp, track } from "../replica.ts";
 
 const stamp = (it) => ({ ticket: "moved", startBy: it.clock.now() + 60_000 });
 const podOf = (it, { placement }) => it.kube.get(Pods, { namespace: "team", name: placement.name });
@@ -35,7 +35,7 @@ async function editRecord(it, sandbox, fields) {
 }
 
 test("id and tokens outlast two changes of Pod and a new key version, and the old Pods go", async () => {
-  using it = await world({ warm: 0 });
+  using it = await setUp({ warm: 0 });
   const [a, b] = [await it.replica(), await it.replica()];
   await it.addIdle();
   const first = await a.claim();
@@ -61,7 +61,7 @@ test("id and tokens outlast two changes of Pod and a new key version, and the ol
 });
 
 test("an id that a router has evicted stays dead, until its sandbox has a new Pod", async () => {
-  using it = await world();
+  using it = await setUp();
   const [a, b] = [await it.replica(), await it.replica()];
   await it.addIdle();
   const first = await a.claim();
@@ -74,7 +74,7 @@ test("an id that a router has evicted stays dead, until its sandbox has a new Po
 });
 
 test("a record that is copied to another Pod, or given an origin, makes no sandbox", async () => {
-  using it = await world();
+  using it = await setUp();
   const a = await it.replica();
   await it.addIdle(2);
   const [victim, own] = [await a.claim(), await a.claim()];
@@ -89,7 +89,7 @@ test("a record that is copied to another Pod, or given an origin, makes no sandb
 });
 
 test("a late write never reaches the Pod's next user", async () => {
-  using it = await world({ recycle: "InPlace" });
+  using it = await setUp({ recycle: "InPlace" });
   const [a, b] = [await it.replica(), await it.replica()];
   await it.addIdle();
   const first = await a.claim();
@@ -112,7 +112,7 @@ test("a late write never reaches the Pod's next user", async () => {
 test.each([[{ access: "shared" }], [{ version: 2 }]])(
   "a record with %j is reported, counts as claimed and is never destroyed",
   async (fields) => {
-    using it = await world({ warm: 0, maxPerKey: 1 });
+    using it = await setUp({ warm: 0, maxPerKey: 1 });
     const a = await it.replica();
     await it.addIdle();
     const sandbox = await a.claim({ lifetimeMs: 1000 });
@@ -144,7 +144,7 @@ test("a field that a later version added to a record is kept", () => {
 });
 
 test("the sandbox is the container that the template named first, wherever a webhook put it", async () => {
-  using it = await world();
+  using it = await setUp();
   const a = await it.replica();
   await it.addIdle();
   const containers = [
@@ -160,7 +160,7 @@ describe("the signing key", () => {
   const ref = { namespace: "davit-system", name: SIGNING_SECRET };
 
   test("is not made anew while sandboxes are signed, and comes back from a replica that holds it", async () => {
-    using it = await world();
+    using it = await setUp();
     const a = await it.replica();
     await it.addIdle();
     const { id, tokens } = await a.claim();
@@ -177,7 +177,7 @@ describe("the signing key", () => {
   });
 
   test("keeps a version that sandboxes depend on, and takes the new one once they have gone", async () => {
-    using it = await world();
+    using it = await setUp();
     const a = await it.replica();
     await it.addIdle();
     const sandbox = await a.claim();
