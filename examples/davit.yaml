@@ -31,3 +31,4 @@ workspace:
   gateway: { name: workspaces, namespace: davit-system }
   mesh: { mode: none } # also: ambient, sidecar
   sweepInterval: 10m
+  sweepClusters: [] # kubeconfig Secrets, as namespace/name, besides those that workspaces have used
