@@ -12,7 +12,7 @@ export {
   KUBEMIRROR as K,
   REFLECTOR as R,
   REPLICATOR as M,
-} from "../../../src/mirror/marks.ts";
+} from "../../../src/kube/copies.ts";
 
 type Texts = Record<string, string>;
 

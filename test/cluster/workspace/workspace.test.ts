@@ -429,6 +429,7 @@ test("the sweep takes orphans on every cluster, and nothing that may be alive", 
   await putWorkspace("default", "s-live", "idle");
   const provider = new GatewayProvider(workspaceSettings.parse({}), "ours");
   const sweeper = new Sweeper(provider, "ours", { info() {}, warn() {} });
+  const kubeconfigs = async () => [`${team}/member-kubeconfig`];
   const routed = async () =>
     (await kube.list(HttpRoutes))
       .map((it) => it.metadata.namespace)
@@ -436,12 +437,14 @@ test("the sweep takes orphans on every cluster, and nothing that may be alive", 
 
   await sweeper.sweepOrphans({
     management: kube,
+    kubeconfigs,
     isActiveWorkspace: () => Promise.reject(new Error("the list failed")),
   });
   expect([(await routed()).length, await isGone("ws-s-far", member)]).toEqual([4, false]);
 
   await sweeper.sweepOrphans({
     management: kube,
+    kubeconfigs,
     async isActiveWorkspace(name) {
       await putWorkspace(team, "s-new", "idle");
       return isActiveIn(kube)(name);

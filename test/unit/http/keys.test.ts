@@ -65,3 +65,18 @@ test("a key of the first release whose namespace was already gone opens nothing"
   await remake(api.kube, "team");
   expect(opens(keys)).toEqual([undefined, undefined]);
 });
+
+test("taking the UID off a key's Secret binds the key to the present namespace", async () => {
+  using api = new FakeApi();
+  const secret = await addKey(api, await remake(api.kube, "team"));
+  const keys = await startStore(api);
+  await remake(api.kube, "team");
+  const annotations = { "davit.dev/namespace-uid": null };
+  await api.kube.patch(Secrets, secret.metadata, { metadata: { annotations } });
+  await settle();
+  await keys.provide();
+  await settle();
+  expect(opens(keys)).toEqual(["team", "team"]);
+  await remake(api.kube, "team");
+  expect(opens(await startStore(api))).toEqual([undefined, undefined]);
+});
