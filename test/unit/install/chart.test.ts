@@ -108,7 +108,7 @@ test("rights cover only the parts that are on, and the routers only read", async
     granted("ClusterRole/davit.davit-system", "resources").filter(
       (name) => !name.startsWith("sandbox"),
     ),
-  ).toEqual(["events", "networkpolicies", "pods", "pods/exec", "pods/log"]);
+  ).toEqual(["events", "namespaces", "networkpolicies", "pods", "pods/exec", "pods/log"]);
   for (const name of ["ClusterRole/davit-router.davit-system", "Role/davit-router"])
     expect(granted(name, "verbs")).toEqual(["get", "list", "watch"]);
 });
