@@ -41,6 +41,8 @@ export interface Dialect {
   readonly name: (typeof DIALECT_NAMES)[number];
   /** Starts each of its labels and annotations. */
   readonly prefix: string;
+  /** The annotations, less the prefix, without which a source gives more. */
+  readonly narrowingKeys?: readonly string[];
   /** The kinds, as `Kind.group`, whose sources it marks with no label. Without it, every kind. */
   readonly onlyKinds?: readonly string[];
   /** Lists the data keys that came from the source. With it, a mirror's own keys survive. */

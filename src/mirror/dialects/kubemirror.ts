@@ -14,6 +14,13 @@ export const KUBEMIRROR_FINALIZER = `${K}finalizer`;
 export const kubemirror: Dialect = {
   name: "kubemirror",
   prefix: K,
+  narrowingKeys: [
+    "excluded-namespaces",
+    "namespace-pattern",
+    "max-targets",
+    "exclude",
+    "transform",
+  ],
   isSource: ({ labels, annotations }) =>
     labels[`${K}enabled`] === "true" &&
     annotations[`${K}sync`] === "true" &&
@@ -54,14 +61,17 @@ function targetsOf(marks: Marks): Pick<Offer, "pushesTo" | "named"> {
   const listed = readAnnotation(marks, `${K}target-namespaces`, globs);
   const excluded = readAnnotation(marks, `${K}excluded-namespaces`, globs);
   const matched = readAnnotation(marks, `${K}namespace-pattern`, (text) =>
-    anyRegex(text.trim() === "" ? [] : [text.trim()]),
+    text.trim() === "" ? undefined : anyRegex([text.trim()]),
   );
   const [all, allLabeled] = [items.includes("all"), items.includes("all-labeled")];
+  const isLeftIn = (name: string): boolean => (matched?.(name) ?? true) && !excluded?.(name);
   return {
-    named: items.filter((item) => !isKeyword(item) && !/[*?[]/.test(item) && !excluded?.(item)),
+    named: items.filter((item) => !isKeyword(item) && !/[*?[]/.test(item) && isLeftIn(item)),
     pushesTo({ name, labels }) {
       const joined = allLabeled && labels[ALLOW_MIRRORS_LABEL] === "true";
-      return Boolean(all || joined || listed?.(name) || matched?.(name)) && !excluded?.(name);
+      // The pattern narrows a list, and with no list it is the only choice.
+      const isAsked = items.length > 0 ? all || joined || listed?.(name) : matched;
+      return Boolean(isAsked) && isLeftIn(name);
     },
   };
 }

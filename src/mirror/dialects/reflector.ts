@@ -9,6 +9,10 @@ import type { Marks } from "../objects.ts";
 export const reflector: Dialect = {
   name: "reflector",
   prefix: R,
+  narrowingKeys: ["allowed", "auto"].flatMap((use) => [
+    `reflection-${use}-namespaces`,
+    `reflection-${use}-namespaces-selector`,
+  ]),
   onlyKinds: ["Secret", "ConfigMap"],
   isSource: (marks) => isOn(marks, "reflection-allowed"),
   offerOf(marks) {

@@ -5,6 +5,7 @@ import type { Namespace } from "../../kube/builtin.ts";
 import { refOf } from "../../kube/resource.ts";
 import { hashOf } from "../../lib/digest.ts";
 import { SYNC_STATUS } from "../dialects/kubemirror.ts";
+import { readOffer } from "../dialects/offer.ts";
 import { BadAnnotation } from "../errors.ts";
 import type { MirrorFinding, Offer, Place } from "../model.ts";
 import type { AnyObject } from "../objects.ts";
@@ -51,7 +52,7 @@ export function readSource(key: string, object: AnyObject | undefined, policy: P
   if (dialects.length === 0) return idle("off");
   const marks = marksOf(object);
   try {
-    const offers = dialects.map((dialect) => dialect.offerOf(marks, object.kind));
+    const offers = dialects.map((dialect) => readOffer(dialect, marks, object.kind));
     const { uid, ownerReferences } = object.metadata;
     const annotations = pickKeys(marks.annotations, (name) => name !== SYNC_STATUS);
     const revision = hashOf([uid, ownerReferences, marks.labels, annotations, contentOf(object)]);

@@ -1,8 +1,9 @@
 // Offline checks of a manifest's mirroring annotations, in every dialect.
-import { KUBEMIRROR } from "../../kube/copies.ts";
 
+import { KUBEMIRROR } from "../../kube/copies.ts";
 import { defineResource } from "../../kube/resource.ts";
 import type { Problem } from "../../lib/validation.ts";
+import { readOffer } from "../dialects/offer.ts";
 import { BadAnnotation, BadInput } from "../errors.ts";
 import { guessPlural } from "../kinds/names.ts";
 import type { AnyObject, Texts } from "../objects.ts";
@@ -45,7 +46,7 @@ function problemsOf(object: AnyObject, policy: Policy): Problem[] | undefined {
   if (refusal) return [{ path: ["type"], message: refusal }];
   return dialects.flatMap((dialect) => {
     try {
-      const offer = dialect.offerOf(marksOf(object), object.kind);
+      const offer = readOffer(dialect, marksOf(object), object.kind);
       // With no cluster to name the targets, every rule is tried, each on the untouched source.
       for (const only of offer.rules ?? []) {
         const rules = offer.rules?.map((rule) => ({ ...rule, appliesTo: () => rule === only }));
