@@ -41,24 +41,24 @@ export function renderClaim(
 }
 
 /**
- * Tells which claims are deleted with their owner. The owner's last `workloads`, valid or not,
- * overrule a claim's own mark, which may not have caught up with an edit.
+ * Tells which claims are deleted with their owner. A claim's own mark must say so. The owner's last
+ * `workloads`, valid or not, can only save it: the mark may not have caught up with an edit.
  */
 export function disposableWith(
   owner: Owner,
   workloads: unknown,
 ): (claim: PersistentVolumeClaim) => boolean {
   const entriesOf = (map: unknown) => (isMap(map) ? Object.entries(map) : []);
-  const stated = new Map<string, unknown>();
+  const kept = new Set<string>();
   for (const [id, workload] of entriesOf(workloads)) {
     for (const [key, volume] of entriesOf(isMap(workload) && workload.persistence)) {
-      const name = volumeClaimName(id, key);
-      if (stated.get(name) !== "retain") stated.set(name, isMap(volume) && volume.retention);
+      if (!isMap(volume) || volume.retention !== "delete-on-destroy")
+        kept.add(volumeClaimName(id, key));
     }
   }
   return (claim) => {
     const { name, annotations } = claim.metadata;
-    const retention = stated.get(name) ?? annotations?.[RETENTION_ANNOTATION];
-    return isOwnedBy(claim, owner) && retention === "delete-on-destroy";
+    const isMarked = annotations?.[RETENTION_ANNOTATION] === "delete-on-destroy";
+    return isOwnedBy(claim, owner) && isMarked && !kept.has(name);
   };
 }

@@ -75,7 +75,12 @@ function stepOf(
   dependencyWait: Progress | undefined,
   seen: Observed,
 ): RolloutAction {
-  const { name, replicas, revision, supporting, runtime, waits } = item;
+  const { name, replicas, revision, runtime, waits } = item;
+  // Applying a claim that holds another workload's data would give it this one's marks.
+  const supporting = item.supporting.filter(({ resource, draft }) => {
+    const claim = resource === PersistentVolumeClaims && seen.get(resource, draft.metadata.name);
+    return !claim || workloadOf(claim) === name;
+  });
   const live = seen.get(Deployments, name);
   const pods = seen.podsOf(name);
   const isRunning = (live?.spec?.replicas ?? 0) > 0;

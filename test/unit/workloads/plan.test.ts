@@ -133,7 +133,7 @@ test("the revision follows a secret value, and cannot be worked out from the val
   );
 });
 
-test("the spec's last word on retention overrules a claim's mark", () => {
+test("a claim's own mark yields to the spec only towards retain", () => {
   const claim = (name, retention) => ({
     metadata: {
       name,
@@ -142,14 +142,24 @@ test("the spec's last word on retention overrules a claim's mark", () => {
   });
   const isDisposable = disposableWith(owner, {
     a: { persistence: volume("d", "/d", "retain") },
+    b: { persistence: volume("d", "/d", "delete-on-destroy") },
     broken: 1,
   });
   const claims = [
     claim("a-d", "delete-on-destroy"),
     claim("old-d", "delete-on-destroy"),
     claim("old-e", "retain"),
+    claim("b-d", "retain"),
   ];
-  expect(claims.map(isDisposable)).toEqual([false, true, false]);
+  expect(claims.map(isDisposable)).toEqual([false, true, false, false]);
+});
+
+test("a claim that holds another workload's data is not marked anew", () => {
+  const { objects } = running({ "a-b": { persistence: volume("c", "/d", "retain") } });
+  const seen = new Observed(objects, []);
+  const next = { a: { persistence: volume("b-c", "/d", "delete-on-destroy") } };
+  const [{ status, apply }] = planUp(rendered(next, seen), seen).steps;
+  expect([status.reason, apply]).toEqual(["Conflict", []]);
 });
 
 test("hostPort publishes on the node, with no load balancer and no second Pod", () => {
