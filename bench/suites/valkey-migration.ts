@@ -44,7 +44,6 @@ async function secondsToMove(move: Mover): Promise<number> {
     sourceId: String(await source.call(["CLUSTER", "MYID"])),
     targetId: String(await target.call(["CLUSTER", "MYID"])),
     login: { host: HOST, port: to.port, username: "default", password: "any" },
-    databases: [0],
     marksBlock: false,
     guard: () => undefined,
   };

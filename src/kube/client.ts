@@ -190,6 +190,25 @@ export class KubeClient {
     }
   }
 
+  /** Deletes this very Pod if its disruption budget has room. False if it has none now. */
+  async evict(resource: Resource, { metadata }: KubeObject): Promise<boolean> {
+    const { namespace, name, uid } = metadata;
+    const body = {
+      apiVersion: "policy/v1",
+      kind: "Eviction",
+      metadata: { namespace, name },
+      deleteOptions: { preconditions: { uid } },
+    };
+    const path = pathOf(resource, metadata, "eviction");
+    try {
+      await (await this.send({ method: "POST", path, body, noRetry: true })).bytes();
+      return true;
+    } catch (error) {
+      if (hasStatus(error, 404, 409, 429)) return error.status === 404;
+      throw error;
+    }
+  }
+
   #write<T extends KubeObject>(
     resource: Resource<T>,
     ref: Partial<Ref>,

@@ -49,6 +49,8 @@ export interface ApiRequest {
   readonly signal?: AbortSignal | undefined;
   /** Covers the body too. `false` is for a stream, whose reader keeps a deadline of its own. */
   readonly timeoutMs?: number | false | undefined;
+  /** For a request to which 429 is an answer, and no sign of overload. */
+  readonly noRetry?: boolean;
   /** Runs before each attempt, and stops it by throwing. */
   readonly guard?: (() => void) | undefined;
 }
@@ -97,7 +99,7 @@ export class Transport {
       const isInvited = status === 429 || (status >= 500 && headers.has("retry-after"));
       if (status === 401 && attempt === 1) {
         this.#credentials.forget();
-      } else if (isInvited && attempt <= MAX_RETRIES) {
+      } else if (isInvited && attempt <= MAX_RETRIES && !request.noRetry) {
         followsFault ||= status >= 500;
         const askedMs = Math.min(Number(headers.get("retry-after")) * 1000, 10_000);
         await this.clock.sleep(askedMs || backoffMs(attempt, 100, 5000), request.signal);

@@ -14,6 +14,7 @@ import { ValkeyFailovers } from "./failover/kind.ts";
 import { finalizeFailover, reconcileFailover } from "./failover/reconciler.ts";
 import { sentinelNameOf } from "./failover/sentinels.ts";
 import type { PodFields } from "./fields.ts";
+import { Instance } from "./instance/instance.ts";
 import { ValkeySentinels } from "./sentinel/kind.ts";
 import { reconcileSentinel } from "./sentinel/reconciler.ts";
 import { ServerLinks } from "./servers/links.ts";
@@ -21,6 +22,7 @@ import type { ValkeySettings } from "./settings.ts";
 import { sourceSecretOf } from "./tls/material.ts";
 import { ValkeyUsers } from "./users/kind.ts";
 import { finalizeUser, reconcileUser } from "./users/reconciler.ts";
+import { releaseClaims } from "./workloads/volumes.ts";
 
 /** A pass mostly waits, for a silent node or a migration, and must not keep other instances waiting. */
 const WORKERS = 64;
@@ -44,6 +46,8 @@ export function startControllers(leader: Leader, settings: ValkeySettings): void
   const cluster = reconcileKind(leader, ValkeyClusters, {
     ...options(ValkeyClusters.kind),
     reconcile: (object, pass) => reconcileCluster(context, object, pass),
+    finalize: (object, pass) =>
+      releaseClaims(new Instance(context, object, pass)).then(() => "done"),
   });
   const failover = reconcileKind(leader, ValkeyFailovers, {
     ...options(ValkeyFailovers.kind),

@@ -25,6 +25,7 @@ export const valkeyPart: Part<ValkeySettings> = {
     ...[Pods, Services, StatefulSets, PodDisruptionBudgets].map((resource) =>
       allow([...APPLY, "delete"], resource),
     ),
+    allow(["create"], Pods, "eviction"),
     allow(APPLY, Secrets),
     allow([...READ, "patch", "delete"], PersistentVolumeClaims),
     allow(["create", "patch", "delete"], ValkeySentinels),

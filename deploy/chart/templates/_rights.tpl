@@ -195,6 +195,12 @@
 - apiGroups:
     - ""
   resources:
+    - pods/eviction
+  verbs:
+    - create
+- apiGroups:
+    - ""
+  resources:
     - secrets
   verbs:
     - get

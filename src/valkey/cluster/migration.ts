@@ -7,6 +7,7 @@
 
 import type { Address } from "../../lib/address.ts";
 import { CommandError, type Connection, type ValkeyCommand } from "../protocol/connection.ts";
+import { parseInfo } from "../protocol/info.ts";
 import { parseRecords } from "../protocol/replies.ts";
 import { listSlots, type SlotRange } from "../slots/slot-set.ts";
 
@@ -22,8 +23,6 @@ export interface Migration {
   readonly targetId: string;
   /** How the source reaches the target. */
   readonly login: Address & { readonly username: string; readonly password: string };
-  /** Those of the source that hold keys. */
-  readonly databases: readonly number[];
   /**
    * From Valkey 8 on, SETSLOT blocks until the node's replicas have it. A pipeline then gains
    * nothing, and Valkey 9.0 can leave the rest of one unread.
@@ -31,6 +30,26 @@ export interface Migration {
   readonly marksBlock: boolean;
   /** Throws if the work has to stop. It is called before each change. */
   guard(): void;
+}
+
+/** Functions belong to no slot, so no move brings them. A library that the target has is left as it is. */
+export async function copyFunctions({ source, target, guard }: Migration): Promise<void> {
+  const libraries = async (server: Connection) => {
+    const reply = await server.call(["FUNCTION", "LIST", "WITHCODE"], { binary: true });
+    const field = (flat: Buffer[], name: string) =>
+      flat[flat.findIndex((key, i) => i % 2 === 0 && String(key) === name) + 1] as Buffer;
+    return new Map(
+      (reply as Buffer[][]).map((it) => [
+        String(field(it, "library_name")),
+        field(it, "library_code"),
+      ]),
+    );
+  };
+  const present = await libraries(target);
+  for (const [name, code] of await libraries(source)) {
+    guard();
+    if (!present.has(name)) await target.call(["FUNCTION", "LOAD", code]);
+  }
 }
 
 /** The servers do the work, and undo it if it fails. A module that predates it can rule it out. */
@@ -74,8 +93,11 @@ export async function migrateByKey(
     };
     throwRefusal(await mark(target, "IMPORTING", sourceId));
     throwRefusal(await mark(source, "MIGRATING", targetId));
-    for (const database of new Set([0, ...migration.databases]))
-      await drain(migration, slots, database);
+    // Asked only now: from here on, a new key of these slots is made on the target.
+    const { databases } = parseInfo(String(await source.call(["INFO"])));
+    for (const database of databases) await drain(migration, slots, database);
+    const [role] = (await source.call(["ROLE"])) as unknown[];
+    if (role !== "master") throw new CommandError("the source is no longer a primary");
     // Only now: on hearing of the new owner, the source deletes whatever it still holds.
     throwRefusal(await mark(target, "NODE", targetId));
     // The source may have heard already, and on losing its last slot have become a replica.
@@ -112,8 +134,6 @@ async function drain(
         .map((names): ValkeyCommand => ["MIGRATE", host, port, "", ...options, "KEYS", ...names]),
     );
   }
-  const [role] = (await source.call(["ROLE"])) as unknown[];
-  if (role !== "master") throw new CommandError("the source is no longer a primary");
 }
 
 function throwRefusal(replies: readonly unknown[]): void {

@@ -101,6 +101,7 @@ function inputOf(instance: Instance<ValkeyCluster>): ClusterInput {
     replicas: spec.replicasPerShard,
     slots: spec.slots && Array.from({ length: spec.shards }, (_, shard) => rangesOf(shard)),
     durable: spec.storage !== undefined,
+    hasDatabases: Number(spec.config?.["cluster-databases"]) > 1,
     formed: status?.formed ?? false,
     lastIds: Object.fromEntries((status?.nodes ?? []).map(({ pod, id }) => [pod, id])),
     movingTo: status?.resharding?.to,

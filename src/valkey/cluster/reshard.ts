@@ -1,9 +1,11 @@
 // The steps that move slots.
+
 import { reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import type { OpenSlot } from "../protocol/cluster-nodes.ts";
 import { compareVersions } from "../protocol/info.ts";
 import { evenLayout, type Move, movesBetween } from "../slots/rebalance.ts";
 import { countSlots, type SlotRange, SlotSet } from "../slots/slot-set.ts";
+import { mebibytes } from "../steps/room.ts";
 import type { ClusterDecision, ClusterInput } from "./step.ts";
 import { type ClusterNode, type ClusterTopology, hasSlots, isPrimary } from "./topology.ts";
 
@@ -72,7 +74,9 @@ export function nextMove(
     const message = `Slots cannot move while ${from.pod} and ${to.pod} run different versions.`;
     return { health: reconciling("MixedVersions", message) };
   }
-  const atomic = compareVersions(from.server.version, "9.0") >= 0;
+  // During an atomic move, Valkey 9.1 replays writes into the last database that it sent.
+  const hasDatabases = input.hasDatabases || from.server.databases.some((index) => index > 0);
+  const atomic = !hasDatabases && compareVersions(from.server.version, "9.0") >= 0;
   const ranges = atomic ? move.ranges : oneStepByKey(move.ranges);
   const failure = from.migrationFailure ? ` The last attempt failed: ${from.migrationFailure}` : "";
   return {
@@ -101,7 +105,6 @@ function wouldNotFit(
     if (!source?.primary?.server.keys) return 0;
     return (source.primary.server.dataMemory * countSlots(ranges)) / source.slots.size;
   };
-  const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MiB`;
   for (const { index, primary } of shards) {
     const incoming = moves.reduce((sum, move) => sum + (move.to === index ? bytesOf(move) : 0), 0);
     const { usedMemory = 0, maxMemory = 0 } = primary?.server ?? {};

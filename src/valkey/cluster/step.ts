@@ -9,6 +9,8 @@ export interface ClusterInput {
   /** Hand-picked ranges, by shard. */
   readonly slots?: readonly (readonly SlotRange[])[] | undefined;
   readonly durable: boolean;
+  /** Clients can select a database other than 0. */
+  readonly hasDatabases: boolean;
   /** Every slot has had an owner, so one without is a loss and no longer a beginning. */
   readonly formed: boolean;
   /** The id under which each Pod last answered. */

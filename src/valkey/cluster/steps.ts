@@ -7,7 +7,7 @@ import type { ValkeyCommand } from "../protocol/connection.ts";
 import { compareVersions } from "../protocol/info.ts";
 import type { Snapshot } from "../servers/observe.ts";
 import { tryStep } from "../steps/take.ts";
-import { migrateAtomically, migrateByKey } from "./migration.ts";
+import { copyFunctions, migrateAtomically, migrateByKey } from "./migration.ts";
 import { oneStepByKey } from "./reshard.ts";
 import type { ClusterStep, Meeting, MoveStep } from "./step.ts";
 
@@ -88,10 +88,10 @@ export class ClusterSteps {
       sourceId: source.id,
       targetId: target.id,
       login: { ...target.address, username: OPERATOR, password: servers.login.passwords.operator },
-      databases: source.databases,
       marksBlock: source.marksBlock || target.marksBlock,
       guard: instance.guard,
     };
+    await copyFunctions(migration);
     if (!atomic) return migrateByKey(migration, ranges);
     const outcome = await migrateAtomically(migration, ranges);
     if (outcome === "unsupported") await migrateByKey(migration, oneStepByKey(ranges));
@@ -102,8 +102,8 @@ export class ClusterSteps {
   #node(pod: string) {
     const { server, internal } = this.snapshot.members.find((member) => member.pod === pod) ?? {};
     if (!server?.cluster || !internal) throw new Error(`${pod} did not answer`);
-    const { cluster, databases, version, replicas } = server;
+    const { cluster, version, replicas } = server;
     const marksBlock = replicas.length > 0 && compareVersions(version, "8.0") >= 0;
-    return { id: cluster.myself.id, address: internal, databases, marksBlock };
+    return { id: cluster.myself.id, address: internal, marksBlock };
   }
 }

@@ -175,19 +175,12 @@ function recover(
   if (best && (!unheard || isSurelyBest || acceptDataLoss)) return promote(best, input);
   const silent = unheard ?? members[0];
   const waiting = `${silent?.pod} does not answer: ${silent?.silence}.`;
-  if (!best || !record || !silent?.uid || !silent.running)
-    return {
-      record,
-      health: reconciling("WaitingForPod", best && record ? mayHoldData(waiting) : waiting),
-    };
-  return {
-    record,
-    health: (silent.ready ? reconciling : stalled)("WaitingForPod", mayHoldData(waiting)),
-  };
-}
-
-function mayHoldData(waiting: string): string {
-  return `${waiting} It may have the newest data. To go on without it, set the annotation ${REQUESTS.acceptDataLoss}=true.`;
+  // While Kubernetes finds it ready, it is only late.
+  if (!best || !record || silent?.ready)
+    return { record, health: reconciling("WaitingForPod", waiting) };
+  const rest = best.server.keys > 0 ? "" : ", and every server that answers is empty";
+  const message = `${waiting} It may have the newest data${rest}. To go on without it, set the annotation ${REQUESTS.acceptDataLoss}=true.`;
+  return { record, health: (silent?.running ? stalled : reconciling)("WaitingForPod", message) };
 }
 
 function choose(

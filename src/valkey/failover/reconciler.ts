@@ -22,6 +22,7 @@ import { takeRolloutStep, tryStep } from "../steps/take.ts";
 import { labelRoles, nodeStatus, releaseLostPods } from "../workloads/pods.ts";
 import { applyClientService } from "../workloads/services.ts";
 import { presentSizes } from "../workloads/stateful-sets.ts";
+import { releaseClaims } from "../workloads/volumes.ts";
 import type { ValkeyFailover } from "./kind.ts";
 import { downAfterSeconds, type Monitor } from "./monitor.ts";
 import { findMonitor, releaseExternal, updateMonitors } from "./monitors.ts";
@@ -161,7 +162,7 @@ export async function finalizeFailover(
   const isOverdue =
     context.leader.clock.now() - Date.parse(object.metadata.deletionTimestamp ?? "") >
     RELEASE_PATIENCE_MS;
-  if (isReleased || isOverdue) return "done";
+  if (isReleased || isOverdue) return releaseClaims(instance).then(() => "done");
   return {
     health: reconciling("Releasing", "Waiting for the Sentinels to stop monitoring."),
     requeueAfterMs: 2000,

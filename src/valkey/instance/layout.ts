@@ -66,3 +66,8 @@ export function shardOf({ metadata }: NamespacedObject): number | undefined {
 export function ordinalOf({ metadata: { name } }: NamespacedObject): number {
   return Number(name.slice(name.lastIndexOf("-") + 1));
 }
+
+/** As a StatefulSet names it. */
+export function claimNameOf(pod: string): string {
+  return `data-${pod}`;
+}

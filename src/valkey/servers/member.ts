@@ -37,6 +37,10 @@ export interface PodFacts {
   readonly terminating: boolean;
   /** It needs a restart to match the spec. */
   readonly outdated: boolean;
+  /** Its claim has been deleted, so the volume goes when the Pod does. */
+  readonly isLosingVolume?: boolean;
+  /** In bytes. */
+  readonly memoryLimit?: number | undefined;
 }
 
 export interface Replies {
@@ -78,6 +82,13 @@ export type LiveMember = Member & { readonly server: Server };
 
 export function isLive(member: Member | undefined): member is LiveMember {
   return member?.server !== undefined;
+}
+
+/** A cluster's primary with neither slots nor keys. */
+export function isEmptyPrimary({ server }: Member): boolean {
+  return (
+    server?.role === "primary" && server.keys === 0 && server.cluster?.myself.slots.length === 0
+  );
 }
 
 export function isAt(member: Member, address: Address | undefined): boolean {

@@ -7,13 +7,21 @@
 import { isIP } from "node:net";
 import type { Pod } from "../../kube/builtin.ts";
 import { containerStatus, isPodReady, startObstacles } from "../../kube/pod-status.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import { resolveCredentials, storedPasswords } from "../config/credentials.ts";
 import type { Instance } from "../instance/instance.ts";
 import { checkNameIsFree } from "../instance/instance.ts";
 import type { InstanceObject } from "../instance/layout.ts";
-import { CONTAINER, ordinalOf, portOf, shardOf, statefulSetName } from "../instance/layout.ts";
+import {
+  CONTAINER,
+  claimNameOf,
+  ordinalOf,
+  portOf,
+  shardOf,
+  statefulSetName,
+} from "../instance/layout.ts";
 import { resolveTls, storedTls } from "../tls/material.ts";
 import { podRevisionOf } from "../workloads/pod-template.ts";
 import { announcedBy, isExposed } from "../workloads/services.ts";
@@ -82,6 +90,9 @@ function factsOf(instance: Instance, pod: Pod, shard: number, revision: string):
   );
   const host = podIp(pod, access?.ipFamily);
   const service = isExposed(instance) ? instance.caches.services.cache.get(metadata) : undefined;
+  const claim = instance.caches.volumeClaims.cache.get(instance.ref(claimNameOf(metadata.name)));
+  const isLosingVolume = !!instance.spec.storage && !!claim?.metadata.deletionTimestamp;
+  const limits = pod.spec.containers.find(({ name }) => name === CONTAINER)?.resources?.limits;
   return {
     pod: metadata.name,
     shard,
@@ -97,7 +108,9 @@ function factsOf(instance: Instance, pod: Pod, shard: number, revision: string):
     running: containerStatus(pod, CONTAINER)?.state?.running !== undefined,
     ready: isPodReady(pod),
     terminating: metadata.deletionTimestamp !== undefined,
-    outdated: metadata.annotations?.[REVISION_ANNOTATION] !== revision,
+    outdated: isLosingVolume || metadata.annotations?.[REVISION_ANNOTATION] !== revision,
+    isLosingVolume,
+    memoryLimit: parseQuantity(limits?.memory ?? 0) || undefined,
   };
 }
 

@@ -41,7 +41,11 @@ import {
   unannounced,
 } from "../workloads/services.ts";
 import type { Sizes } from "../workloads/stateful-sets.ts";
-import { applyShard, updateClaims } from "../workloads/stateful-sets.ts";
+import { applyShard } from "../workloads/stateful-sets.ts";
+import { updateClaims } from "../workloads/volumes.ts";
+import { tooFewDatabases, tooLittleMemory } from "./room.ts";
+
+const CONFIGURING = reconciling("Configuring", "Updating the servers' settings.");
 
 export interface Extras {
   readonly files?: SecretValues;
@@ -52,7 +56,10 @@ export interface Extras {
 
 export interface Configured {
   readonly problems: readonly Health[];
-  /** False if a template or a setting was refused: no running server is restarted into that. */
+  /**
+   * False if a template or a setting was refused: no running server is restarted into that. Also
+   * false if a server was just changed, as the plan's reason to restart it may no longer hold.
+   */
   readonly mayRestart: boolean;
   readonly tls: TlsMaterial | undefined;
 }
@@ -76,8 +83,12 @@ export async function configure(
   const accounts = [open, ...systemAccounts(instance, credentials, shards), ...users.accounts];
   const isRenewed = members.every(({ server }) => server?.fingerprint === tls?.fingerprint);
   const trusted = tls && isRenewed ? { ...tls, former: undefined } : tls;
+  const ofDatabases = tooFewDatabases(instance, members);
+  const ofRoom = ofDatabases ?? tooLittleMemory(instance, members);
   const files = {
     ...renderFiles(instance.object, { credentials, accounts, tls: trusted }),
+    // A server that crashes starts from the files too.
+    ...(ofDatabases && { settings: stored.settings }),
     ...extras.files,
   };
   await instance.writeSecret("files", files);
@@ -98,10 +109,13 @@ export async function configure(
   const endpoint = { host, port: portOf(object), ca: tls?.ca, more: extras.connection ?? {} };
   const ofConnection = await publishConnection(snapshot, endpoint, credentials, open);
   users.report(endpoint, (account) => isEverywhere(members, account));
-  const ofInputs = [credentials.problem, ofTls, ownedKeysProblem(instance), ofImage];
+  const ofInputs = [credentials.problem, ofTls, ownedKeysProblem(instance), ofImage, ofRoom];
   return {
     problems: [ofInputs, ofSets, ofPods, ofServers, ofConnection].flat(2).filter((it) => !!it),
-    mayRestart: !ofSets && !ofServers.flat().some((it) => it?.state === "stalled"),
+    mayRestart:
+      !ofRoom &&
+      !ofSets &&
+      !ofServers.flat().some((it) => it?.state === "stalled" || it === CONFIGURING),
     tls,
   };
 }
@@ -164,7 +178,7 @@ async function configureServer(
     });
     return [
       refusals.length > 0 ? stalled("InvalidConfig", refusals.join(" ")) : undefined,
-      changed ? reconciling("Configuring", "Updating the servers' settings.") : undefined,
+      changed ? CONFIGURING : undefined,
       tls && server.fingerprint !== tls.fingerprint
         ? await reloadCertificate(servers, member)
         : undefined,

@@ -1,7 +1,9 @@
 // Restarts and scale-in for a primary and its replicas, be they a shard or a failover set.
+
 import { type Health, reconciling } from "../../runtime/controller/conditions.ts";
 import { compareVersions } from "../protocol/info.ts";
 import type { LiveMember, Member } from "../servers/member.ts";
+import { isEmptyPrimary } from "../servers/member.ts";
 
 export interface Group {
   readonly shard: number;
@@ -18,10 +20,16 @@ export type RolloutStep =
   | { readonly kind: "handover"; readonly from: string; readonly to: string }
   | { readonly kind: "shrink"; readonly shard: number; readonly size: number };
 
-/** A lone server with no volume gets a replica for the length of its restart. */
+/** Whether a restart with no handover would lose nothing that the server holds. */
+function outlivesRestart(member: Member, durable: boolean): boolean {
+  return (durable && !member.isLosingVolume) || isEmptyPrimary(member);
+}
+
+/** A lone server whose data would not outlive a restart gets a replica for the length of it. */
 export function wantedSize(members: readonly Member[], replicas: number, durable: boolean): number {
   const first = members.find(({ ordinal }) => ordinal === 0);
-  return replicas === 0 && !durable && first?.outdated && first.running ? 2 : replicas + 1;
+  const needsCopy = first?.outdated && first.running && !outlivesRestart(first, durable);
+  return replicas === 0 && needsCopy ? 2 : replicas + 1;
 }
 
 /** A Pod that cannot start on an old template holds nothing, and would block the mended one. */
@@ -72,7 +80,10 @@ export function nextRestart(groups: readonly Group[], durable: boolean): Rollout
   if (replica) return { kind: "restart", pod: replica.pod };
   const group = groups.find(({ primary, size }) => primary.outdated || primary.ordinal >= size);
   if (!group) return undefined;
-  if (group.members.length === 1 && durable) return { kind: "restart", pod: group.primary.pod };
+  const { primary, members } = group;
+  const needsNoHeir = members.length === 1 || (primary.outdated && isEmptyPrimary(primary));
+  if (needsNoHeir && outlivesRestart(primary, durable))
+    return { kind: "restart", pod: primary.pod };
   return handover(group, successors(group)[0]);
 }
 

@@ -5,6 +5,7 @@ import { messageOf } from "../../lib/errors.ts";
 import type { Health } from "../../runtime/controller/conditions.ts";
 import { reconciling } from "../../runtime/controller/conditions.ts";
 import type { Instance } from "../instance/instance.ts";
+import { isEmptyPrimary } from "../servers/member.ts";
 import type { Snapshot } from "../servers/observe.ts";
 import { restartPod } from "../workloads/pods.ts";
 import { shrinkShard } from "../workloads/stateful-sets.ts";
@@ -42,5 +43,10 @@ export async function takeRolloutStep(
   if (step.kind === "shrink")
     return tryStep(instance, health, () => shrinkShard(instance, step.shard, step.size));
   const member = members.find(({ pod, running }) => pod === step.pod && (mayRestart || !running));
-  return member && tryStep(instance, health, () => restartPod(instance, member));
+  if (!member) return undefined;
+  // A shard with no slots is never ready, so its budget would never have room.
+  const isIdle = members.some((it) => it.shard === member.shard && isEmptyPrimary(it));
+  const wait = await restartPod(instance, member, member.ready && !isIdle);
+  if (!wait) instance.context.leader.events.normal(instance.object, health.reason, health.message);
+  return wait;
 }

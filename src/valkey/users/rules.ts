@@ -33,6 +33,10 @@ export function ruleProblem(text: string): string | undefined {
   const { root, selectors, unclosed } = split(text);
   const words = [...root, ...selectors.flat()];
   if (unclosed) return "has a ( that is not closed";
+  // A server parses these again with quotes in force. Valkey 9.1 then drops the rule, or crashes.
+  const reparsed = [...root.filter((word) => /^[+-]/.test(word)), ...selectors.flat()];
+  if (reparsed.some((word) => /["']/.test(word)))
+    return "cannot have a quote in a command or inside parentheses; in a pattern, ? matches one";
   if (words.some((word) => ABOUT_PASSWORDS.test(word)))
     return "cannot set passwords or use on, off or reset: use passwordSecrets";
   return words.some((word) => GRANTS_ACL.test(word)) ? "cannot grant acl commands" : undefined;

@@ -1,7 +1,10 @@
 // What davit writes to an instance's Pods, and says of them.
+
 import { type Pod, Pods } from "../../kube/builtin.ts";
 import { hasStatus } from "../../kube/transport.ts";
 import { formatAddress } from "../../lib/address.ts";
+import type { Health } from "../../runtime/controller/conditions.ts";
+import { reconciling } from "../../runtime/controller/conditions.ts";
 import type { NodeStatus } from "../fields.ts";
 import type { Instance } from "../instance/instance.ts";
 import { ROLE_LABEL } from "../instance/layout.ts";
@@ -66,18 +69,32 @@ export async function refreshMounts(
   }
 }
 
-export async function restartPod(instance: Instance, member: Member): Promise<void> {
+/**
+ * Says what it waits for, if the Pod may not go yet. A Pod that serves is evicted and not deleted,
+ * so the API server decides between this restart and a node drain that wants its neighbour.
+ */
+export async function restartPod(
+  instance: Instance,
+  member: Member,
+  isServing: boolean,
+): Promise<Health | undefined> {
   const { caches, pass, object } = instance;
   const pod = podOf(instance, member);
   // Until its controller has seen the new template, a set would bring the old Pod back.
   const isSeen = caches.statefulSets
     .of(object)
     .every(({ status, metadata }) => status?.observedGeneration === metadata.generation);
-  if (!pod || !isSeen) return;
-  await pass.kube.delete(Pods, pod);
+  if (!pod || !isSeen) return reconciling("Restarting", `About to restart ${member.pod}.`);
+  if (!isServing) await pass.kube.delete(Pods, pod);
+  else if (!(await pass.kube.evict(Pods, pod)))
+    return reconciling(
+      "WaitingForBudget",
+      `${member.pod} will restart once its PodDisruptionBudget has room.`,
+    );
   // The next pass must not take it for a healthy Pod, and restart its neighbour too.
   const stopping = await pass.kube.get(Pods, pod.metadata);
   if (stopping) caches.pods.cache.absorb(stopping);
+  return undefined;
 }
 
 /** Kubernetes waits for a lost node for ever. With no volume to share, its Pods can be let go. */

@@ -453,18 +453,18 @@ test("a workload waits for its Valkey, and logs in with no password typed", asyn
 test("a stack whose status would not fit beside its spec gets a short one", async () => {
   await using s = await scene();
   const waiting = (i) => [
-    `${"w".repeat(40)}-${i}`,
+    `w${i}-${"w".repeat(200)}`,
     { environment: { KEY: secret("s".repeat(200), "key") } },
   ];
   const workloads = Object.fromEntries(Array.from({ length: 1000 }, (_, i) => waiting(i)));
-  const padding = { files: { "/a": literal("x".repeat(760_000)) }, replicas: 0 };
+  const padding = { files: { "/a": literal("x".repeat(280_000)) }, replicas: 0 };
   await s.put({ ...workloads, [waiting(0)[0]]: padding });
   const { status, health } = await untilHealth(Stacks, s.ref, { state: "reconciling" });
   expect([status.workloads, health.message]).toEqual([
     undefined,
     expect.stringContaining("too large"),
   ]);
-  const huge = s.manifest({ a: padding, b: padding, c: padding });
+  const huge = s.manifest(Object.fromEntries([..."abcde"].map((id) => [id, padding])));
   expect((await s.stack(["up", "-"], huge)).stderr).toContain(
     "larger than the limit of 1200000 bytes",
   );

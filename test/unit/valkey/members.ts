@@ -9,6 +9,7 @@ export function member(pod, server, facts = {}) {
     replicas: [],
     offset: 100,
     keys: 10,
+    databases: [0],
     tags: [],
     users: [],
   };

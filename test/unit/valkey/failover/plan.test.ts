@@ -175,3 +175,9 @@ test("a primary never hands over to an older server", () => {
   const old = replicaOf("f-0", {}, { version: "7.2.11" });
   expect(plan([primary("f-1", "f-2"), old, old], { handoverTo: "f-1" }).step).toBeUndefined();
 });
+
+test("a primary that is merely late is no reason to give up data", () => {
+  const advice = (facts) => plan([undefined, restarted(), restarted()], {}, [facts]).health.message;
+  expect(advice({ ready: true })).not.toContain("accept-data-loss");
+  expect(advice({ ready: false })).toMatch(/empty.*accept-data-loss/);
+});
