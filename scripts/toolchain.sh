@@ -80,7 +80,7 @@ install_nghttp2() {
 
 # An older Go would fetch the one that go.mod names by itself, which not every network allows.
 install_go() {
-  [[ $(GOTOOLCHAIN=local go env GOVERSION 2>/dev/null) =~ ^go1\.([0-9]+) ]] && ((BASH_REMATCH[1] >= 26)) ||
+  [[ $(GOTOOLCHAIN=local go env GOVERSION 2>/dev/null) =~ ^go1\.([0-9]+) && ${BASH_REMATCH[1]} -ge 26 ]] ||
     provide go from_conda "$go_pin"
 }
 

@@ -2,6 +2,7 @@
 
 import { afterAll, afterEach, beforeAll, expect, test } from "bun:test";
 import { PersistentVolumeClaims } from "../../../src/kube/builtin.ts";
+import { ownerReference } from "../../../src/runtime/ownership/marks.ts";
 import { ValkeyClusters } from "../../../src/valkey/cluster/kind.ts";
 import { ValkeyFailovers } from "../../../src/valkey/failover/kind.ts";
 import { kube } from "../../support/cluster.ts";
@@ -68,13 +69,33 @@ test("a stranger's volume with the name that a Pod would mount is a conflict", a
   await set.until();
 });
 
-test("data moves off a volume that is being deleted", async () => {
-  const set = await rig.create(ValkeyFailovers, "doomed", { image: VALKEY, replicas: 0, storage });
-  await set.until();
-  const keys = await set.fill();
-  const uids = await set.uids();
-  await rig.kubectl("delete", "pvc/data-doomed-0", "--wait=false");
-  await set.untilReplaced(uids);
-  expect(await set.missing(keys)).toEqual([]);
-  expect(await claimsOf("doomed")).toHaveLength(1);
+test("a claim loses the first release's owner reference, and an orphaning delete keeps it", async () => {
+  const spec = { image: VALKEY, replicas: 0, storage: { ...storage, retain: false } };
+  const set = await rig.create(ValkeyFailovers, "old", spec);
+  const owner = ownerReference(await set.until());
+  const ref = { namespace: rig.namespace, name: "data-old-0" };
+  const ownerReferences = [{ ...owner, controller: false }];
+  const { metadata } = await kube.patch(PersistentVolumeClaims, ref, {
+    metadata: { ownerReferences },
+  });
+  await patiently(
+    async () => !(await kube.get(PersistentVolumeClaims, ref)).metadata.ownerReferences,
+  );
+  await rig.kubectl("delete", "vkf/old", "--cascade=orphan");
+  expect(await claimsOf("old")).toEqual([metadata.uid]);
+  await rig.kubectl("delete", "statefulset/old");
+});
+
+test.each([
+  ["set", ValkeyFailovers, { replicas: 0 }, "set-0"],
+  ["shard", ValkeyClusters, { shards: 1, replicasPerShard: 0 }, "shard-0-0"],
+])("the data of a %s moves off a volume that is being deleted", async (name, kind, spec, pod) => {
+  const instance = await rig.create(kind, name, { ...spec, image: VALKEY, storage });
+  await instance.until();
+  const keys = await instance.fill();
+  const uids = await instance.uids();
+  await rig.kubectl("delete", `pvc/data-${pod}`, "--wait=false");
+  await instance.untilReplaced(uids);
+  await patiently(async () => (await claimsOf(name)).length === 1);
+  expect(await instance.missing(keys)).toEqual([]);
 });
