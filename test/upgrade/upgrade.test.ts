@@ -7,7 +7,9 @@ import { Sandbox } from "e2b";
 import { Deployments, Leases, Pods } from "../../src/kube/builtin.ts";
 import { isPodReady } from "../../src/kube/pod-status.ts";
 import { ValkeyClusters } from "../../src/valkey/cluster/kind.ts";
+import { OPERATOR } from "../../src/valkey/config/credentials.ts";
 import { ValkeyFailovers } from "../../src/valkey/failover/kind.ts";
+import { decode } from "../../src/valkey/instance/instance.ts";
 import { WorkspaceDeployments } from "../../src/workspace/kinds.ts";
 import { apply, kube, kubectl } from "../support/cluster.ts";
 import { DAVIT, output, ROOT } from "../support/command.ts";
@@ -108,6 +110,17 @@ async function expectEverySandboxServedBy(replica) {
   }
 }
 
+/** A release may grant davit's own Valkey user more commands. Its password, and all else, must stay. */
+function withoutOwnRights({ "user-tags": _digestsOfAccounts, ...files }) {
+  const isOwn = ({ username }) => username === OPERATOR;
+  const accounts = JSON.parse(files["accounts.json"]);
+  return {
+    ...files,
+    "accounts.json": accounts.map((it) => (isOwn(it) ? { ...it, rules: [] } : it)),
+    "server.conf": files["server.conf"].replace(new RegExp(`^"user" "${OPERATOR}" .*`, "m"), ""),
+  };
+}
+
 /** Each of the users' objects with its UID, its data and what would show a restart. */
 async function inventory() {
   const kinds = "pods,pvc,secrets,configmaps,services,deployments,statefulsets,httproutes,davit";
@@ -120,7 +133,7 @@ async function inventory() {
       {
         uid: metadata.uid,
         generation: metadata.generation,
-        data,
+        data: data?.["accounts.json"] ? withoutOwnRights(decode(data)) : data,
         containers: status?.containerStatuses?.map(({ containerID }) => containerID),
       },
     ]);
