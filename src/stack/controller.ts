@@ -5,6 +5,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { discover } from "../kube/discovery.ts";
 import { fullNameOf, keyOf, type Resource } from "../kube/resource.ts";
 import type { Pass } from "../runtime/controller/controller.ts";
+import { isOrphaning } from "../runtime/controller/finalizers.ts";
 import { type Outcome, reconcileKind } from "../runtime/controller/reconciler.ts";
 import type { Kind } from "../runtime/kinds/kind.ts";
 import { ownerKeys, ownerReference } from "../runtime/ownership/marks.ts";
@@ -65,14 +66,8 @@ export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void
 
   async function finalize(stack: Stack, { kube }: Pass): Promise<Outcome<Stack> | "done"> {
     const target = await targetOf(stack, kube);
-    // With `--cascade=orphan`, Kubernetes takes the owner references off and then its own finalizer.
-    const isOrphaning =
-      stack.metadata.finalizers?.includes("orphan") ||
-      workloadCaches
-        .cached(target)
-        .all(Deployments)
-        .some(({ metadata }) => !metadata.ownerReferences?.length);
-    return isOrphaning ? "done" : tearDown(target, stack.spec.workloads);
+    const deployments = workloadCaches.cached(target).all(Deployments);
+    return isOrphaning(stack, deployments) ? "done" : tearDown(target, stack.spec.workloads);
   }
 
   const controller = reconcileKind(leader, Stacks, {

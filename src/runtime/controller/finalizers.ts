@@ -36,3 +36,12 @@ export async function removeFinalizer(
     if (!hasStatus(error, 404)) throw error;
   }
 }
+
+/**
+ * Whether it is being deleted with `--cascade=orphan`. Kubernetes takes the owner references off
+ * `dependents` and then its own finalizer, so one of the two shows it.
+ */
+export function isOrphaning(owner: KubeObject, dependents: readonly KubeObject[]): boolean {
+  if (owner.metadata.finalizers?.includes("orphan")) return true;
+  return dependents.some(({ metadata }) => !metadata.ownerReferences?.length);
+}

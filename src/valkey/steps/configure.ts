@@ -23,7 +23,7 @@ import {
   userSettings,
 } from "../config/settings.ts";
 import type { Instance, SecretValues } from "../instance/instance.ts";
-import { CONTAINER, clientServiceName, portOf } from "../instance/layout.ts";
+import { clientServiceName, portOf } from "../instance/layout.ts";
 import type { LiveMember, Member } from "../servers/member.ts";
 import { isLive } from "../servers/member.ts";
 import type { Snapshot } from "../servers/observe.ts";
@@ -33,7 +33,7 @@ import type { TlsMaterial } from "../tls/material.ts";
 import { resolveTls } from "../tls/material.ts";
 import { resolveUsers } from "../users/accounts.ts";
 import { checkImage, isImageFault } from "../workloads/image.ts";
-import { podOf, refreshMounts } from "../workloads/pods.ts";
+import { refreshMounts } from "../workloads/pods.ts";
 import {
   announceSettings,
   applyPodServices,
@@ -159,7 +159,6 @@ async function configureServer(
   tls: TlsMaterial | undefined,
 ): Promise<(Health | undefined)[]> {
   const { pod, server, announced, internal } = member;
-  const container = podOf(instance, member)?.spec.containers.find(({ name }) => name === CONTAINER);
   const settings = {
     ...userSettings(instance.spec),
     ...announceSettings(instance, announced, server.version),
@@ -168,7 +167,7 @@ async function configureServer(
     ...SERVER_DEFAULTS,
     ...baseSettings(instance.spec),
     ...unannounced(internal?.host ?? ""),
-    maxmemory: derivedMaxMemory(container?.resources?.limits?.memory),
+    maxmemory: derivedMaxMemory(member.memoryLimit),
   };
   try {
     const { changed, refusals } = await syncServer(servers, member, {

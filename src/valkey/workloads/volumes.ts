@@ -6,6 +6,7 @@
 
 import { type PersistentVolumeClaim, PersistentVolumeClaims } from "../../kube/builtin.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
+import { isOrphaning } from "../../runtime/controller/finalizers.ts";
 import { Stall } from "../../runtime/controller/outcomes.ts";
 import { identityOf, isOwnedBy, OWNER_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import type { Instance } from "../instance/instance.ts";
@@ -47,11 +48,7 @@ export async function updateClaims(instance: Instance): Promise<void> {
 export async function releaseClaims(instance: Instance): Promise<void> {
   const { caches, object, spec, pass } = instance;
   await dropReferences(instance);
-  // With `--cascade=orphan`, Kubernetes takes the owner references off and then its own finalizer.
-  const isOrphaning =
-    object.metadata.finalizers?.includes("orphan") ||
-    caches.statefulSets.of(object).some(({ metadata }) => !metadata.ownerReferences?.length);
-  if (spec.storage?.retain !== false || isOrphaning) return;
+  if (spec.storage?.retain !== false || isOrphaning(object, caches.statefulSets.of(object))) return;
   for (const claim of claimsOf(instance)) await pass.kube.delete(PersistentVolumeClaims, claim);
 }
 
