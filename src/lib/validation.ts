@@ -17,7 +17,31 @@ z.config({ customError: wordIssue });
 export function validate<T>(schema: z.ZodType<T>, input: unknown): Validation<T> {
   const result = schema.safeParse(input);
   if (result.success) return { ok: true, value: result.data };
-  return { ok: false, problems: result.error.issues.flatMap(problemsOfIssue) };
+  return { ok: false, problems: inOrderOf(input, result.error.issues.flatMap(problemsOfIssue)) };
+}
+
+/** Sorted as their fields stand in `input`, and so in its file. A missing field goes with its map. */
+export function inOrderOf(input: unknown, problems: readonly Problem[]): Problem[] {
+  const indexes = new Map<object, Map<string, number>>();
+  const indexOf = (map: object) => new Map(Object.keys(map).map((key, i) => [key, i]));
+  const placeOf = ({ path }: Problem): number[] => {
+    let node = input;
+    return path.map((key) => {
+      const parent = node;
+      if (typeof parent !== "object" || parent === null) return -1;
+      node = (parent as Record<PropertyKey, unknown>)[key];
+      if (typeof key === "number") return key;
+      return indexes.getOrInsertComputed(parent, indexOf).get(String(key)) ?? -1;
+    });
+  };
+  const compare = (a: number[], b: number[]): number => {
+    const i = a.findIndex((index, at) => index !== b[at]);
+    return i < 0 ? a.length - b.length : (a[i] ?? 0) - (b[i] ?? -2);
+  };
+  return problems
+    .map((problem) => ({ problem, place: placeOf(problem) }))
+    .sort((a, b) => compare(a.place, b.place))
+    .map(({ problem }) => problem);
 }
 
 /** `spec.ports[0].name`, with a key that is not a plain word in quotes. */
@@ -40,6 +64,17 @@ export function nearest(word: string, candidates: readonly string[]): string | u
   const typed = word.slice(0, 64).toLowerCase();
   const edits = candidates.map((candidate) => distance(typed, candidate.toLowerCase()));
   return candidates[edits.indexOf(Math.min(...edits))];
+}
+
+/** Names the key that was probably meant or, if none is near, all that are valid. */
+export function unknownKey(key: string, valid: readonly string[]): string {
+  const meant = nearest(key, valid);
+  if (meant === undefined) return "unknown key";
+  const [typed, known] = [key.slice(0, 64).toLowerCase(), meant.toLowerCase()];
+  const isPart = typed.length > 3 && (known.includes(typed) || typed.includes(known));
+  return isPart || distance(typed, known) <= Math.max(2, known.length / 4)
+    ? `unknown key; the nearest valid key is "${meant}"`
+    : `unknown key; the valid keys are ${valid.join(", ")}`;
 }
 
 /** zod leaves the key `__proto__` out of a record, without a word. This one checks and keeps it. */
@@ -104,9 +139,7 @@ function wordIssue(issue: z.core.$ZodRawIssue): string | undefined {
     case "unrecognized_keys": {
       // One line per key, which `problemsOfIssue` takes apart again.
       const valid = issue.inst instanceof z.ZodObject ? Object.keys(issue.inst.shape) : [];
-      const hint = (key: string) =>
-        valid.length > 0 ? `; the nearest valid key is "${nearest(key, valid)}"` : "";
-      return issue.keys.map((key) => `unknown key${hint(key)}`).join("\n");
+      return issue.keys.map((key) => unknownKey(key, valid)).join("\n");
     }
     default:
       return undefined;

@@ -1,8 +1,9 @@
 // Offline checks of Kubernetes manifests.
 
+import { distance } from "fastest-levenshtein";
 import { z } from "zod";
 import { apiVersionOf } from "../../kube/resource.ts";
-import { mapOf, nearest, type Problem, validate } from "../../lib/validation.ts";
+import { inOrderOf, mapOf, nearest, type Problem, validate } from "../../lib/validation.ts";
 import { GROUP, type Kind, validateSpec } from "../kinds/kind.ts";
 import { dnsLabel, dnsName } from "../kinds/names.ts";
 
@@ -38,8 +39,8 @@ export function manifestProblems(kinds: readonly Kind[], value: unknown): Proble
       })),
     );
   }
-  if (!apiVersion.startsWith(`${GROUP}/`)) return [];
   const kind = kinds.find((candidate) => candidate.kind === name);
+  if (!apiVersion.startsWith(`${GROUP}/`) && !(kind && isMeantForUs(apiVersion))) return [];
   if (!kind) {
     const hint = nearest(
       name,
@@ -52,5 +53,27 @@ export function manifestProblems(kinds: readonly Kind[], value: unknown): Proble
   const outer = validate(envelope, value);
   const metadata = { name: outer.ok ? outer.value.metadata.name : "unnamed" };
   const inner = validateSpec(kind, { metadata, spec: type.value.spec });
-  return [outer, inner].flatMap((result) => (result.ok ? [] : result.problems));
+  const problems = [outer, inner].flatMap((result) => (result.ok ? [] : result.problems));
+  return inOrderOf(value, [...problems, ...(inner.ok ? tinySizes(type.value.spec, ["spec"]) : [])]);
+}
+
+/** Others have a Stack too. But every custom kind has a group with a dot, and theirs is unlike ours. */
+function isMeantForUs(apiVersion: string): boolean {
+  const [group = ""] = apiVersion.slice(0, 253).toLowerCase().split("/");
+  return !group.includes(".") || /\bdavit\b/.test(group) || distance(group, GROUP) <= 2;
+}
+
+const SIZE_FIELD =
+  /(^|\.)((limits|requests)\.(memory|storage|ephemeral-storage)|capacity|sizeLimit)$/;
+
+/** Kubernetes takes `512m` of memory for half a byte. Only `check` objects: stored objects stay valid. */
+function tinySizes(value: unknown, path: readonly PropertyKey[]): Problem[] {
+  if (typeof value === "object" && value !== null)
+    return Object.entries(value).flatMap(([key, inner]) =>
+      tinySizes(inner, [...path, Array.isArray(value) ? Number(key) : key]),
+    );
+  const [, amount, milli] = /^([1-9]\d{0,4}(?:\.\d+)?)(m?)$/.exec(String(value)) ?? [];
+  if (!amount || !SIZE_FIELD.test(path.slice(-2).join("."))) return [];
+  const unit = milli ? "m means thousandths of a byte" : "a bare number means bytes";
+  return [{ path, message: `is less than anything can use, because ${unit}; write ${amount}Mi` }];
 }
