@@ -20,6 +20,8 @@ export interface Offer {
   readonly allowsPull: Matcher;
   /** Targets given by name, whose absence is worth a word. */
   readonly named?: readonly string[];
+  /** Names among its patterns. One that is refused is worth a word, and one that is absent is not. */
+  readonly mentioned?: readonly string[];
   readonly maxTargets?: number | undefined;
   readonly rules?: readonly TransformRule[];
   readonly copiesLabels?: boolean;
@@ -45,6 +47,8 @@ export interface Dialect {
   readonly narrowingKeys?: readonly string[];
   /** The kinds, as `Kind.group`, whose sources it marks with no label. Without it, every kind. */
   readonly onlyKinds?: readonly string[];
+  /** The fields that a push copies. The others are the mirror's own. Without it, all are copied. */
+  readonly onlyFields?: readonly string[];
   /** Lists the data keys that came from the source. With it, a mirror's own keys survive. */
   readonly keysAnnotation?: string;
   isSource(marks: Marks): boolean;

@@ -60,6 +60,13 @@ export const mirrorSettings = z.strictObject({
   sourceNamespaces: namespaceGlobs
     .default(["*"])
     .describe("Only objects in these namespaces may be sources. Names or globs."),
+  ownNamespaceSecrets: z
+    .array(z.string().regex(/^[-a-z0-9]+\/[-.a-z0-9]+$/, "must be a Secret's namespace/name"))
+    .max(1000)
+    .default([])
+    .describe(
+      "The Secrets, as namespace/name, that may be mirrored into davit's own namespace, such as a Gateway's certificate.",
+    ),
 });
 
 export type MirrorSettings = z.output<typeof mirrorSettings>;

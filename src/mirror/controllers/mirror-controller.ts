@@ -86,8 +86,8 @@ export class MirrorController {
       // A watch by label does not show what else has the name, nor a mirror that lost its label.
       const mayHide = !cached && !policy.seesAll;
       if (mayHide || (cached && decision.step && !this.#isVerified(cached, decision.step))) {
-        const isOwn = refOf(key).namespace === policy.ownNamespace;
-        existing = isOwn ? undefined : await kube.get(resource, refOf(key));
+        const isClosed = refOf(key).namespace === policy.ownNamespace && !decision.step;
+        existing = isClosed ? undefined : await kube.get(resource, refOf(key));
         decision = this.#decideMirror(key, existing);
       }
       if (decision.step) await this.#take(key, decision.step, existing, kube);

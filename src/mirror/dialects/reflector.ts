@@ -1,7 +1,7 @@
 import { REFLECTOR as R } from "../../kube/copies.ts";
 import { keyOf } from "../../kube/resource.ts";
 import { readAnnotation } from "../errors.ts";
-import { anyRegex, splitList } from "../matching/patterns.ts";
+import { anyRegex, namesIn, splitList } from "../matching/patterns.ts";
 import { parseSelector } from "../matching/selector.ts";
 import type { Dialect, Matcher } from "../model.ts";
 import type { Marks } from "../objects.ts";
@@ -14,6 +14,7 @@ export const reflector: Dialect = {
     `reflection-${use}-namespaces-selector`,
   ]),
   onlyKinds: ["Secret", "ConfigMap"],
+  onlyFields: ["type", "data", "binaryData"],
   isSource: (marks) => isOn(marks, "reflection-allowed"),
   offerOf(marks) {
     const allowed = namespacesOf(marks, `${R}reflection-allowed-namespaces`);
@@ -22,6 +23,9 @@ export const reflector: Dialect = {
       : () => false;
     return {
       dialect: reflector,
+      mentioned: ["allowed", "auto"].flatMap((use) =>
+        namesIn(marks.annotations[`${R}reflection-${use}-namespaces`]),
+      ),
       allowsPull: allowed,
       pushesTo: (place) => auto(place) && allowed(place),
     };
@@ -48,7 +52,7 @@ function isOn({ annotations }: Marks, name: string): boolean {
 /** A list of patterns or a selector may admit a namespace. With neither, all are admitted. */
 function namespacesOf(marks: Marks, annotation: string): Matcher {
   const byName = readAnnotation(marks, annotation, (text) =>
-    text.trim() === "" ? undefined : anyRegex(splitList(text)),
+    text === "" ? undefined : anyRegex(splitList(text), { firstMatch: true }),
   );
   const byLabels = readAnnotation(marks, `${annotation}-selector`, (text) =>
     text.trim() === "" ? undefined : parseSelector(text),

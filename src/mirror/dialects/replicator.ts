@@ -1,6 +1,6 @@
 import { REPLICATOR as M } from "../../kube/copies.ts";
 import { readAnnotation } from "../errors.ts";
-import { anyRegex, splitList } from "../matching/patterns.ts";
+import { anyRegex, namesIn, splitList } from "../matching/patterns.ts";
 import { parseSelector } from "../matching/selector.ts";
 import type { Dialect } from "../model.ts";
 import type { Marks } from "../objects.ts";
@@ -11,6 +11,7 @@ export const replicator: Dialect = {
   name: "replicator",
   prefix: M,
   onlyKinds: ["Secret", "ConfigMap", "ServiceAccount", `Role.${RBAC}`, `RoleBinding.${RBAC}`],
+  onlyFields: ["type", "data", "binaryData", "rules", "subjects", "roleRef", "imagePullSecrets"],
   keysAnnotation: `${M}replicated-keys`,
   isSource: (marks) =>
     `${M}replicate-to` in marks.annotations ||
@@ -26,6 +27,7 @@ export const replicator: Dialect = {
     const strip = marks.annotations[`${M}strip-labels`];
     return {
       dialect: replicator,
+      mentioned: namesIn(marks.annotations[`${M}replicate-to`]),
       pushesTo: (place) => Boolean(byName?.(place.name) || byLabels?.(place)),
       allowsPull: ({ name }) => allowed?.(name) ?? false,
       copiesLabels: kind === "Secret" ? strip === undefined : strip !== "true",

@@ -4,10 +4,13 @@ import { matchesSteps } from "../../lib/glob.ts";
 
 import { DNS_LABEL } from "../../runtime/kinds/names.ts";
 import { BadInput } from "../errors.ts";
+import { withLookAhead } from "./look-ahead.ts";
 
 const MAX_PATTERNS = 100;
 const MAX_PATTERN_LENGTH = 1024;
 const MAX_REGEX_STEPS = 4000;
+/** RE2 takes these, and Reflector's engine reads them otherwise or not at all. */
+const NOT_AS_IN_DOTNET = /\[:|-\[(?<=\[[^\]]*)|\\Q|\(\?(?:P|[ims]*U)/;
 
 export type NameTest = (name: string) => boolean;
 
@@ -48,45 +51,59 @@ export function glob(pattern: string): NameTest {
   return (name) => matchesSteps(steps, name);
 }
 
-/** Each pattern must match the whole name, or with `ungrouped` is just put between ^ and $. */
-export function anyRegex(items: readonly string[], { ungrouped = false } = {}): NameTest {
+export interface RegexOptions {
+  /** As Replicator: the pattern is just put between ^ and $. */
+  readonly ungrouped?: boolean;
+  /** As Reflector: the first match must span the name, so `a|ab` does not admit `ab`. */
+  readonly firstMatch?: boolean;
+}
+
+/** Each pattern must match the whole name. */
+export function anyRegex(
+  items: readonly string[],
+  { ungrouped = false, firstMatch = false }: RegexOptions = {},
+): NameTest {
   let steps = 0;
-  const search = (expression: string, pattern: string): NameTest => {
-    const compiled = compileRegex(expression, pattern);
-    steps += compiled.programSize();
+  const count = (more: number): void => {
+    steps += more;
     if (steps > MAX_REGEX_STEPS)
       throw new BadInput(`its patterns compile to more than the limit of ${MAX_REGEX_STEPS} steps`);
-    return (name) => compiled.matcher(name).find();
   };
   return anyOf(items, (pattern) => {
+    const compile = (expression: string) => {
+      const compiled = compileRegex(expression, pattern);
+      count(compiled.programSize());
+      return compiled;
+    };
     if (ungrouped) {
-      return pattern === "*" ? () => true : search(`^${pattern.replace(/^\^|\$$/g, "")}$`, pattern);
+      if (pattern === "*") return () => true;
+      const anchored = compile(`^${pattern.replace(/^\^|\$$/g, "")}$`);
+      return (name) => anchored.matcher(name).find();
     }
-    // RE2 has no look-ahead, so the two usual ways to write "all but" are taken apart here.
-    const nowhere = /^\^?\((?:\?:)?\(\?!(.*)\)\.\)\*\$?$/.exec(pattern)?.[1];
-    if (nowhere !== undefined) {
-      const contains = search(nowhere, pattern);
-      return (name) => !contains(name);
+    const foreign = firstMatch && NOT_AS_IN_DOTNET.exec(pattern)?.[0];
+    if (foreign)
+      throw new BadInput(`"${pattern}" means something else to Reflector, because of "${foreign}"`);
+    if (/\(\?[=!]/.test(pattern)) {
+      const characterTest = (expression: string) => remembered(compileRegex(expression, pattern));
+      return withLookAhead(pattern, { firstMatch, characterTest, countStep: () => count(1) });
     }
-    const { refused, rest } = splitLookAheads(pattern);
-    const refusals = refused.map((start) => search(`^(?:${start})`, pattern));
-    compileRegex(rest, pattern);
-    const matches = search(`^(?:${rest})$`, pattern);
-    return (name) => matches(name) && !refusals.some((test) => test(name));
+    const compiled = compile(pattern);
+    return (name) => {
+      const matcher = compiled.matcher(name);
+      return firstMatch ? matcher.lookingAt() && matcher.end() === name.length : matcher.matches();
+    };
   });
 }
 
-function splitLookAheads(pattern: string): { refused: string[]; rest: string } {
-  const refused: string[] = [];
-  let rest = pattern.replace(/^\^(?=\(\?!)/, "");
-  while (rest.startsWith("(?!")) {
-    let depth = 0;
-    const end = [...rest].findIndex((c) => (c === "(" ? ++depth : c === ")" ? --depth : 1) === 0);
-    if (end < 0) break;
-    refused.push(rest.slice(3, end));
-    rest = rest.slice(end + 1);
-  }
-  return { refused, rest };
+/** Names are made of few different characters. */
+function remembered(compiled: ReturnType<typeof compileRegex>): NameTest {
+  const answers = new Map<string, boolean>();
+  return (character) => answers.getOrInsertComputed(character, () => compiled.matches(character));
+}
+
+/** The items that are plain names. */
+export function namesIn(text = ""): string[] {
+  return splitList(text).filter((item) => DNS_LABEL.test(item));
 }
 
 function compileRegex(expression: string, pattern: string) {

@@ -55,7 +55,8 @@ function makeCopy({ source, offer, pull, target }: Order, policy: Policy): Copy 
   const marks = marksOf(whole);
   if (marks.labels[MANAGED_BY_LABEL] === "davit")
     throw new BadInput(`${MANAGED_BY_LABEL}=davit is reserved and cannot be set`);
-  const content = pickKeys(contentOf(whole), (key) => !pull || PULLED.includes(key));
+  const fields = pull ? PULLED : offer.dialect.onlyFields;
+  const content = pickKeys(contentOf(whole), (key) => fields?.includes(key) ?? true);
   return { ...marks, content, hash: hashOf([marks, content]) };
 }
 
@@ -79,8 +80,9 @@ export function draftFor(order: Order, copy: Copy, mirror: AnyObject | undefined
     [MIRROR_ANNOTATION]: keyOf(source.metadata),
     [RECORD_ANNOTATION]: JSON.stringify(record),
   };
-  const kept = mirror && pull ? pickKeys(contentOf(mirror), (key) => !PULLED.includes(key)) : {};
-  const content = { ...kept, ...(mirror ? structuredClone(copy.content) : copy.content) };
+  const content = mirror
+    ? { ...structuredClone(copy.content), ...ownFields(mirror, order) }
+    : { ...copy.content };
   if (dialect.keysAnnotation && hasData(source)) {
     const keys = dataKeys(copy.content);
     annotations[dialect.keysAnnotation] = keys.sort().join(",");
@@ -109,6 +111,15 @@ export function isUpToDate(mirror: AnyObject, draft: AnyDraft): boolean {
     isSameFields(metadataOf(mirror), metadataOf(draft)) &&
     isSameFields(contentOf(mirror), contentOf(draft))
   );
+}
+
+/** The fields of a mirror over which its source has no say. */
+function ownFields(mirror: AnyObject, { offer: { dialect }, pull }: Order): Fields | undefined {
+  const copied = pull ? PULLED : dialect.onlyFields;
+  // A Secret that may hold keys of its own keeps the type that goes with them.
+  const isOwn = (key: string) =>
+    !copied?.includes(key) || (key === "type" && dialect.keysAnnotation !== undefined);
+  return copied && pickKeys(contentOf(mirror), isOwn);
 }
 
 /** The labels and annotations of a mirror that did not come from its source. */

@@ -77,7 +77,7 @@ function decideMarked(situation: MirrorSituation, marked: Marked, policy: Policy
   });
   const withdraw: MirrorDecision = { step: { kind: "withdraw", mark }, findings: [] };
   const isOurs = MIRROR_ANNOTATION in (existing.metadata.annotations ?? {});
-  const closed = policy.whyNotTo(place);
+  const closed = policy.whyNotTo(place, mark.source ?? pushingSources[0]?.key);
   if (closed && isOurs && !mark.pull && place.name !== policy.ownNamespace) return withdraw;
   const refusal = closed ?? policy.whyNotContent(existing);
   if (refusal) return leave("Refused", refusal);

@@ -14,7 +14,7 @@ import type { Fields } from "../objects.ts";
 import { marksOf } from "../objects.ts";
 import type { MirrorSettings } from "../settings.ts";
 
-const DIALECTS = [kubemirror, reflector, replicator];
+export const DIALECTS = [kubemirror, reflector, replicator];
 const REFUSED_TYPES =
   /^(kubernetes\.io\/service-account-token$|bootstrap\.kubernetes\.io\/token$|helm\.sh)/;
 
@@ -22,6 +22,7 @@ export class Policy {
   /** Those that are switched on and know this kind. */
   readonly dialects: readonly Dialect[];
   readonly maxTargets: number;
+  readonly #ownNamespaceSources: readonly string[];
   readonly #isExcluded: NameTest;
   readonly #isIncluded: NameTest;
   readonly #maySend: NameTest;
@@ -36,6 +37,8 @@ export class Policy {
         settings.dialects.includes(name) && (onlyKinds?.includes(groupKindOf(resource)) ?? true),
     );
     this.maxTargets = settings.maxTargets;
+    this.#ownNamespaceSources =
+      groupKindOf(resource) === "Secret" ? settings.ownNamespaceSecrets : [];
     this.#isExcluded = anyOf(settings.excludedNamespaces);
     this.#isIncluded = anyOf(settings.includedNamespaces);
     this.#maySend = anyOf(settings.sourceNamespaces);
@@ -53,7 +56,7 @@ export class Policy {
   dialectsOf(object: KubeObject): Dialect[] {
     const marks = marksOf(object);
     const spoken = this.dialects.filter((dialect) => dialect.isSource(marks));
-    return spoken.length === 0 || claimIn(DIALECTS, object) ? [] : spoken;
+    return spoken.length === 0 || isCopy(object) ? [] : spoken;
   }
 
   mirrorMarkOf(object: KubeObject): MirrorMark | undefined {
@@ -65,8 +68,9 @@ export class Policy {
     return this.#maySend(namespace) ? undefined : `${namespace} is not in mirror.sourceNamespaces`;
   }
 
-  whyNotTo({ name, labels }: Place): string | undefined {
-    if (name === this.ownNamespace) return `${name} is davit's own namespace`;
+  whyNotTo({ name, labels }: Place, source = ""): string | undefined {
+    if (name === this.ownNamespace && !this.#ownNamespaceSources.includes(source))
+      return `${name} is davit's own namespace, which takes only the Secrets in mirror.ownNamespaceSecrets`;
     if (this.#isExcluded(name)) return `${name} is in mirror.excludedNamespaces`;
     if (!this.#isIncluded(name)) return `${name} is not in mirror.includedNamespaces`;
     if (labels[ALLOW_MIRRORS_LABEL] !== "false") return undefined;
@@ -78,6 +82,11 @@ export class Policy {
     const isRefused = groupKindOf(this.resource) === "Secret" && REFUSED_TYPES.test(type);
     return isRefused ? `Secrets of type ${type} are never mirrored` : undefined;
   }
+}
+
+/** In any dialect, whether or not that is switched on. */
+export function isCopy(object: KubeObject): boolean {
+  return claimIn(DIALECTS, object) !== undefined;
 }
 
 export function isSourceKey(key: string): boolean {

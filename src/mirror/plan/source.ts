@@ -86,9 +86,10 @@ export async function selectTargets(
     const isNamed = named.delete(name);
     const offer = source.offers.find(({ pushesTo }) => pushesTo(place));
     if (!offer || name === home || namespace.metadata.deletionTimestamp) continue;
-    const refusal = policy.whyNotTo(place);
+    const refusal = policy.whyNotTo(place, source.key);
     if (!refusal) wanted.push({ name, offer, rank: hasMirror(name) ? 0 : 1 });
-    else if (isNamed) skipped.set(name, { reason: "Refused", message: refusal });
+    else if (isNamed || offer.mentioned?.includes(name))
+      skipped.set(name, { reason: "Refused", message: refusal });
   }
   for (const name of named)
     skipped.set(name, { reason: "NamespaceNotFound", message: `there is no namespace ${name}` });

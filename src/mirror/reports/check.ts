@@ -2,15 +2,16 @@
 
 import { KUBEMIRROR } from "../../kube/copies.ts";
 import { defineResource } from "../../kube/resource.ts";
-import type { Problem } from "../../lib/validation.ts";
+import { formatPath, inOrderOf, type Problem } from "../../lib/validation.ts";
 import { readOffer } from "../dialects/offer.ts";
 import { BadAnnotation, BadInput } from "../errors.ts";
 import { guessPlural } from "../kinds/names.ts";
 import type { AnyObject, Texts } from "../objects.ts";
 import { isFields, marksOf } from "../objects.ts";
 import { copyFor } from "../plan/copy.ts";
-import { isSourceKey, Policy } from "../plan/policy.ts";
+import { DIALECTS, isSourceKey, Policy } from "../plan/policy.ts";
 import { DIALECT_NAMES, mirrorSettings } from "../settings.ts";
+import { hintsFor } from "./hints.ts";
 
 export function checkDocument(document: unknown): Problem[] | undefined {
   if (!isFields(document)) return undefined;
@@ -25,14 +26,18 @@ export function checkDocument(document: unknown): Problem[] | undefined {
   const policy = new Policy(resource, mirrorSettings.parse({ dialects: DIALECT_NAMES }), "");
   const unquoted = (["labels", "annotations"] as const).flatMap((map) =>
     Object.entries(marksOf(object)[map])
-      .filter(([key]) => policy.dialects.some(({ prefix }) => key.startsWith(prefix)))
+      .filter(([key]) => DIALECTS.some(({ prefix }) => key.startsWith(prefix)))
       .filter(([, value]) => typeof value !== "string")
       .map(([key]) => ({
         path: ["metadata", map, key],
         message: "must be text; put it in quotes",
       })),
   );
-  return unquoted.length > 0 ? unquoted : problemsOf(object, policy);
+  if (unquoted.length > 0) return inOrderOf(document, unquoted);
+  const problems = problemsOf(object, policy);
+  const faulted = new Set(problems?.map(({ path }) => formatPath(path)));
+  const hints = hintsFor(object, policy).filter(({ path }) => !faulted.has(formatPath(path)));
+  return hints.length > 0 ? inOrderOf(document, [...(problems ?? []), ...hints]) : problems;
 }
 
 function problemsOf(object: AnyObject, policy: Policy): Problem[] | undefined {

@@ -81,7 +81,9 @@ export async function previewOf(
   for (const [namespace, problem] of source.skipped) targets.push({ namespace, problem });
   const pullableBy = namespaces
     .map(placeOf)
-    .filter((place) => !policy.whyNotTo(place) && read.offers.some((it) => it.allowsPull(place)))
+    .filter(
+      (place) => !policy.whyNotTo(place, key) && read.offers.some((it) => it.allowsPull(place)),
+    )
     .map((place) => place.name);
   return { ...empty, targets, pullableBy };
 }

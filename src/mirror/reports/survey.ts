@@ -21,6 +21,7 @@ import { decideMirror, type MirrorStep, sourceOf, type TargetFinding } from "../
 import { isSourceKey, Policy } from "../plan/policy.ts";
 import { readSource, selectTargets } from "../plan/source.ts";
 import type { MirrorSettings } from "../settings.ts";
+import { type Hint, hintsFor } from "./hints.ts";
 
 export interface SourceStatus {
   readonly kind: string;
@@ -114,7 +115,10 @@ async function statusOfKind(
   const objects = await listMetadata(kube, policy);
   const sources = await readSources(kube, policy, objects, namespaces);
   const { statuses, problems, targets } = summarize(sources, policy);
-  for (const [key, object] of objects) if (policy.mirrorMarkOf(object)) targets.add(key);
+  for (const [key, object] of objects) {
+    if (policy.mirrorMarkOf(object)) targets.add(key);
+    problems.push(...hintsFor(object, policy).map((it) => ({ kind, source: key, ...worded(it) })));
+  }
   const places = new Map(namespaces.map((it) => [it.metadata.name, it]));
   for (const key of [...targets].sort()) {
     const { namespace = "", name } = refOf(key);
@@ -137,6 +141,10 @@ async function statusOfKind(
     }
   }
   return { sources: [...statuses.values()], problems };
+}
+
+function worded({ reason, path: [, , key], message }: Hint): MirrorFinding {
+  return { reason, message: key ? `${String(key)}: ${message}` : message };
 }
 
 /** What the sources say of themselves, before any target is looked at. */

@@ -3,7 +3,7 @@ import { Secrets } from "../../../src/kube/builtin.ts";
 import { apply } from "../../support/cluster.ts";
 import { davit, ROOT } from "../../support/command.ts";
 import { startDavit } from "../../support/davit.ts";
-import { K, marked, on, scene } from "./objects.ts";
+import { K, marked, on, R, scene } from "./objects.ts";
 
 test("status shows the example's targets and problems, before and after davit runs", async () => {
   const { id, home, a, b } = await scene();
@@ -45,4 +45,31 @@ test("preview shows each namespace's copy, hides Secret values and writes nothin
 
   const broken = await preview([{ path: "data.extra", template: "{{ nope }}" }]);
   expect(broken).toMatchObject({ code: 1, stderr: expect.stringContaining("not a function") });
+});
+
+test("status reports keys that have no effect", async () => {
+  const { home } = await scene();
+  const annotations = { [`${R}reflection-allowed`]: "true", [`${K}sync`]: "true", [`${K}to`]: "a" };
+  await on().create({ namespace: home, annotations }, {});
+  const { stdout } = await davit(["mirror", "status", "-n", home]);
+  for (const said of [/DialectOff .*add reflector/, /UnknownKey .*\/to:/, /LikelyMistake .*label/])
+    expect(stdout).toMatch(said);
+});
+
+test("davit's own namespace gets the Secret that the config names, and no other", async () => {
+  const { home, a, b } = await scene();
+  const mirror = { ownNamespaceSecrets: [`${home}/shared`] };
+  await using _running = await startDavit({
+    config: { controllers: ["mirror"], namespace: a, mirror },
+  });
+  const [named, other] = [on(Secrets), on(Secrets, "other")];
+  const { name: _, ...metadata } = marked(home, `${a},${b}`);
+  for (const it of [other, named]) await it.create(metadata, { data: { x: "MQ==" } });
+  await named.holds(a, { data: { x: "MQ==" } });
+  await named.patch(home, { data: { x: "Mg==" } });
+  await named.holds(a, { data: { x: "Mg==" } });
+  await other.holds(b);
+  expect(await other.get(a)).toBeUndefined();
+  await named.remove(home);
+  await named.gone(a);
 });
