@@ -44,7 +44,7 @@ test: test-tools build
 	@scripts/test.sh all
 
 test-unit: build
-	@scripts/toolchain.sh conda redis python
+	@scripts/toolchain.sh conda redis compose python
 	@scripts/test.sh unit
 
 test-cluster: test-tools build
@@ -69,7 +69,7 @@ demo-tools:
 	@scripts/toolchain.sh bun cluster nghttp2 python
 
 test-tools:
-	@scripts/toolchain.sh bun cluster nghttp2 redis python
+	@scripts/toolchain.sh bun cluster nghttp2 redis compose python
 
 bench-tools:
 	@scripts/toolchain.sh bun cluster nghttp2 python go h2load nginx
