@@ -11,12 +11,13 @@ import type { Kind } from "../runtime/kinds/kind.ts";
 import { ownerKeys, ownerReference } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
 import { HttpRoutes } from "../workloads/gateway-api.ts";
+import { Jobs } from "../workloads/jobs.ts";
 import { WorkloadCaches, workloadSelector } from "../workloads/rollout/caches.ts";
 import { bringDown, bringUp, type RolloutTarget, tearDown } from "../workloads/rollout/converge.ts";
 import { ExternalReader } from "../workloads/rollout/externals.ts";
 import { readyCount } from "../workloads/rollout/summary.ts";
 import { secretNamesOf } from "../workloads/spec/references.ts";
-import { registry } from "../workloads/spec/schema.ts";
+import { stackRegistry } from "../workloads/spec/schema.ts";
 import { type Stack, Stacks } from "./kind.ts";
 
 export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void {
@@ -31,6 +32,7 @@ export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void
     );
   const workloadCaches = new WorkloadCaches(watch, leader.signal);
   workloadCaches.add(Ingresses);
+  workloadCaches.add(Jobs);
   let hasLookedForRoutes = false;
 
   /** The Gateway API is optional, and may be installed at any time. */
@@ -66,8 +68,9 @@ export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void
 
   async function finalize(stack: Stack, { kube }: Pass): Promise<Outcome<Stack> | "done"> {
     const target = await targetOf(stack, kube);
-    const deployments = workloadCaches.cached(target).all(Deployments);
-    return isOrphaning(stack, deployments) ? "done" : tearDown(target, stack.spec.workloads);
+    const seen = workloadCaches.cached(target);
+    if (isOrphaning(stack, [...seen.all(Deployments), ...seen.all(Jobs)])) return "done";
+    return tearDown(target, stack.spec.workloads, stack.spec.volumes);
   }
 
   const controller = reconcileKind(leader, Stacks, {
@@ -81,6 +84,6 @@ export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void
 }
 
 function secretKeysOf({ metadata: { namespace }, spec }: Stack): string[] {
-  const names = secretNamesOf(registry.safeParse(spec.workloads).data ?? {});
+  const names = secretNamesOf(stackRegistry.safeParse(spec.workloads).data ?? {});
   return names.map((name) => keyOf({ namespace, name }));
 }

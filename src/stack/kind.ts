@@ -2,11 +2,20 @@ import { z } from "zod";
 import { paused } from "../runtime/kinds/fields.ts";
 import { defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
 import { withRegistryChecks } from "../workloads/spec/check.ts";
-import { clusterFit, networking, registry, workloadStatuses } from "../workloads/spec/schema.ts";
+import {
+  clusterFit,
+  networking,
+  stackRegistry,
+  stackVolumes,
+  workloadStatuses,
+} from "../workloads/spec/schema.ts";
 
 export const stackSpec = withRegistryChecks(
   z.strictObject({
-    workloads: registry.describe("What to run, by id."),
+    workloads: stackRegistry.describe("What to run, by id."),
+    volumes: stackVolumes
+      .optional()
+      .describe("Volumes that workloads mount, and may share, by id."),
     ...clusterFit,
     networking: networking.optional().describe("How public workloads are reached."),
     suspend: z

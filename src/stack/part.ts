@@ -2,6 +2,7 @@ import { Ingresses } from "../kube/builtin.ts";
 import type { Kind } from "../runtime/kinds/kind.ts";
 import { allow, type Part, whenUsed } from "../runtime/part.ts";
 import { HttpRoutes } from "../workloads/gateway-api.ts";
+import { Jobs } from "../workloads/jobs.ts";
 import { APPLY, workloadRules } from "../workloads/rights.ts";
 import { Stacks } from "./kind.ts";
 
@@ -9,7 +10,12 @@ import { Stacks } from "./kind.ts";
 export const stackPartWith = (serviceKinds: readonly Kind[]): Part => ({
   name: "stack",
   kinds: [Stacks],
-  rules: () => [...workloadRules(serviceKinds), allow(APPLY, Ingresses), allow(APPLY, HttpRoutes)],
+  rules: () => [
+    ...workloadRules(serviceKinds),
+    allow(APPLY, Jobs),
+    allow(APPLY, Ingresses),
+    allow(APPLY, HttpRoutes),
+  ],
   checkDocument: async (document) => (await import("./sources.ts")).sourceProblems(document),
   start: () => ({
     lead: (leader) =>

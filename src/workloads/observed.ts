@@ -14,6 +14,11 @@ export interface WorkloadLocation {
   readonly ownerReferences?: OwnerReference[] | undefined;
 }
 
+/** A Stack's new volumes look empty, and others may scale it. A workspace has neither rule. */
+export function isStack({ owner }: Pick<WorkloadLocation, "owner">): boolean {
+  return owner.kind === "Stack";
+}
+
 export interface Manifest<T extends KubeObject = KubeObject> {
   readonly resource: Resource<T>;
   readonly draft: Draft<T>;
@@ -34,6 +39,7 @@ export function workloadOf({
 export class Observed {
   readonly #byName: Map<string, KubeObject>;
   readonly #pods: Map<string, Pod[]>;
+  readonly #endedPods: Map<string, Pod[]>;
 
   constructor(
     /** The objects of one owner's workloads, in their namespace. */
@@ -45,6 +51,7 @@ export class Observed {
     this.#byName = new Map(objects.map((it) => [`${it.kind}/${it.metadata.name}`, it]));
     const running = pods.filter((pod) => !hasEnded(pod));
     this.#pods = Map.groupBy(running, workloadOf);
+    this.#endedPods = Map.groupBy(pods.filter(hasEnded), workloadOf);
   }
 
   get<T extends KubeObject>({ kind }: Resource<T>, name: string): T | undefined {
@@ -57,5 +64,9 @@ export class Observed {
 
   podsOf(name: string): readonly Pod[] {
     return this.#pods.get(name) ?? [];
+  }
+
+  endedPodsOf(name: string): readonly Pod[] {
+    return this.#endedPods.get(name) ?? [];
   }
 }

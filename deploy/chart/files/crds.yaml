@@ -2560,7 +2560,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: fb62bff8efb1e275
+    davit.dev/schema-digest: fc4129a749e767e0
 spec:
   group: davit.dev
   scope: Namespaced
@@ -2659,6 +2659,27 @@ spec:
                         items:
                           type: string
                           maxLength: 65536
+                      workingDirectory:
+                        description: "Where its process starts. Default: the image's."
+                        type: string
+                        maxLength: 1024
+                        pattern: ^\/
+                      user:
+                        description: "Whom it runs as. This user can write to its volumes. Default: the image's."
+                        type: object
+                        required:
+                          - uid
+                        properties:
+                          uid:
+                            type: integer
+                            minimum: 0
+                            maximum: 2147483647
+                            description: The user's number.
+                          gid:
+                            description: The group's number.
+                            type: integer
+                            minimum: 0
+                            maximum: 2147483647
                       ports:
                         description: The ports that it serves, by name.
                         type: object
@@ -2681,6 +2702,11 @@ spec:
                                 - udp
                             publishedPort:
                               description: The exact outside port, for a public workload with one replica.
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+                            localPort:
+                              description: "The port that `davit stack forward` opens for it. Default: the same number."
                               type: integer
                               minimum: 1
                               maximum: 65535
@@ -3146,6 +3172,13 @@ spec:
                               required:
                                 - kind
                                 - segments
+                      fileModes:
+                        description: Modes of its files, by path. Default 0644, or 0755 for the one that is its command.
+                        type: object
+                        maxProperties: 256
+                        additionalProperties:
+                          type: string
+                          pattern: ^0?[0-7]{3}$
                       health:
                         type: object
                         properties:
@@ -3181,6 +3214,9 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 10000
+                          restart:
+                            description: If false, failing the check never restarts a Pod. Default true.
+                            type: boolean
                           command:
                             minItems: 1
                             maxItems: 256
@@ -3296,6 +3332,95 @@ spec:
                           type: boolean
                           enum:
                             - true
+                      job:
+                        description: Makes it run once for each version of it. It is ready when it has succeeded.
+                        type: object
+                        properties:
+                          retries:
+                            description: Runs after a failure. Default 0.
+                            type: integer
+                            minimum: 0
+                            maximum: 100
+                      expand:
+                        description: Variables whose values stand in for items of command and args that are just $(NAME).
+                        maxItems: 512
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                      startsAfter:
+                        description: The workloads that must have started, ready or not, before it starts.
+                        type: object
+                        maxProperties: 1000
+                        additionalProperties:
+                          type: boolean
+                          enum:
+                            - true
+                      hostnames:
+                        description: Names that lead straight to its Pods, on any port, ready or not.
+                        maxItems: 16
+                        type: array
+                        items:
+                          type: string
+                          pattern: ^\D
+                          maxLength: 63
+                      mounts:
+                        description: The stack's volumes, and scratch folders that last as long as a Pod, by path.
+                        type: object
+                        maxProperties: 128
+                        additionalProperties:
+                          type: object
+                          properties:
+                            volume:
+                              description: "One of the stack's volumes. Default: a scratch folder."
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            medium:
+                              description: memory keeps a scratch folder in memory.
+                              type: string
+                              enum:
+                                - memory
+                            readOnly:
+                              description: Default false.
+                              type: boolean
+                            seed:
+                              description: While the volume is empty, image fills it from the image, and empty lets any user write.
+                              type: string
+                              enum:
+                                - image
+                                - empty
+                      securityContext:
+                        description: Its container's security context, over podDefaults.containerSecurityContext.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      terminationGracePeriodSeconds:
+                        description: "How long its Pods may take to stop. Default: as in podDefaults."
+                        type: integer
+                        minimum: 0
+                        maximum: 86400
+                volumes:
+                  description: Volumes that workloads mount, and may share, by id.
+                  type: object
+                  maxProperties: 256
+                  additionalProperties:
+                    type: object
+                    required:
+                      - sizeGiB
+                      - retention
+                    properties:
+                      sizeGiB:
+                        type: integer
+                        minimum: 1
+                        maximum: 1000000
+                        description: Its size. A volume can grow but not shrink.
+                      retention:
+                        type: string
+                        enum:
+                          - retain
+                          - delete-on-destroy
+                        description: Whether the volume is kept or deleted when its owner is deleted.
                 podDefaults:
                   description: Settings for every Pod.
                   type: object
@@ -3502,7 +3627,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 1542758016cbaffd
+    davit.dev/schema-digest: 80a5c39f4cc9c56a
 spec:
   group: davit.dev
   scope: Cluster
@@ -3602,6 +3727,27 @@ spec:
                         items:
                           type: string
                           maxLength: 65536
+                      workingDirectory:
+                        description: "Where its process starts. Default: the image's."
+                        type: string
+                        maxLength: 1024
+                        pattern: ^\/
+                      user:
+                        description: "Whom it runs as. This user can write to its volumes. Default: the image's."
+                        type: object
+                        required:
+                          - uid
+                        properties:
+                          uid:
+                            type: integer
+                            minimum: 0
+                            maximum: 2147483647
+                            description: The user's number.
+                          gid:
+                            description: The group's number.
+                            type: integer
+                            minimum: 0
+                            maximum: 2147483647
                       ports:
                         description: The ports that it serves, by name.
                         type: object
@@ -3624,6 +3770,11 @@ spec:
                                 - udp
                             publishedPort:
                               description: The exact outside port, for a public workload with one replica.
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+                            localPort:
+                              description: "The port that `davit stack forward` opens for it. Default: the same number."
                               type: integer
                               minimum: 1
                               maximum: 65535
@@ -4089,6 +4240,13 @@ spec:
                               required:
                                 - kind
                                 - segments
+                      fileModes:
+                        description: Modes of its files, by path. Default 0644, or 0755 for the one that is its command.
+                        type: object
+                        maxProperties: 256
+                        additionalProperties:
+                          type: string
+                          pattern: ^0?[0-7]{3}$
                       health:
                         type: object
                         properties:
@@ -4124,6 +4282,9 @@ spec:
                             type: integer
                             minimum: 1
                             maximum: 10000
+                          restart:
+                            description: If false, failing the check never restarts a Pod. Default true.
+                            type: boolean
                           command:
                             minItems: 1
                             maxItems: 256

@@ -351,6 +351,17 @@
     - list
     - watch
 - apiGroups:
+    - batch
+  resources:
+    - jobs
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
     - networking.k8s.io
   resources:
     - ingresses

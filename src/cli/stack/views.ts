@@ -5,7 +5,7 @@ import { type Health, healthOf, reconciling } from "../../runtime/controller/con
 import type { Stack } from "../../stack/kind.ts";
 import type { PlannedChange } from "../../workloads/rollout/changes.ts";
 import { graphOf } from "../../workloads/spec/graph.ts";
-import { registry, type WorkloadStatus } from "../../workloads/spec/schema.ts";
+import { stackRegistry, type WorkloadStatus } from "../../workloads/spec/schema.ts";
 import { table } from "../output.ts";
 
 const SIGNS = { create: "+", update: "~", delete: "-", retain: "=", conflict: "!", noop: " " };
@@ -22,7 +22,8 @@ export function drawChanges(stack: Ref, changes: readonly PlannedChange[]): stri
   const shown = changes.filter(({ operation, detail }) => operation !== "noop" || detail);
   if (shown.length === 0) return `Stack ${keyOf(stack)}: no changes.`;
   const rows = shown.map(({ operation, kind, name, impact, detail, dependsOn }) => {
-    const waits = kind === "Deployment" && operation === "create" && dependsOn.length > 0;
+    const waits =
+      ["Deployment", "Job"].includes(kind) && operation === "create" && dependsOn.length > 0;
     const notes = [waits && `after ${dependsOn.join(", ")}`, detail].filter(Boolean).join("; ");
     return [
       `${SIGNS[operation]} ${operation}`,
@@ -54,7 +55,7 @@ export function noteOf({ state, message, outputs }: WorkloadStatus): string {
 export function drawGraph(stack: Stack): string {
   const { reason, message } = currentHealth(stack);
   const statuses = new Map(stack.status?.workloads?.map((status) => [status.id, status]));
-  const { nodes } = graphOf(registry.safeParse(stack.spec.workloads).data ?? {});
+  const { nodes } = graphOf(stackRegistry.safeParse(stack.spec.workloads).data ?? {});
   const stages = new Map(nodes.map(({ workload, stage }) => [workload.id, stage]));
   const children = Map.groupBy(nodes, ({ dependencies, stage }) =>
     dependencies.find((id) => stages.get(id) === stage - 1),

@@ -15,6 +15,8 @@ export interface Port extends PortSpec {
 export interface Exposure {
   readonly name: string;
   readonly ports: readonly Port[];
+  /** The names of its headless Services. Its own Service may be among them. */
+  readonly hostnames: readonly string[];
   /** The port named http, or else the first TCP port by name, or else the first. */
   readonly main: Port | undefined;
   /** Its own host, served by an HTTPRoute or an Ingress. */
@@ -34,9 +36,19 @@ export function exposureOf(workload: Workload, networking: Networking = {}): Exp
   const balanced = ports.filter(({ publishedPort, protocol }) =>
     publishedPort ? publishWith !== "hostPort" : isPublic && (!host || protocol === "udp"),
   );
-  const isOwn = ports.every((it) => balanced.includes(it) && outsidePort(it) === it.port);
+  const hostnames = [...new Set(workload.hostnames)];
+  const isOwn =
+    !hostnames.includes(name) &&
+    ports.every((it) => balanced.includes(it) && outsidePort(it) === it.port);
   const balancer = { name: isOwn ? name : publicName(workload.id), ports: balanced };
-  return { name, ports, main, host, balancer: balanced.length > 0 ? balancer : undefined };
+  return {
+    name,
+    ports,
+    hostnames,
+    main,
+    host,
+    balancer: balanced.length > 0 ? balancer : undefined,
+  };
 }
 
 export function protocolOf({ protocol }: PortSpec): string {
@@ -48,7 +60,7 @@ function outsidePort({ port, publishedPort }: PortSpec): number {
 }
 
 export function renderExposure(
-  { name, ports, main, host, balancer }: Exposure,
+  { name, ports, hostnames, main, host, balancer }: Exposure,
   networking: Networking,
   context: { metadata(name: string): DraftMeta; selector: Record<string, string> },
 ): Manifest[] {
@@ -57,6 +69,7 @@ export function renderExposure(
       metadata: context.metadata(called),
       spec: {
         type: isOutside ? "LoadBalancer" : "ClusterIP",
+        ...(hostnames.includes(called) && { clusterIP: "None", publishNotReadyAddresses: true }),
         selector: context.selector,
         ports: served.map((port) => ({
           name: nameOf(port.name),
@@ -66,9 +79,11 @@ export function renderExposure(
         })),
       },
     });
-  if (!main) return [];
+  const headless = hostnames.map((called) => service(called, ports, false));
+  if (!main) return headless;
   return [
-    ...(balancer?.name === name ? [] : [service(name, ports, false)]),
+    ...headless,
+    ...(balancer?.name === name || hostnames.includes(name) ? [] : [service(name, ports, false)]),
     ...(balancer ? [service(balancer.name, balancer.ports, true)] : []),
     ...(host ? [renderRoute(context.metadata(name), host, main.port, networking)] : []),
   ];

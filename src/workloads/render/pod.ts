@@ -5,11 +5,14 @@ import { hashOf } from "../../lib/digest.ts";
 import { filesName, nameOf, sortedEntries, valuesName, volumeClaimName } from "../names.ts";
 import type { PodDefaults, Workload, WorkloadSet } from "../spec/schema.ts";
 import { protocolOf } from "./exposure.ts";
+import { mountedVolumes, renderMounts } from "./mounts.ts";
 import { podVolumeName, seeding } from "./seed.ts";
 import type { Resolved, ResolvedValues } from "./values.ts";
+import { DATA_FOLDER } from "./volumes.ts";
 
 /** The least time that a workload gets to pass its first check. */
 const STARTUP_SECONDS = 600;
+const FOR_EVER_SECONDS = 2 ** 31 - 1;
 
 export const variableKey = ({ name }: Resolved): string => `env.${name}`;
 export const fileKey = ({ name }: Resolved): string => `file.${hashOf(name)}`;
@@ -24,16 +27,23 @@ export function renderPod(
   workload: Workload,
   values: ResolvedValues,
   workloadSet: WorkloadSet,
+  stack: string,
 ): PodSpec {
   const { podDefaults = {}, networking } = workloadSet;
   const security = securityOf(podDefaults);
-  const common = { resources: resourcesOf(workload), securityContext: security.container };
+  const { user } = workload;
+  const asUser = user && { runAsUser: user.uid, runAsGroup: user.gid };
+  const resources = resourcesOf(workload);
+  const expanded = new Set(workload.expand?.map((name) => `$(${name})`));
+  const argument = (text: string) => (expanded.has(text) ? text : verbatim(text));
+  const folders = renderMounts(workload, stack);
   const seeds = seeding(workload, podDefaults);
   const container: Container = {
     name: nameOf(workload.id),
     image: workload.artifact.image,
-    command: (workload.command ?? []).map(verbatim),
-    args: (workload.args ?? []).map(verbatim),
+    command: (workload.command ?? []).map(argument),
+    args: (workload.args ?? []).map(argument),
+    workingDir: workload.workingDirectory,
     env: values.variables.map((variable) => variableOf(workload, variable)),
     envFrom: [],
     ports: sortedEntries(workload.ports).map(([, port]) => ({
@@ -46,6 +56,7 @@ export function renderPod(
         name: podVolumeName(id),
         mountPath,
       })),
+      ...folders.mounts,
       ...values.files.map((file) => ({
         name: file.isSecret ? "secret-files" : "files",
         mountPath: file.name,
@@ -54,7 +65,8 @@ export function renderPod(
       })),
     ],
     ...probesOf(workload),
-    ...common,
+    resources,
+    securityContext: layered(security.container, asUser, workload.securityContext),
   };
   return {
     enableServiceLinks: false,
@@ -63,14 +75,57 @@ export function renderPod(
     imagePullSecrets: podDefaults.imagePullSecrets,
     nodeSelector: podDefaults.nodeSelector,
     tolerations: podDefaults.tolerations,
-    terminationGracePeriodSeconds: podDefaults.terminationGracePeriodSeconds,
+    restartPolicy: workload.job && "Never",
+    terminationGracePeriodSeconds:
+      workload.terminationGracePeriodSeconds ?? podDefaults.terminationGracePeriodSeconds,
     initContainers: seeds.containers.map((seed) => ({
       ...seed,
-      ...common,
+      resources,
+      securityContext: layered(security.container, asUser, seed.securityContext),
       command: seed.command?.map(verbatim),
     })),
     containers: [container],
-    volumes: [...volumesOf(workload, values), ...seeds.volumes],
+    volumes: [...volumesOf(workload, values), ...folders.volumes, ...seeds.volumes],
+  };
+}
+
+function layered<T extends object>(...layers: (T | undefined)[]): T | undefined {
+  return layers.some(Boolean) ? Object.assign({}, ...layers) : undefined;
+}
+
+/**
+ * Fits a Pod to its claims. `inFolder` names its own volumes that have a data folder. This is no
+ * part of the revision, which follows the user's input alone.
+ */
+export function fitToClaims(
+  pod: PodSpec,
+  workload: Workload,
+  inFolder: readonly string[],
+): PodSpec {
+  const names = new Set(inFolder.map(podVolumeName));
+  const fit = (container: Container): Container => ({
+    ...container,
+    volumeMounts: container.volumeMounts?.map((mount) =>
+      names.has(mount.name) ? { ...mount, subPath: DATA_FOLDER } : mount,
+    ),
+  });
+  const own = Object.keys(workload.persistence ?? {}).length;
+  const { runAsUser, runAsGroup } = {
+    ...pod.securityContext,
+    ...pod.containers[0]?.securityContext,
+  };
+  // A new disk is root's. With an older claim, a group would restart a Pod whose spec is unchanged.
+  const hasClaims = own + mountedVolumes(workload).length > 0;
+  const needsGroup = hasClaims && runAsUser && (workload.user || inFolder.length === own);
+  const group =
+    needsGroup && pod.securityContext?.fsGroup === undefined
+      ? { fsGroup: runAsGroup ?? runAsUser, fsGroupChangePolicy: "OnRootMismatch" }
+      : undefined;
+  return {
+    ...pod,
+    securityContext: layered<NonNullable<PodSpec["securityContext"]>>(group, pod.securityContext),
+    initContainers: pod.initContainers?.map(fit),
+    containers: pod.containers.map(fit),
   };
 }
 
@@ -83,16 +138,32 @@ function variableOf({ id }: Workload, variable: Resolved) {
   };
 }
 
-function volumesOf({ id, persistence }: Workload, { files }: ResolvedValues): Volume[] {
+function volumesOf(workload: Workload, { files }: ResolvedValues): Volume[] {
+  const { id, persistence } = workload;
   const volumes: Volume[] = sortedEntries(persistence).map(([volume]) => ({
     name: podVolumeName(volume),
     persistentVolumeClaim: { claimName: volumeClaimName(id, volume) },
   }));
-  if (files.some((file) => !file.isSecret))
-    volumes.push({ name: "files", configMap: { name: filesName(id) } });
-  if (files.some((file) => file.isSecret))
-    volumes.push({ name: "secret-files", secret: { secretName: valuesName(id) } });
+  const { plain, hidden } = Object.groupBy(files, (it) => (it.isSecret ? "hidden" : "plain"));
+  if (plain) {
+    const items = itemsOf(workload, plain);
+    volumes.push({ name: "files", configMap: { name: filesName(id), items } });
+  }
+  if (hidden) {
+    const items = itemsOf(workload, hidden);
+    volumes.push({ name: "secret-files", secret: { secretName: valuesName(id), items } });
+  }
   return volumes;
+}
+
+/** Undefined while every file has the default mode. */
+function itemsOf({ fileModes = {}, command = [] }: Workload, files: readonly Resolved[]) {
+  const items = files.map((file) => {
+    const mode = fileModes[file.name] ?? (file.name === command[0] ? "0755" : undefined);
+    const key = fileKey(file);
+    return { key, path: key, mode: mode === undefined ? undefined : Number.parseInt(mode, 8) };
+  });
+  return items.some(({ mode }) => mode !== undefined) ? items : undefined;
 }
 
 function resourcesOf({ resources = {} }: Workload): Container["resources"] {
@@ -126,10 +197,12 @@ function probesOf({ health }: Workload): Partial<Container> {
     timeoutSeconds,
     failureThreshold: failures,
   });
+  const restarts = health.restart ?? true;
+  const patience = Math.max(STARTUP_SECONDS, intervalSeconds * failureThreshold);
   return {
     // Every second, so that dependents start promptly whatever the interval.
-    startupProbe: probe(1, Math.max(STARTUP_SECONDS, intervalSeconds * failureThreshold)),
+    startupProbe: probe(1, restarts ? patience : FOR_EVER_SECONDS),
     readinessProbe: probe(intervalSeconds, failureThreshold),
-    livenessProbe: probe(intervalSeconds, 3 * failureThreshold),
+    livenessProbe: restarts ? probe(intervalSeconds, 3 * failureThreshold) : undefined,
   };
 }

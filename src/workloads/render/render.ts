@@ -2,7 +2,6 @@
 
 import {
   ConfigMaps,
-  type Deployment,
   Deployments,
   PersistentVolumeClaims,
   type PodSpec,
@@ -10,25 +9,36 @@ import {
   secretData,
   secretValue,
 } from "../../kube/builtin.ts";
-import type { Draft, DraftMeta } from "../../kube/resource.ts";
+import type { DraftMeta } from "../../kube/resource.ts";
 import { hashOf } from "../../lib/digest.ts";
 import { ownerMarks, ownerSelector, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
+import { Jobs } from "../jobs.ts";
 import {
   DEPENDS_ON_ANNOTATION,
   filesName,
+  jobName,
   nameOf,
+  SHARING_LABEL,
+  STACK_VOLUME,
   sortedEntries,
   valuesName,
   volumeClaimName,
   WORKLOAD_LABEL,
 } from "../names.ts";
-import { type Manifest, manifest, type Observed, type WorkloadLocation } from "../observed.ts";
+import {
+  isStack,
+  type Manifest,
+  manifest,
+  type Observed,
+  type WorkloadLocation,
+} from "../observed.ts";
 import { type GraphNode, graphOf } from "../spec/graph.ts";
-import type { WorkloadSet } from "../spec/schema.ts";
+import type { StackVolume, Workload, WorkloadSet } from "../spec/schema.ts";
 import { type Exposure, exposureOf, outputsOf, renderExposure } from "./exposure.ts";
-import { fileKey, renderPod, variableKey } from "./pod.ts";
+import { mountedVolumes, sharedVolumes } from "./mounts.ts";
+import { fileKey, fitToClaims, renderPod, variableKey } from "./pod.ts";
 import { type PendingValue, type ResolvedValues, resolveValues } from "./values.ts";
-import { renderClaim } from "./volumes.ts";
+import { hasDataFolder, renderClaim } from "./volumes.ts";
 
 const SALT_KEY = "salt";
 
@@ -41,7 +51,7 @@ export interface Rendered extends GraphNode {
   readonly waits: readonly PendingValue[];
   /** Volumes, Services and routes, which need not wait for anything. */
   readonly supporting: readonly Manifest[];
-  /** Its files and secret values, then the Deployment that mounts them. */
+  /** Its files and secret values, then the Deployment or Job that mounts them. */
   readonly runtime: readonly Manifest[];
 }
 
@@ -52,15 +62,23 @@ export function render(
   seen: Observed,
 ): Rendered[] {
   const { networking = {} } = workloadSet;
-  const outputs = new Map<string, Record<string, string>>();
+  const { nodes } = graphOf(workloadSet.workloads);
+  const exposed = nodes.map((node) => ({ node, exposure: exposureOf(node.workload, networking) }));
+  const place = { namespace: location.namespace, networking };
+  const outputs = new Map(
+    exposed.map(({ node, exposure }) => [node.workload.id, outputsOf(exposure, place, seen)]),
+  );
   const sources = { secrets: seen.secrets, outputsOf: (id: string) => outputs.get(id) ?? {} };
-  return graphOf(workloadSet.workloads).nodes.map((node) => {
-    const { id } = node.workload;
-    const exposure = exposureOf(node.workload, networking);
-    outputs.set(id, outputsOf(exposure, { namespace: location.namespace, networking }, seen));
+  const shared = sharedVolumes(workloadSet.workloads);
+  return exposed.map(({ node, exposure }) => {
     const values = resolveValues(node.workload, sources);
-    const objects = renderWorkload(node, { workloadSet, location, seen, exposure, values });
-    return { ...node, ...objects, outputs: sources.outputsOf(id), waits: values.waits };
+    const objects = renderWorkload(node, { workloadSet, location, seen, exposure, values, shared });
+    return {
+      ...node,
+      ...objects,
+      outputs: sources.outputsOf(node.workload.id),
+      waits: values.waits,
+    };
   });
 }
 
@@ -70,52 +88,105 @@ interface Inputs {
   readonly seen: Observed;
   readonly exposure: Exposure;
   readonly values: ResolvedValues;
+  readonly shared: ReadonlySet<string>;
 }
 
 function renderWorkload({ workload, dependencies }: GraphNode, inputs: Inputs) {
-  const { workloadSet, location, seen, exposure, values } = inputs;
+  const { workloadSet, location, exposure } = inputs;
   const { owner, namespace, ownerReferences } = location;
-  const { id, replicas = 1 } = workload;
-  const name = nameOf(id);
+  const name = nameOf(workload.id);
   const labels = { [WORKLOAD_LABEL]: name };
   const selector = { ...ownerSelector(owner), ...labels };
   const metadata = (of: string): DraftMeta => ({ name: of, namespace, labels, ownerReferences });
 
-  const claims = sortedEntries(workload.persistence).map(([key, volume]) => {
-    const claim = volumeClaimName(id, key);
-    const live = seen.get(PersistentVolumeClaims, claim);
-    return renderClaim(metadata(claim), volume, workloadSet.storageClassName, live);
-  });
   const network = renderExposure(exposure, workloadSet.networking ?? {}, { metadata, selector });
-  const { holders, digest } = renderValues(id, inputs, metadata);
-  const pod = renderPod(workload, values, workloadSet);
-  const revision = hashOf([pod, digest]);
-  const marks = ownerMarks(owner);
-  const deployment: Draft<Deployment> = {
-    metadata: {
-      ...metadata(name),
-      annotations: {
-        [REVISION_ANNOTATION]: revision,
-        [DEPENDS_ON_ANNOTATION]: dependencies.map(nameOf).join(","),
-      },
-    },
-    spec: {
-      replicas,
-      paused: false,
-      revisionHistoryLimit: 1,
-      strategy: strategyOf(pod),
-      selector: { matchLabels: selector },
-      template: {
-        metadata: {
-          labels: { ...marks.labels, ...labels, "app.kubernetes.io/name": name },
-          annotations: { ...marks.annotations, [REVISION_ANNOTATION]: revision },
+  const supporting = [...renderClaims(workload, inputs, metadata), ...network];
+  const { holders, digest } = renderValues(workload.id, inputs, metadata);
+  const { template, revision } = renderTemplate(workload, inputs, digest);
+  const annotations = {
+    [REVISION_ANNOTATION]: revision,
+    [DEPENDS_ON_ANNOTATION]: dependencies.map(nameOf).join(","),
+  };
+  const scaledTo = scaledByOthers(workload, inputs);
+  const replicas = workload.replicas ?? scaledTo ?? 1;
+  const runner = workload.job
+    ? manifest(Jobs, {
+        metadata: { ...metadata(jobName(workload.id, revision)), annotations },
+        spec: { backoffLimit: workload.job.retries ?? 0, podReplacementPolicy: "Failed", template },
+      })
+    : manifest(Deployments, {
+        metadata: { ...metadata(name), annotations },
+        spec: {
+          // Left out of an apply, a count that another has set stays, and davit's own returns to 1.
+          replicas: scaledTo ? undefined : replicas,
+          paused: false,
+          revisionHistoryLimit: 1,
+          strategy: strategyOf(template.spec),
+          selector: { matchLabels: selector },
+          template,
         },
-        spec: pod,
-      },
+      });
+  return { name, replicas, revision, supporting, runtime: [...holders, runner] };
+}
+
+function scaledByOthers(workload: Workload, { location, seen }: Inputs): number | undefined {
+  const { id, replicas, persistence = {}, ports = {} } = workload;
+  const mustBeAlone =
+    Object.keys(persistence).length + mountedVolumes(workload).length > 0 ||
+    Object.values(ports).some(({ publishedPort }) => publishedPort);
+  if (replicas !== undefined || mustBeAlone || workload.job || !isStack(location)) return undefined;
+  const present = seen.get(Deployments, nameOf(id))?.spec?.replicas ?? 0;
+  return present > 1 ? present : undefined;
+}
+
+/** Each workload that mounts a stack's volume has its claim, so none starts on a stranger's. */
+function renderClaims(
+  workload: Workload,
+  { workloadSet: { volumes = {}, storageClassName }, location, seen }: Inputs,
+  metadata: (name: string) => DraftMeta,
+): Manifest[] {
+  const claim = (meta: DraftMeta, volume: StackVolume) =>
+    renderClaim(meta, volume, storageClassName, seen.get(PersistentVolumeClaims, meta.name));
+  const own = sortedEntries(workload.persistence).map(([key, volume]) =>
+    claim(metadata(volumeClaimName(workload.id, key)), volume),
+  );
+  const labels = { [WORKLOAD_LABEL]: STACK_VOLUME };
+  const ofStack = mountedVolumes(workload).flatMap((key) => {
+    const name = volumeClaimName(location.owner.metadata.name, key);
+    return volumes[key] ? claim({ ...metadata(name), labels }, volumes[key]) : [];
+  });
+  return [...own, ...ofStack];
+}
+
+function renderTemplate(workload: Workload, inputs: Inputs, digest: string) {
+  const { workloadSet, location, seen, values, shared } = inputs;
+  const { owner } = location;
+  const name = nameOf(workload.id);
+  const sharing = mountedVolumes(workload).some((volume) => shared.has(volume))
+    ? { ...ownerSelector(owner), [SHARING_LABEL]: "true" }
+    : undefined;
+  const together = {
+    labelSelector: { matchLabels: sharing },
+    topologyKey: "kubernetes.io/hostname",
+  };
+  const pod: PodSpec = {
+    ...renderPod(workload, values, workloadSet, owner.metadata.name),
+    affinity: sharing && {
+      podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [together] },
     },
   };
-  const runtime = [...holders, manifest(Deployments, deployment)];
-  return { name, replicas, revision, supporting: [...claims, ...network], runtime };
+  const revision = hashOf([pod, digest]);
+  const inFolder = Object.keys(workload.persistence ?? {}).filter(
+    (key) =>
+      isStack(location) &&
+      hasDataFolder(seen.get(PersistentVolumeClaims, volumeClaimName(workload.id, key))),
+  );
+  const marks = ownerMarks(owner);
+  const metadata = {
+    labels: { ...marks.labels, ...sharing, [WORKLOAD_LABEL]: name, "app.kubernetes.io/name": name },
+    annotations: { ...marks.annotations, [REVISION_ANNOTATION]: revision },
+  };
+  return { revision, template: { metadata, spec: fitToClaims(pod, workload, inFolder) } };
 }
 
 /** The ConfigMap and the Secret, and a digest that changes when what they hold does. */

@@ -6,15 +6,24 @@ import { isOwnedBy, type Owner } from "../../runtime/ownership/marks.ts";
 import { RETENTION_ANNOTATION, volumeClaimName } from "../names.ts";
 import { type Manifest, manifest } from "../observed.ts";
 import { isMap } from "../spec/check.ts";
-import type { VolumeSpec } from "../spec/schema.ts";
+import type { StackVolume } from "../spec/schema.ts";
 
 /** The class that a claim was made with, if it was not left to the cluster. */
 const CLASS_ANNOTATION = "davit.dev/storage-class";
 
+/** The folder of the volume that Pods see, so that they see no lost+found. Older claims have none. */
+export const FOLDER_ANNOTATION = "davit.dev/folder";
+export const DATA_FOLDER = "data";
+
+/** A claim that is yet to be made will have one. */
+export function hasDataFolder(live: PersistentVolumeClaim | undefined): boolean {
+  return !live || live.metadata.annotations?.[FOLDER_ANNOTATION] === DATA_FOLDER;
+}
+
 /** A claim keeps its class and never shrinks, and can grow only once it is bound. */
 export function renderClaim(
   metadata: DraftMeta,
-  { sizeGiB, retention }: VolumeSpec,
+  { sizeGiB, retention }: StackVolume,
   storageClassName: string | undefined,
   live: PersistentVolumeClaim | undefined,
 ): Manifest {
@@ -42,20 +51,24 @@ export function renderClaim(
 
 /**
  * Tells which claims are deleted with their owner. A claim's own mark must say so. The owner's last
- * `workloads`, valid or not, can only save it: the mark may not have caught up with an edit.
+ * `workloads` and `volumes`, valid or not, can only save it: the mark may lag behind an edit.
  */
 export function disposableWith(
   owner: Owner,
   workloads: unknown,
+  volumes?: unknown,
 ): (claim: PersistentVolumeClaim) => boolean {
   const entriesOf = (map: unknown) => (isMap(map) ? Object.entries(map) : []);
   const kept = new Set<string>();
-  for (const [id, workload] of entriesOf(workloads)) {
-    for (const [key, volume] of entriesOf(isMap(workload) && workload.persistence)) {
+  const keep = (holder: string, declared: unknown): void => {
+    for (const [key, volume] of entriesOf(declared)) {
       if (!isMap(volume) || volume.retention !== "delete-on-destroy")
-        kept.add(volumeClaimName(id, key));
+        kept.add(volumeClaimName(holder, key));
     }
-  }
+  };
+  for (const [id, workload] of entriesOf(workloads))
+    keep(id, isMap(workload) && workload.persistence);
+  keep(owner.metadata.name, volumes);
   return (claim) => {
     const { name, annotations } = claim.metadata;
     const isMarked = annotations?.[RETENTION_ANNOTATION] === "delete-on-destroy";

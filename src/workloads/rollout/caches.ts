@@ -4,6 +4,7 @@ import {
   ConfigMaps,
   type Deployment,
   Deployments,
+  type PersistentVolumeClaim,
   PersistentVolumeClaims,
   type Pod,
   Pods,
@@ -13,7 +14,7 @@ import {
 } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
-import type { KubeObject, Resource } from "../../kube/resource.ts";
+import type { Draft, KubeObject, Resource } from "../../kube/resource.ts";
 import { SecretCache } from "../../kube/secret-cache.ts";
 import { Stall } from "../../runtime/controller/outcomes.ts";
 import { applyOwned } from "../../runtime/ownership/apply.ts";
@@ -24,8 +25,10 @@ import {
   OWNER_ANNOTATION,
   type Owner,
 } from "../../runtime/ownership/marks.ts";
+import { Jobs } from "../jobs.ts";
 import { WORKLOAD_LABEL } from "../names.ts";
 import { type Manifest, Observed, type WorkloadLocation, workloadOf } from "../observed.ts";
+import { createClaim } from "./claims.ts";
 
 /** What every registry renders to. A stack adds its routes. */
 export const WORKLOAD_KINDS: readonly Resource[] = [
@@ -99,13 +102,25 @@ export class WorkloadCaches {
     await applyOwned(kube, resource, draft, { owner, cache, ownsLists: true });
   }
 
+  async createClaim(
+    kube: KubeClient,
+    draft: Draft<PersistentVolumeClaim>,
+    owner: Owner,
+  ): Promise<PersistentVolumeClaim> {
+    const claim = await createClaim(kube, draft, owner);
+    this.#cache(PersistentVolumeClaims.kind).informer.absorb(claim);
+    return claim;
+  }
+
   async stop(kube: KubeClient, { metadata }: Deployment): Promise<void> {
     const patch = { metadata: { uid: metadata.uid }, spec: { replicas: 0 } };
     this.#cache(Deployments.kind).informer.absorb(await kube.patch(Deployments, metadata, patch));
   }
 
   async delete(kube: KubeClient, object: KubeObject): Promise<void> {
-    await kube.delete(this.#cache(object.kind).informer.resource, object);
+    // A Job that has succeeded since it was cached must stay, or it would run again.
+    const ifUnchanged = object.kind === Jobs.kind;
+    await kube.delete(this.#cache(object.kind).informer.resource, object, { ifUnchanged });
   }
 
   #owned({ owner, namespace }: WorkloadLocation): { objects: KubeObject[]; pods: Pod[] } {

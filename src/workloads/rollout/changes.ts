@@ -5,11 +5,13 @@ import type { KubeObject } from "../../kube/resource.ts";
 import { marked } from "../../runtime/ownership/apply.ts";
 import { contains } from "../../runtime/ownership/compare.ts";
 import type { Owner } from "../../runtime/ownership/marks.ts";
+import { Jobs } from "../jobs.ts";
 import { DEPENDS_ON_ANNOTATION } from "../names.ts";
 import { type Manifest, type Observed, workloadOf } from "../observed.ts";
 import type { Rendered } from "../render/render.ts";
 import { disposableWith } from "../render/volumes.ts";
 import { isMap } from "../spec/check.ts";
+import { takeoverAdvice } from "./claims.ts";
 import { unwanted } from "./plan.ts";
 import { revisionOf } from "./progress.ts";
 
@@ -37,12 +39,21 @@ export function changesOf(
   seen: Observed,
   { owner, strangers }: { owner: Owner; strangers: Observed },
 ): PlannedChange[] {
+  const listed = new Set<string>();
+  const isFirst = ({ resource, draft }: Manifest) =>
+    listed.size < listed.add(`${resource.kind}/${draft.metadata.name}`).size;
   const wanted = rendered.flatMap((item) =>
-    [...item.supporting, ...item.runtime].map((manifest): PlannedChange => {
+    [...item.supporting, ...item.runtime].filter(isFirst).map((manifest): PlannedChange => {
       const { resource, draft } = manifest;
       const { name } = draft.metadata;
-      const what = strangers.get(resource, name)
-        ? effect("conflict", "exists and belongs to something else")
+      const stranger = strangers.get(resource, name);
+      const what = stranger
+        ? effect(
+            "conflict",
+            resource === PersistentVolumeClaims
+              ? takeoverAdvice(stranger, owner)
+              : "exists and belongs to something else",
+          )
         : effectOf(manifest, item, seen, owner);
       return {
         workload: item.workload.id,
@@ -69,8 +80,9 @@ export function changesOfDestroy(
   seen: Observed,
   owner: Owner,
   workloads: unknown,
+  stackVolumes?: unknown,
 ): PlannedChange[] {
-  const isDisposable = disposableWith(owner, workloads);
+  const isDisposable = disposableWith(owner, workloads, stackVolumes);
   const others = seen.objects.filter(({ kind }) => kind !== PersistentVolumeClaims.kind);
   const volumes = seen.all(PersistentVolumeClaims).map((claim) => {
     const size = claim.spec?.resources?.requests?.storage;
@@ -89,7 +101,7 @@ function changeTo(object: KubeObject, what: Effect): PlannedChange {
 }
 
 function removal({ kind }: KubeObject): Effect {
-  const serves = kind !== "ConfigMap" && kind !== "Secret";
+  const serves = !["ConfigMap", "Secret", Jobs.kind].includes(kind);
   return effect("delete", "", serves ? "interrupts-service" : "none");
 }
 
@@ -97,6 +109,10 @@ function effectOf(manifest: Manifest, item: Rendered, seen: Observed, owner: Own
   const { resource, draft } = manifest;
   const live = seen.get(resource, draft.metadata.name);
   const wait = item.runtime.includes(manifest) ? item.waits[0] : undefined;
+  if (resource === Jobs)
+    return live || item.replicas === 0
+      ? effect("noop")
+      : effect("create", wait?.message ?? "runs once");
   if (!live) return effect("create", resource === Deployments ? wait?.message : "");
   if (wait) return effect("noop", resource === Deployments ? `left as it is: ${wait.message}` : "");
   const wanted = withoutZeros(marked(resource, draft, owner));

@@ -5,9 +5,9 @@ import type { KubeClient } from "../../kube/client.ts";
 import { inParallel } from "../../lib/parallel.ts";
 import { type Health, reconciling, resting } from "../../runtime/controller/conditions.ts";
 import { attempt } from "../../runtime/controller/outcomes.ts";
-import type { Observed, WorkloadLocation } from "../observed.ts";
+import { isStack, type Observed, type WorkloadLocation, workloadOf } from "../observed.ts";
 import { render } from "../render/render.ts";
-import { disposableWith } from "../render/volumes.ts";
+import { disposableWith, hasDataFolder } from "../render/volumes.ts";
 import type { Registry, WorkloadSet, WorkloadStatus } from "../spec/schema.ts";
 import type { WorkloadCaches } from "./caches.ts";
 import type { Externals } from "./externals.ts";
@@ -45,7 +45,8 @@ export async function bringUp(
   const { workloadCaches, kube } = target;
   const seen = await workloadCaches.observe(kube, target, secrets);
   const { steps, prune } = planUp(render(workloadSet, target, seen), seen, unavailable);
-  const workloads = await inParallel(steps, WRITERS, (step) => take(target, step, seen));
+  const claims = new Map<string, Promise<PersistentVolumeClaim>>();
+  const workloads = await inParallel(steps, WRITERS, (step) => take(target, step, seen, claims));
   await inParallel(prune, WRITERS, (object) => workloadCaches.delete(kube, object));
   const wasRefused = workloads.some((status, i) => status !== steps[i]?.status);
   return {
@@ -55,24 +56,31 @@ export async function bringUp(
   };
 }
 
-/** A refusal fails this workload alone. */
+/** A refusal fails this workload alone. `claims` are those made in this pass, by name. */
 async function take(
   { workloadCaches, kube, owner }: RolloutTarget,
   step: RolloutAction,
   seen: Observed,
+  claims: Map<string, Promise<PersistentVolumeClaim>>,
 ): Promise<WorkloadStatus> {
   let { status } = step;
   if (step.stop) await workloadCaches.stop(kube, step.stop);
   for (const item of step.apply) {
     const { resource, draft } = item;
-    const { problem } = await attempt(
-      () => workloadCaches.apply(kube, item, owner),
-      `its ${resource.kind}`,
-    );
+    const { name } = draft.metadata;
+    const isNewClaim = resource === PersistentVolumeClaims && !seen.get(resource, name);
+    const { value: claim, problem } = await attempt(async () => {
+      if (!isNewClaim || !isStack({ owner }))
+        return void (await workloadCaches.apply(kube, item, owner));
+      if (!claims.has(name)) claims.set(name, workloadCaches.createClaim(kube, draft, owner));
+      return claims.get(name);
+    }, `its ${resource.kind}`);
+    // The cache was behind, and the Pod was rendered for a new claim. The next pass knows better.
+    if (claim && !(hasDataFolder(claim) && workloadOf(claim) === workloadOf(draft))) break;
     if (!problem) continue;
     status = { ...status, ...failed(problem.reason, problem.message) };
     // A volume that cannot grow still serves, so the rest of the workload is kept in shape.
-    if (resource !== PersistentVolumeClaims || !seen.get(resource, draft.metadata.name)) break;
+    if (resource !== PersistentVolumeClaims || isNewClaim) break;
   }
   return status;
 }
@@ -89,11 +97,12 @@ export async function bringDown(target: RolloutTarget, workloads: Registry): Pro
 export async function tearDown(
   target: RolloutTarget,
   lastWorkloads: unknown,
+  lastVolumes?: unknown,
 ): Promise<Omit<Report, "workloads"> | "done"> {
   const { workloadCaches, kube, owner } = target;
   const plan = await stopNext(target);
   if (plan.running.size > 0) return stopping(plan);
-  const isDisposable = disposableWith(owner, lastWorkloads);
+  const isDisposable = disposableWith(owner, lastWorkloads, lastVolumes);
   const doomed = workloadCaches
     .cached(target)
     .objects.filter(
@@ -105,6 +114,7 @@ export async function tearDown(
 
 async function stopNext(target: RolloutTarget): Promise<DownPlan> {
   const plan = planDown(target.workloadCaches.cached(target), Date.now());
+  await inParallel(plan.cancel, WRITERS, (job) => target.workloadCaches.delete(target.kube, job));
   await inParallel(plan.stop, WRITERS, (deployment) =>
     target.workloadCaches.stop(target.kube, deployment),
   );

@@ -4,17 +4,32 @@
 // workload that must wait still gets its volumes and Services, but its Deployment is left as it is,
 // so the old version keeps serving. Volumes are never pruned here.
 
-import { type Deployment, Deployments, PersistentVolumeClaims } from "../../kube/builtin.ts";
+import {
+  type Deployment,
+  Deployments,
+  PersistentVolumeClaims,
+  type Service,
+  Services,
+} from "../../kube/builtin.ts";
 import { isPodReady } from "../../kube/pod-status.ts";
 import type { KubeObject } from "../../kube/resource.ts";
 import { HttpRoutes, routeStatusOf } from "../gateway-api.ts";
-import { DEPENDS_ON_ANNOTATION, nameOf } from "../names.ts";
+import { endOf, type Job, Jobs } from "../jobs.ts";
+import { DEPENDS_ON_ANNOTATION, jobName, nameOf } from "../names.ts";
 import { type Manifest, type Observed, workloadOf } from "../observed.ts";
 import type { Rendered } from "../render/render.ts";
 import { graphOf } from "../spec/graph.ts";
 import { valkeysOf } from "../spec/references.ts";
 import type { Registry, WorkloadStatus } from "../spec/schema.ts";
-import { currentPods, failed, type Progress, progressOf, revisionOf } from "./progress.ts";
+import { jobProgress } from "./job-progress.ts";
+import {
+  currentPods,
+  failed,
+  hasStarted,
+  type Progress,
+  progressOf,
+  revisionOf,
+} from "./progress.ts";
 
 /** A Pod on a lost node never goes away. This long past its deadline, it holds up nothing. */
 export const LOST_POD_MS = 30_000;
@@ -38,10 +53,22 @@ export function planUp(
   unavailable: ReadonlySet<string> = new Set(),
 ): UpPlan {
   const states = new Map<string, WorkloadStatus["state"]>();
+  const byId = new Map(rendered.map((item) => [item.workload.id, item]));
+  const isStarted = (item: Rendered | undefined) =>
+    item &&
+    item.replicas > 0 &&
+    currentPods([...seen.podsOf(item.name), ...seen.endedPodsOf(item.name)], item.revision).some(
+      hasStarted,
+    );
   const steps = rendered.map((item) => {
-    const unready = item.dependencies.filter((id) => states.get(id) !== "Ready");
+    const { dependsOn, startsAfter } = item.workload;
+    const unready = item.dependencies.filter(
+      (id) =>
+        states.get(id) !== "Ready" &&
+        !(startsAfter?.[id] === true && dependsOn?.[id] !== true && isStarted(byId.get(id))),
+    );
     const valkey = valkeysOf(item.workload).find((name) => unavailable.has(name));
-    const step = stepOf(item, waitFor(unready, valkey), seen);
+    const step = (item.workload.job ? jobStepOf : stepOf)(item, waitFor(unready, valkey), seen);
     states.set(item.workload.id, step.status.state);
     return step;
   });
@@ -53,10 +80,78 @@ export function planUp(
   );
   const isMounted = (object: KubeObject) =>
     ["ConfigMap", "Secret"].includes(object.kind) && rolling.has(workloadOf(object));
-  const prune = unwanted(rendered, seen).filter(
-    (object) => object.kind !== PersistentVolumeClaims.kind && !isMounted(object),
+  // Until the next version's Job exists, the last one is the record of what has run.
+  const awaited = new Set(
+    rendered.filter((it) => it.workload.job && !jobOf(it, seen)).map(({ name }) => name),
   );
-  return { steps, prune };
+  const isRecord = (object: KubeObject) =>
+    object.kind === Jobs.kind &&
+    endOf(object as Job) === "Complete" &&
+    awaited.has(workloadOf(object));
+  const prune = unwanted(rendered, seen).filter(
+    (it) => it.kind !== PersistentVolumeClaims.kind && !isMounted(it) && !isRecord(it),
+  );
+  const cancelled = rendered
+    .flatMap((item) => (item.workload.job && item.replicas === 0 && jobOf(item, seen)) || [])
+    .filter((job) => endOf(job) !== "Complete");
+  const remade = rendered.flatMap(({ supporting }) =>
+    supporting.flatMap((it) => unchangeable(it, seen) ?? []),
+  );
+  return { steps, prune: [...prune, ...cancelled, ...remade] };
+}
+
+function jobOf({ workload, revision }: Rendered, seen: Observed): Job | undefined {
+  return seen.get(Jobs, jobName(workload.id, revision));
+}
+
+/** A Service cannot become headless, or stop being so. It is deleted, and the next pass makes it. */
+function unchangeable({ resource, draft }: Manifest, seen: Observed): Service | undefined {
+  const live = resource === Services ? seen.get(Services, draft.metadata.name) : undefined;
+  const isHeadless = (it: object) => (it as Service).spec?.clusterIP === "None";
+  return live && isHeadless(live) !== isHeadless(draft) ? live : undefined;
+}
+
+/** Applying a claim that holds another workload's data would give it this one's marks. */
+function applicable({ supporting }: Rendered, seen: Observed): Manifest[] {
+  return supporting.filter((manifest) => {
+    const { resource, draft } = manifest;
+    const claim = resource === PersistentVolumeClaims && seen.get(resource, draft.metadata.name);
+    return claim ? workloadOf(claim) === workloadOf(draft) : !unchangeable(manifest, seen);
+  });
+}
+
+function jobStepOf(
+  item: Rendered,
+  dependencyWait: Progress | undefined,
+  seen: Observed,
+): RolloutAction {
+  const { name, replicas, revision, runtime } = item;
+  const supporting = applicable(item, seen);
+  const job = jobOf(item, seen);
+  const pods = seen.podsOf(name);
+  const report = (progress: Progress): WorkloadStatus => ({
+    id: item.workload.id,
+    ...progress,
+    replicas: `${progress.state === "Ready" ? 1 : 0}/${replicas}`,
+  });
+  if (replicas === 0)
+    return {
+      status: report({ state: pods.length > 0 ? "Stopping" : "Stopped" }),
+      apply: supporting,
+    };
+  const isBusy =
+    pods.length > 0 || seen.all(Jobs).some((it) => workloadOf(it) === name && !endOf(it));
+  const lastRun: Progress | undefined = isBusy
+    ? { state: "Starting", reason: "RollingOut", message: "Its last run is stopping." }
+    : undefined;
+  const hold = holdOf(item, seen) ?? (job ? undefined : (dependencyWait ?? lastRun));
+  if (hold) return { status: report(hold), apply: supporting };
+  const ended = currentPods(seen.endedPodsOf(name), revision);
+  return {
+    status: report(jobProgress(job, currentPods(pods, revision), ended)),
+    // A Job's Pod cannot be edited, so there is nothing to repair.
+    apply: [...supporting, ...runtime.filter(({ resource }) => !job || resource !== Jobs)],
+  };
 }
 
 export function unwanted(rendered: readonly Rendered[], seen: Observed): KubeObject[] {
@@ -76,11 +171,7 @@ function stepOf(
   seen: Observed,
 ): RolloutAction {
   const { name, replicas, revision, runtime, waits } = item;
-  // Applying a claim that holds another workload's data would give it this one's marks.
-  const supporting = item.supporting.filter(({ resource, draft }) => {
-    const claim = resource === PersistentVolumeClaims && seen.get(resource, draft.metadata.name);
-    return !claim || workloadOf(claim) === name;
-  });
+  const supporting = applicable(item, seen);
   const live = seen.get(Deployments, name);
   const pods = seen.podsOf(name);
   const isRunning = (live?.spec?.replicas ?? 0) > 0;
@@ -121,12 +212,12 @@ function waitFor(unready: readonly string[], valkey: string | undefined): Progre
   return { state: "Waiting", reason: "DependencyNotReady", message };
 }
 
-function holdOf({ name, waits, supporting }: Rendered, seen: Observed): Progress | undefined {
+function holdOf({ waits, supporting }: Rendered, seen: Observed): Progress | undefined {
   for (const { resource, draft } of supporting) {
     const claim = seen.get(PersistentVolumeClaims, draft.metadata.name);
     if (resource.kind !== PersistentVolumeClaims.kind || !claim) continue;
     const volume = `The volume ${claim.metadata.name}`;
-    if (workloadOf(claim) !== name)
+    if (workloadOf(claim) !== workloadOf(draft))
       return failed(
         "Conflict",
         `${volume} holds the data of ${workloadOf(claim)}. Give this volume another id.`,
@@ -169,6 +260,8 @@ function reachOf({ name, outputs }: Rendered, seen: Observed): Progress {
 export interface DownPlan {
   /** The Deployments that nothing running depends on any more. */
   readonly stop: readonly Deployment[];
+  /** Jobs that have not succeeded. They run anew when the stack resumes. */
+  readonly cancel: readonly Job[];
   /** The names of the workloads that have yet to stop. */
   readonly running: ReadonlySet<string>;
 }
@@ -183,14 +276,18 @@ export function planDown(seen: Observed, now: number): DownPlan {
       .podsOf(metadata.name)
       .some((pod) => !(Date.parse(pod.metadata.deletionTimestamp ?? "") + LOST_POD_MS < now));
   const running = seen.all(Deployments).filter((it) => isScaled(it) || hasPods(it));
+  const cancel = seen.all(Jobs).filter((job) => endOf(job) !== "Complete");
   const needed = new Set(
-    running.flatMap((it) => it.metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(",") ?? []),
+    [...running, ...cancel].flatMap(
+      (it) => it.metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(",") ?? [],
+    ),
   );
   const free = running.filter(({ metadata }) => !needed.has(metadata.name));
   return {
     // A half-applied edit can leave a cycle, in which none is free.
-    stop: (free.length > 0 ? free : running).filter(isScaled),
-    running: new Set(running.map(({ metadata }) => metadata.name)),
+    stop: (free.length + cancel.length > 0 ? free : running).filter(isScaled),
+    cancel,
+    running: new Set([...running.map(({ metadata }) => metadata.name), ...cancel.map(workloadOf)]),
   };
 }
 

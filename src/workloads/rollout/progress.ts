@@ -18,6 +18,14 @@ export function currentPods(pods: readonly Pod[], revision: string): Pod[] {
   return pods.filter((pod) => revisionOf(pod) === revision && !pod.metadata.deletionTimestamp);
 }
 
+export function hasStarted({ status }: Pod): boolean {
+  return (
+    status?.containerStatuses?.some(
+      (it) => it.state?.running || it.state?.terminated || it.restartCount > 0,
+    ) ?? false
+  );
+}
+
 export function progressOf(
   wanted: { revision: string; replicas: number },
   live: Deployment | undefined,
@@ -48,7 +56,7 @@ export function failed(reason: string, message: string): Progress {
   return { state: "Failed", reason, message };
 }
 
-function waitOf(pods: readonly Pod[]): Progress {
+export function waitOf(pods: readonly Pod[]): Progress {
   const starting = (reason: string, message: string): Progress => ({
     state: "Starting",
     reason,
@@ -63,7 +71,7 @@ function waitOf(pods: readonly Pod[]): Progress {
   return starting("RollingOut", "Its Pods are starting.");
 }
 
-function faultOf(pod: Pod): Progress | undefined {
+export function faultOf(pod: Pod): Progress | undefined {
   const { initContainerStatuses = [], containerStatuses = [] } = pod.status ?? {};
   const obstacles = startObstacles(pod);
   for (const status of [...initContainerStatuses, ...containerStatuses]) {
@@ -100,5 +108,6 @@ function crashOf(
   // What the process wrote is left out: it may hold a secret value.
   const how = end.reason === "OOMKilled" ? "runs out of memory" : `exits with code ${end.exitCode}`;
   const logs = `kubectl logs -n ${metadata.namespace} ${metadata.name}`;
-  return failed("CrashLoopBackOff", `Its process ${how}. See: ${logs}`);
+  const hint = end.exitCode === 0 ? " If it should run once, make it a job." : "";
+  return failed("CrashLoopBackOff", `Its process ${how}.${hint} See: ${logs}`);
 }

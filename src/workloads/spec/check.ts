@@ -40,6 +40,8 @@ export function withRegistryChecks<S extends z.ZodObject>(spec: S): S {
       const workloads = isSound ? (written as Registry) : soundFieldsOf(written);
       for (const { path, message } of registryProblems(workloads))
         context.addIssue({ code: "custom", path: ["workloads", ...path], message });
+      for (const { path, message } of volumeProblems(workloads, value.volumes))
+        context.addIssue({ code: "custom", path: [...path], message });
     },
     { when: () => true },
   );
@@ -77,16 +79,52 @@ export function registryProblems(workloads: Registry): Problem[] {
     checkPorts(id, workload, report, take);
     checkVolumes(id, workload, report, take);
     checkPaths(workload, report);
+    checkJob(workload, report);
+    checkExpanded(workload, report);
+    for (const [i, name] of (workload.hostnames ?? []).entries())
+      if (name !== nameOf(id)) take(`the name "${name}"`, ["hostnames", i]);
     checkText(workload, report);
     checkLimits(workload, report);
     checkReferences(workload, workloads, report, hint);
   }
   for (const cycle of graphOf(workloads).cycles) {
     const [first = "", second = ""] = cycle;
-    const path = workloads[first]?.dependsOn?.[second] ? [first, "dependsOn", second] : [first];
+    const path = [
+      first,
+      workloads[first]?.dependsOn?.[second] ? "dependsOn" : "startsAfter",
+      second,
+    ];
     problems.push({ path, message: `is in a dependency cycle: ${cycle.join(" -> ")}` });
   }
   return problems;
+}
+
+function volumeProblems(workloads: Registry, written: unknown): Problem[] {
+  const ids = Object.keys(isMap(written) ? written : {});
+  const twins = [...Map.groupBy(ids, nameOf).values()].flatMap(([first, ...others]) =>
+    others.map((id) => ({ path: ["volumes", id], message: `names the same claim as ${first}` })),
+  );
+  const unknown = Object.entries(workloads).flatMap(([id, { mounts = {} }]) =>
+    Object.entries(mounts)
+      .filter(([, { volume }]) => volume !== undefined && !ids.includes(volume))
+      .map(([at]) => ({
+        path: ["workloads", id, "mounts", at, "volume"],
+        message: "is not among the stack's volumes",
+      })),
+  );
+  return [...twins, ...unknown];
+}
+
+function checkExpanded({ expand = [], environment = {} }: Workload, report: Report): void {
+  for (const [i, name] of expand.entries())
+    if (!Object.hasOwn(environment, name)) report(["expand", i], "is not among its variables");
+}
+
+function checkJob(workload: Workload, report: Report): void {
+  if (!workload.job) return;
+  for (const field of ["health", "ports", "exposure"] as const)
+    if (workload[field]) report([field], "is not for a job, which runs to its end");
+  if ((workload.replicas ?? 1) > 1) report(["replicas"], "must be 0 or 1 for a job");
 }
 
 type Take = (what: string, path: readonly PropertyKey[]) => void;
@@ -101,7 +139,7 @@ function checkPorts(id: string, workload: Workload, report: Report, take: Take):
     take(`port ${port}/${protocol} of ${id}`, ["ports", name, "port"]);
     if (publishedPort === undefined) continue;
     const path = ["ports", name, "publishedPort"];
-    take(`the published port ${publishedPort}`, path);
+    take(`the published port ${publishedPort}${protocol === "udp" ? "/udp" : ""}`, path);
     if (workload.exposure !== "public") report(path, "needs exposure: public");
     if ((workload.replicas ?? 1) > 1) report(path, "needs a workload with at most one replica");
     const hidden = ports.find(
@@ -125,8 +163,16 @@ function checkVolumes(id: string, workload: Workload, report: Report, take: Take
   }
 }
 
-function checkPaths({ files = {}, persistence = {} }: Workload, report: Report): void {
+function checkPaths(workload: Workload, report: Report): void {
+  const { files = {}, fileModes = {}, persistence = {}, mounts: folders = {} } = workload;
+  for (const at of Object.keys(fileModes))
+    if (!Object.hasOwn(files, at)) report(["fileModes", at], "is not among its files");
+  for (const [at, { volume, medium, seed }] of Object.entries(folders)) {
+    if (medium && volume !== undefined) report(["mounts", at, "medium"], "is not for a volume");
+    if (seed && volume === undefined) report(["mounts", at, "seed"], "needs a volume");
+  }
   const mounts = [
+    ...Object.keys(folders).map((at) => ({ at, path: ["mounts", at] })),
     ...Object.entries(persistence).map(([key, { mountPath }]) => ({
       at: mountPath.replace(/(?<=.)\/$/, ""),
       path: ["persistence", key, "mountPath"],
@@ -197,8 +243,10 @@ function checkReferences(
   hint: (id: string) => string,
 ): void {
   const missing = (id: string) => `there is no workload "${id}"${hint(id)}`;
-  for (const id of Object.keys(workload.dependsOn ?? {}))
-    if (!Object.hasOwn(workloads, id)) report(["dependsOn", id], missing(id));
+  for (const field of ["dependsOn", "startsAfter"] as const) {
+    const absent = Object.keys(workload[field] ?? {}).filter((id) => !Object.hasOwn(workloads, id));
+    for (const id of absent) report([field, id], missing(id));
+  }
   for (const { scalar, path } of scalarsOf(workload)) {
     if (scalar.kind !== "output") continue;
     const id = producerOf(scalar);

@@ -57,5 +57,10 @@ export function dependenciesOf(workload: Workload): string[] {
   const producers = scalarsOf(workload)
     .flatMap(({ scalar }) => producerOf(scalar) ?? [])
     .filter((id) => id !== workload.id);
-  return [...new Set([...Object.keys(workload.dependsOn ?? {}), ...producers])].sort();
+  const declared = Object.keys({ ...workload.dependsOn, ...workload.startsAfter });
+  return [...new Set([...declared, ...producers])].sort();
+}
+
+export function declaresDependency({ dependsOn, startsAfter }: Workload, id: string): boolean {
+  return dependsOn?.[id] === true || startsAfter?.[id] === true;
 }

@@ -86,6 +86,10 @@ const timings = {
     .describe(
       "Failures in a row that make a Pod unready. Default 3. Three times as many restart it.",
     ),
+  restart: z
+    .boolean()
+    .optional()
+    .describe("If false, failing the check never restarts a Pod. Default true."),
 };
 const checkedPort = port.describe("The port to check. It need not be among the ports.");
 
@@ -134,9 +138,15 @@ const namedPort = z.strictObject({
   publishedPort: port
     .optional()
     .describe("The exact outside port, for a public workload with one replica."),
+  localPort: port
+    .optional()
+    .describe("The port that `davit stack forward` opens for it. Default: the same number."),
 });
 
-export const workload = z.strictObject({
+const accountId = z.int().min(0).max(2_147_483_647);
+const dependencies = boundedMap(key, z.literal(true), MAX_WORKLOADS);
+
+const basicWorkload = z.strictObject({
   id: key.describe("The same as its key. It names the Deployment and the Service."),
   artifact: z
     .strictObject({
@@ -146,9 +156,31 @@ export const workload = z.strictObject({
     .describe("What to run."),
   command: command.optional().describe("Replaces the image's entry point."),
   args: z.array(argument).max(256).optional().describe("Replaces the image's arguments."),
+  workingDirectory: z
+    .string()
+    .max(1024)
+    .regex(/^\//, "must start with /")
+    .optional()
+    .describe("Where its process starts. Default: the image's."),
+  user: z
+    .strictObject({
+      uid: accountId.describe("The user's number."),
+      gid: accountId.optional().describe("The group's number."),
+    })
+    .optional()
+    .describe("Whom it runs as. This user can write to its volumes. Default: the image's."),
   ports: boundedMap(key, namedPort, 64).optional().describe("The ports that it serves, by name."),
   environment: environment.optional().describe("Environment variables, by name."),
   files: boundedMap(z.string(), value, 256).optional().describe("Read-only files, by path."),
+  fileModes: boundedMap(
+    z.string(),
+    z.string().regex(/^0?[0-7]{3}$/, 'must be an octal mode such as "0755"'),
+    256,
+  )
+    .optional()
+    .describe(
+      "Modes of its files, by path. Default 0644, or 0755 for the one that is its command.",
+    ),
   health: health.optional().describe("Decides when it is ready. Without it, running is ready."),
   resources: resources.optional().describe("CPU and memory for each replica."),
   persistence: boundedMap(key, volume, 16).optional().describe("Volumes, by id."),
@@ -162,12 +194,63 @@ export const workload = z.strictObject({
     .max(1000)
     .optional()
     .describe("Default 1. 0 stops it and keeps its data."),
-  dependsOn: boundedMap(key, z.literal(true), MAX_WORKLOADS)
-    .optional()
-    .describe("The workloads that must be ready before it starts."),
+  dependsOn: dependencies.optional().describe("The workloads that must be ready before it starts."),
 });
 
-export const registry = boundedMap(key, workload, MAX_WORKLOADS);
+const mount = z.strictObject({
+  volume: key.optional().describe("One of the stack's volumes. Default: a scratch folder."),
+  medium: z.literal("memory").optional().describe("memory keeps a scratch folder in memory."),
+  readOnly: z.boolean().optional().describe("Default false."),
+  seed: z
+    .enum(["image", "empty"])
+    .optional()
+    .describe(
+      "While the volume is empty, image fills it from the image, and empty lets any user write.",
+    ),
+});
+
+/** With the fields that only a Stack has. */
+export const workload = basicWorkload.extend({
+  job: z
+    .strictObject({
+      retries: z.int().min(0).max(100).optional().describe("Runs after a failure. Default 0."),
+    })
+    .optional()
+    .describe("Makes it run once for each version of it. It is ready when it has succeeded."),
+  expand: z
+    .array(key)
+    .max(512)
+    .optional()
+    .describe(
+      "Variables whose values stand in for items of command and args that are just $(NAME).",
+    ),
+  startsAfter: dependencies
+    .optional()
+    .describe("The workloads that must have started, ready or not, before it starts."),
+  hostnames: z
+    .array(dnsLabel.regex(/^\D/, "must start with a letter, because it names a Service"))
+    .max(16)
+    .optional()
+    .describe("Names that lead straight to its Pods, on any port, ready or not."),
+  mounts: boundedMap(z.string(), mount, 128)
+    .optional()
+    .describe("The stack's volumes, and scratch folders that last as long as a Pod, by path."),
+  securityContext: opaque<NonNullable<Container["securityContext"]>>()
+    .optional()
+    .describe("Its container's security context, over podDefaults.containerSecurityContext."),
+  terminationGracePeriodSeconds: z
+    .int()
+    .min(0)
+    .max(86_400)
+    .optional()
+    .describe("How long its Pods may take to stop. Default: as in podDefaults."),
+});
+
+export const registry = boundedMap(key, basicWorkload, MAX_WORKLOADS);
+export const stackRegistry = boundedMap(key, workload, MAX_WORKLOADS);
+
+export const stackVolume = volume.pick({ sizeGiB: true, retention: true });
+export const stackVolumes = boundedMap(key, stackVolume, 256);
 
 const podDefaults = z.strictObject({
   securityContext: opaque<NonNullable<PodSpec["securityContext"]>>()
@@ -247,6 +330,7 @@ export type Value = z.output<typeof value>;
 export type Workload = z.output<typeof workload>;
 export type Registry = Readonly<Record<string, Workload>>;
 export type VolumeSpec = z.output<typeof volume>;
+export type StackVolume = z.output<typeof stackVolume>;
 export type PortSpec = z.output<typeof namedPort>;
 export type PodDefaults = z.output<typeof podDefaults>;
 export type Networking = z.output<typeof networking>;
@@ -255,6 +339,7 @@ export type WorkloadStatus = z.output<typeof workloadStatus>;
 /** All that decides what is rendered. */
 export interface WorkloadSet {
   readonly workloads: Registry;
+  readonly volumes?: Readonly<Record<string, StackVolume>> | undefined;
   readonly podDefaults?: PodDefaults | undefined;
   readonly storageClassName?: string | undefined;
   readonly networking?: Networking | undefined;

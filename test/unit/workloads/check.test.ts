@@ -25,10 +25,13 @@ test.each([
   ],
   [{ a: { dependsOn: { constructor: true } } }, 'there is no workload "constructor"'],
   [{ a: { dependsOn: { a: true } } }, "a -> a"],
-  [
-    { a: { ...served, dependsOn: { b: true } }, b: { environment: { A: outputOf("a", "host") } } },
-    "a -> b -> a",
-  ],
+  [{ a: { dependsOn: { b: true } }, b: { startsAfter: { a: true } } }, "a -> b -> a"],
+  [{ a: { startsAfter: { b: true } } }, 'a.startsAfter.b: there is no workload "b"'],
+  [{ a: { ...served, job: {} } }, "a.ports: is not for a job"],
+  [{ a: { fileModes: { "/x": "0755" } } }, "is not among its files"],
+  [{ a: { fileModes: { "/x": 755 } } }, "put it in quotes"],
+  [{ a: { mounts: { "/x": { volume: "v" } } } }, "is not among the stack's volumes"],
+  [{ a: {}, b: { hostnames: ["b", "a"] } }, 'b.hostnames[1]: the name "a" is already taken'],
   [{ a: { id: "b" } }, 'a.id: must be the same as its key, "a"'],
   [{ a_b: {}, "a-b": {} }, 'a-b: the name "a-b" is already taken by a_b'],
   [

@@ -4,49 +4,12 @@ import { secretData } from "../../../src/kube/builtin.ts";
 import { ownerMarks } from "../../../src/runtime/ownership/marks.ts";
 import { Observed } from "../../../src/workloads/observed.ts";
 import { verbatim } from "../../../src/workloads/render/pod.ts";
-import { render } from "../../../src/workloads/render/render.ts";
 import { percentEncode } from "../../../src/workloads/render/values.ts";
 import { disposableWith } from "../../../src/workloads/render/volumes.ts";
 import { planDown, planUp } from "../../../src/workloads/rollout/plan.ts";
 import { summarize } from "../../../src/workloads/rollout/summary.ts";
-import { httpd, literal, outputOf, registryOf, secret, volume } from "../../support/workloads.ts";
-
-const owner = { kind: "Stack", metadata: { namespace: "ns", name: "shop" } };
-const rendered = (workloads, seen = new Observed(), more = {}) =>
-  render({ workloads: registryOf(workloads), ...more }, { owner, namespace: "ns" }, seen);
-const deploymentOf = (item) => item.runtime.at(-1).draft;
-
-/** The cluster once these workloads have rolled out. */
-function running(workloads, secrets = new Map()) {
-  const items = rendered(workloads, new Observed([], [], secrets));
-  const status = { observedGeneration: 1, replicas: 1, updatedReplicas: 1, availableReplicas: 1 };
-  const objects = items
-    .flatMap((it) => [...it.supporting, ...it.runtime])
-    .map(({ resource, draft }) => ({
-      ...structuredClone(draft),
-      kind: resource.kind,
-      metadata: { ...draft.metadata, generation: 1 },
-      status: { ...status },
-    }));
-  const pods = items.map((it) => ({
-    metadata: deploymentOf(it).spec.template.metadata,
-    status: { conditions: [{ type: "Ready", status: "True" }] },
-  }));
-  return { objects, pods };
-}
-
-function plan(workloads, { objects = [], pods = [] } = {}) {
-  const seen = new Observed(objects, pods);
-  const { steps, prune } = planUp(rendered(workloads, seen), seen);
-  const started = steps.filter(({ apply }) =>
-    apply.some((it) => it.resource.kind === "Deployment"),
-  );
-  return {
-    started: started.map(({ status }) => status.id),
-    statuses: steps.map(({ status }) => status),
-    pruned: prune.map(({ kind, metadata }) => `${kind}/${metadata.name}`),
-  };
-}
+import { httpd, literal, outputOf, secret, volume } from "../../support/workloads.ts";
+import { deploymentOf, owner, plan, rendered, running } from "./fixtures.ts";
 
 const shop = { db: httpd(), cache: {}, web: { environment: { DB: outputOf("db", "host") } } };
 
