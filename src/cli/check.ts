@@ -1,15 +1,19 @@
 import type { Command } from "commander";
-import { type Document, readDocuments } from "../lib/documents.ts";
+import type { Document } from "../lib/documents.ts";
 import { FileError } from "../lib/errors.ts";
 import { type Problem, validate } from "../lib/validation.ts";
 import { parts } from "../parts.ts";
 import { configSchema } from "../runtime/config/load.ts";
 import { isManifest, manifestProblems } from "../runtime/config/manifests.ts";
-import { print } from "./output.ts";
+import { print, printError } from "./output.ts";
+import { convertCompose, readInput } from "./stack/input.ts";
 
 export function define(command: Command): void {
   command
-    .argument("<files...>", "config files and manifests, in YAML or JSON; - is standard input")
+    .argument(
+      "<files...>",
+      "config files, manifests and compose files, in YAML or JSON; - is standard input",
+    )
     .action(check);
 }
 
@@ -26,7 +30,13 @@ async function check(files: string[]): Promise<void> {
 async function checkFile(file: string): Promise<readonly string[]> {
   let documents: Document[];
   try {
-    documents = await readDocuments(file);
+    const input = await readInput([file]);
+    if ("compose" in input) {
+      const { notes } = await convertCompose(input.compose, {});
+      for (const note of notes) printError(`note: ${note}`);
+      return [];
+    }
+    documents = input.plain;
   } catch (error) {
     if (error instanceof FileError) return error.lines;
     throw error;

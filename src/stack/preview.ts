@@ -5,6 +5,7 @@ import type { Draft, KubeObject } from "../kube/resource.ts";
 import { hasStatus } from "../kube/transport.ts";
 import { isOwnedBy, type Owner, ownerReference } from "../runtime/ownership/marks.ts";
 import { HttpRoutes } from "../workloads/gateway-api.ts";
+import { Jobs } from "../workloads/jobs.ts";
 import { Observed, workloadOf } from "../workloads/observed.ts";
 import { render } from "../workloads/render/render.ts";
 import { WORKLOAD_KINDS } from "../workloads/rollout/caches.ts";
@@ -17,6 +18,8 @@ export async function previewUp(
   kube: KubeClient | undefined,
   { metadata, spec }: Draft<Stack> & { metadata: { namespace: string } },
   live: Stack | undefined,
+  /** A Secret that `up` would write along with the Stack. */
+  values?: Draft<Secret>,
 ): Promise<PlannedChange[]> {
   const { namespace } = metadata;
   const owner = { kind: Stacks.kind, metadata };
@@ -29,6 +32,7 @@ export async function previewUp(
     const secret = kind === Secrets.kind && isNeeded && (await kube?.get(Secrets, ref));
     if (secret) secrets.set(ref.name, secret);
   }
+  if (values) secrets.set(values.metadata.name, values as Secret);
   const whole = own.map((it) => (it.kind === Secrets.kind && secrets.get(it.metadata.name)) || it);
   const seen = new Observed(whole, [], secrets);
   const location = { owner, namespace, ownerReferences: live && [ownerReference(live)] };
@@ -38,7 +42,7 @@ export async function previewUp(
 
 export async function previewDestroy(kube: KubeClient, stack: Stack): Promise<PlannedChange[]> {
   const { own } = await survey(kube, stack);
-  return changesOfDestroy(new Observed(own), stack, stack.spec.workloads);
+  return changesOfDestroy(new Observed(own), stack, stack.spec.workloads, stack.spec.volumes);
 }
 
 function changesOfDown(seen: Observed): PlannedChange[] {
@@ -61,7 +65,7 @@ async function survey(
   owner: Owner,
 ): Promise<Record<"own" | "others", KubeObject[]>> {
   const { namespace } = owner.metadata;
-  const lists = [...WORKLOAD_KINDS, Ingresses, HttpRoutes].map((resource) =>
+  const lists = [...WORKLOAD_KINDS, Jobs, Ingresses, HttpRoutes].map((resource) =>
     kube
       .list<KubeObject>(resource, { namespace, metadataOnly: resource === Secrets })
       .catch((error) =>

@@ -1,4 +1,6 @@
 // Short ways to write workloads.
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 
 export const BUSYBOX = { kind: "image", image: "localhost/busybox:1" };
 
@@ -99,4 +101,15 @@ export function supabase() {
       },
     ),
   });
+}
+
+/** A new folder under `root` with these files. One that starts with `#!` can be run. */
+export function folderWith(root: string, files: Record<string, string | Uint8Array>): string {
+  const folder = join(mkdtempSync(join(root, "project-")), "shop");
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    const mode = String(content).startsWith("#!") ? 0o755 : 0o644;
+    writeFileSync(join(folder, path), content, { mode });
+  }
+  return folder;
 }

@@ -44,3 +44,19 @@ test("check gives the line and the path in either form", async () => {
   );
   expect(await check(registryOf({ a: { id: "b" } }))).toStartWith("-:2: a.id: must be the same");
 });
+
+test("other kinds in a stack's file are named as left out", async () => {
+  const stack = {
+    apiVersion: "davit.dev/v1alpha1",
+    kind: "Stack",
+    metadata: { name: "a" },
+    spec: { workloads: {} },
+  };
+  const others = ["Secret", "ValkeyFailover"].map((kind) => `kind: ${kind}\n---\n`).join("");
+  expect(await plan(others + stringify(stack))).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(
+      /-:1: this Secret is left out.*kubectl apply.*\n.*-:3: this ValkeyFailover/,
+    ),
+  });
+});
