@@ -4,6 +4,7 @@ import { Deployments, Ingresses, Secrets } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { discover } from "../kube/discovery.ts";
 import { fullNameOf, keyOf, type Resource } from "../kube/resource.ts";
+import { lruMap } from "../lib/lru.ts";
 import type { Pass } from "../runtime/controller/controller.ts";
 import { isOrphaning } from "../runtime/controller/finalizers.ts";
 import { type Outcome, reconcileKind } from "../runtime/controller/reconciler.ts";
@@ -12,6 +13,8 @@ import { ownerKeys, ownerReference } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
 import { HttpRoutes } from "../workloads/gateway-api.ts";
 import { Jobs } from "../workloads/jobs.ts";
+import { RenderMemo } from "../workloads/render/memo.ts";
+import { render } from "../workloads/render/render.ts";
 import { WorkloadCaches, workloadSelector } from "../workloads/rollout/caches.ts";
 import { bringDown, bringUp, type RolloutTarget, tearDown } from "../workloads/rollout/converge.ts";
 import { ExternalReader } from "../workloads/rollout/externals.ts";
@@ -33,6 +36,7 @@ export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void
   const workloadCaches = new WorkloadCaches(watch, leader.signal);
   workloadCaches.add(Ingresses);
   workloadCaches.add(Jobs);
+  const memo = new RenderMemo();
   let hasLookedForRoutes = false;
 
   /** The Gateway API is optional, and may be installed at any time. */
@@ -60,9 +64,12 @@ export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void
     const { spec, metadata } = stack;
     const target = await targetOf(stack, kube);
     const read = () => externals.read(kube, metadata.namespace, spec.workloads);
+    const version = `${metadata.uid} ${metadata.generation}`;
+    const renderer: typeof render = (workloadSet, location, seen) =>
+      memo.get(keyOf(metadata), version, seen, () => render(workloadSet, location, seen));
     const { workloads, ...outcome } = spec.suspend
       ? await bringDown(target, spec.workloads)
-      : await bringUp(target, spec, await read());
+      : await bringUp(target, spec, await read(), renderer);
     return { ...outcome, status: { workloads, readyWorkloads: readyCount(workloads) } };
   }
 
@@ -78,12 +85,19 @@ export function startStacks(leader: Leader, serviceKinds: readonly Kind[]): void
     workers: 8,
     reconcile,
     finalize,
+    forget: (key) => memo.forget(key),
   });
   for (const informer of workloadCaches.informers)
     controller.follow(informer, ownerKeys(Stacks.kind));
 }
 
-function secretKeysOf({ metadata: { namespace }, spec }: Stack): string[] {
-  const names = secretNamesOf(stackRegistry.safeParse(spec.workloads).data ?? {});
+/** By UID and generation: the index asks again, twice, at each change of a status. */
+const secretNames = lruMap<string[]>(1000);
+
+function secretKeysOf({ metadata: { namespace, uid, generation }, spec }: Stack): string[] {
+  const version = `${uid} ${generation}`;
+  const names =
+    secretNames.get(version) ?? secretNamesOf(stackRegistry.safeParse(spec.workloads).data ?? {});
+  secretNames.set(version, names);
   return names.map((name) => keyOf({ namespace, name }));
 }

@@ -52,6 +52,8 @@ interface Cache {
 export class WorkloadCaches {
   readonly #caches = new Map<string, Cache>();
   readonly #secrets: SecretCache;
+  /** The version that satisfied each manifest. It spares a digest when a manifest is used again. */
+  readonly #applied = new WeakMap<Manifest, string>();
 
   /** `watch` gives an informer of at least davit's own objects; for Secrets, of their metadata. */
   constructor(
@@ -97,9 +99,13 @@ export class WorkloadCaches {
     return new Observed([...others, ...read.values()], pods, secrets);
   }
 
-  async apply(kube: KubeClient, { resource, draft }: Manifest, owner: Owner): Promise<void> {
+  async apply(kube: KubeClient, manifest: Manifest, owner: Owner): Promise<void> {
+    const { resource, draft } = manifest;
     const cache = this.#cache(resource.kind).informer;
-    await applyOwned(kube, resource, draft, { owner, cache, ownsLists: true });
+    const present = cache.get(draft.metadata)?.metadata.resourceVersion;
+    if (present && present === this.#applied.get(manifest)) return;
+    const applied = await applyOwned(kube, resource, draft, { owner, cache, ownsLists: true });
+    this.#applied.set(manifest, applied.metadata.resourceVersion);
   }
 
   async createClaim(

@@ -41,10 +41,11 @@ export async function bringUp(
   target: RolloutTarget,
   workloadSet: WorkloadSet,
   { secrets, unavailable }: Externals,
+  renderer = render,
 ): Promise<Report> {
   const { workloadCaches, kube } = target;
   const seen = await workloadCaches.observe(kube, target, secrets);
-  const { steps, prune } = planUp(render(workloadSet, target, seen), seen, unavailable);
+  const { steps, prune } = planUp(renderer(workloadSet, target, seen), seen, unavailable);
   const claims = new Map<string, Promise<PersistentVolumeClaim>>();
   const workloads = await inParallel(steps, WRITERS, (step) => take(target, step, seen, claims));
   await inParallel(prune, WRITERS, (object) => workloadCaches.delete(kube, object));
