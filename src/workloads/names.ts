@@ -25,6 +25,7 @@ export const filesName = (id: string): string => fitName(`${nameOf(id)}-davit-fi
 export const valuesName = (id: string): string => fitName(`${nameOf(id)}-davit-values`);
 export const jobName = (id: string, revision: string): string =>
   `${fitName(nameOf(id), 52)}-${revision.slice(0, 10)}`;
+export const routedName = (id: string): string => fitName(`${nameOf(id)}-davit-routed`);
 export const publicName = (id: string): string => fitName(`${nameOf(id)}-public`);
 export const volumeClaimName = (id: string, volume: string): string =>
   fitName(`${nameOf(id)}-${nameOf(volume)}`);

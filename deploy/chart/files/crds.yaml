@@ -2560,7 +2560,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: fc4129a749e767e0
+    davit.dev/schema-digest: 4392b3e0a43fee77
 spec:
   group: davit.dev
   scope: Namespaced
@@ -3224,7 +3224,6 @@ spec:
                             description: Run in the container; exit code 0 is healthy.
                             items:
                               type: string
-                              minLength: 1
                               maxLength: 65536
                         required:
                           - kind
@@ -3627,7 +3626,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 80a5c39f4cc9c56a
+    davit.dev/schema-digest: a649d9d5478d7072
 spec:
   group: davit.dev
   scope: Cluster
@@ -4292,7 +4291,6 @@ spec:
                             description: Run in the container; exit code 0 is healthy.
                             items:
                               type: string
-                              minLength: 1
                               maxLength: 65536
                         required:
                           - kind

@@ -89,13 +89,15 @@ export async function convert(project: Project): Promise<Conversion> {
 
 async function workloadOf(subject: Subject, translation: Translation): Promise<Workload> {
   const { project } = translation;
+  const job = jobOf(subject, project.model);
+  for (const key of ["ports", "healthcheck"].filter((it) => job && subject.service[it]))
+    placeOf(subject.service, key).note("is left out: the service is a job, which runs to its end");
   const workload = {
     id: subject.id,
     ...processOf(subject),
-    job: jobOf(subject, project.model),
+    job,
     ...orderOf(subject, project),
-    ...portsOf(subject),
-    health: healthOf(subject),
+    ...(!job && { ...portsOf(subject, project.model), health: healthOf(subject) }),
     environment: await environmentOf(subject, translation),
     ...(await storageOf(subject, translation)),
   };

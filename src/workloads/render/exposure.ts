@@ -4,7 +4,7 @@ import { Ingresses, Services } from "../../kube/builtin.ts";
 import type { DraftMeta } from "../../kube/resource.ts";
 import { formatAddress } from "../../lib/address.ts";
 import { HttpRoutes } from "../gateway-api.ts";
-import { nameOf, publicName, sortedEntries } from "../names.ts";
+import { nameOf, publicName, routedName, sortedEntries } from "../names.ts";
 import { type Manifest, manifest, type Observed } from "../observed.ts";
 import type { Networking, PortSpec, Workload } from "../spec/schema.ts";
 
@@ -81,21 +81,25 @@ export function renderExposure(
     });
   const headless = hostnames.map((called) => service(called, ports, false));
   if (!main) return headless;
+  // A headless Service also leads to Pods that are not ready, which a route must not.
+  const backend = hostnames.includes(name) ? routedName(name) : name;
+  const needsOwn = hostnames.includes(name) ? host : balancer?.name !== name;
   return [
     ...headless,
-    ...(balancer?.name === name || hostnames.includes(name) ? [] : [service(name, ports, false)]),
+    ...(needsOwn ? [service(backend, ports, false)] : []),
     ...(balancer ? [service(balancer.name, balancer.ports, true)] : []),
-    ...(host ? [renderRoute(context.metadata(name), host, main.port, networking)] : []),
+    ...(host
+      ? [renderRoute(context.metadata(name), host, { name: backend, port: main.port }, networking)]
+      : []),
   ];
 }
 
 function renderRoute(
   metadata: DraftMeta,
   host: string,
-  port: number,
+  { name, port }: { name: string; port: number },
   { gateway, ingressClassName, tlsSecretName }: Networking,
 ): Manifest {
-  const { name } = metadata;
   if (gateway) {
     const rules = [{ backendRefs: [{ name, port }] }];
     return manifest(HttpRoutes, {

@@ -5,7 +5,7 @@ import type { KubeObject } from "../../kube/resource.ts";
 import { marked } from "../../runtime/ownership/apply.ts";
 import { contains } from "../../runtime/ownership/compare.ts";
 import type { Owner } from "../../runtime/ownership/marks.ts";
-import { Jobs } from "../jobs.ts";
+import { endOf, type Job, Jobs } from "../jobs.ts";
 import { DEPENDS_ON_ANNOTATION } from "../names.ts";
 import { type Manifest, type Observed, workloadOf } from "../observed.ts";
 import type { Rendered } from "../render/render.ts";
@@ -109,10 +109,7 @@ function effectOf(manifest: Manifest, item: Rendered, seen: Observed, owner: Own
   const { resource, draft } = manifest;
   const live = seen.get(resource, draft.metadata.name);
   const wait = item.runtime.includes(manifest) ? item.waits[0] : undefined;
-  if (resource === Jobs)
-    return live || item.replicas === 0
-      ? effect("noop")
-      : effect("create", wait?.message ?? "runs once");
+  if (resource === Jobs) return effectOnJob(live as Job | undefined, item);
   if (!live) return effect("create", resource === Deployments ? wait?.message : "");
   if (wait) return effect("noop", resource === Deployments ? `left as it is: ${wait.message}` : "");
   const wanted = withoutZeros(marked(resource, draft, owner));
@@ -128,6 +125,13 @@ function effectOf(manifest: Manifest, item: Rendered, seen: Observed, owner: Own
     fields.join(", ") || "metadata",
     interrupts ? "interrupts-service" : "none",
   );
+}
+
+function effectOnJob(live: Job | undefined, { replicas, waits }: Rendered): Effect {
+  if (endOf(live) === "Failed") return effect("create", "has failed, and runs again");
+  return live || replicas === 0
+    ? effect("noop")
+    : effect("create", waits[0]?.message ?? "runs once");
 }
 
 function effectOnPods(item: Rendered, seen: Observed, fields: readonly string[]): Effect {

@@ -10,6 +10,7 @@ import {
   OWNER_ANNOTATION,
   type Owner,
 } from "../../runtime/ownership/marks.ts";
+import { WORKLOAD_LABEL } from "../names.ts";
 import { workloadOf } from "../observed.ts";
 import { DATA_FOLDER, FOLDER_ANNOTATION } from "../render/volumes.ts";
 
@@ -23,9 +24,19 @@ export async function createClaim(
   owner: Owner,
 ): Promise<PersistentVolumeClaim> {
   const live = await kube.get(PersistentVolumeClaims, draft.metadata);
-  if (live && isOwnedBy(live, owner) && workloadOf(live)) return live;
-  if (live) throw new Stall("Conflict", takeoverAdvice(live, owner));
+  if (live && !isOwnedBy(live, owner)) throw new Stall("Conflict", takeoverAdvice(live, owner));
   const wanted = marked(PersistentVolumeClaims, draft, owner);
+  if (live) {
+    // The cache is behind, or cannot see a claim that has lost its labels.
+    const { uid, resourceVersion } = live.metadata;
+    const labels = {
+      ...wanted.metadata.labels,
+      [WORKLOAD_LABEL]: workloadOf(live) || workloadOf(draft),
+    };
+    return kube.patch(PersistentVolumeClaims, live.metadata, {
+      metadata: { uid, resourceVersion, labels },
+    });
+  }
   const annotations = { ...wanted.metadata.annotations, [FOLDER_ANNOTATION]: DATA_FOLDER };
   return kube.create(PersistentVolumeClaims, {
     ...wanted,

@@ -12,6 +12,15 @@ export function jobProgress(
   if (end === "Complete")
     return { state: "Ready", reason: "Completed", message: "It has run to its end." };
   if (job && end === "Failed") return failureOf(job, ended);
+  if (job && running.length + ended.length === 0) {
+    // A Job says nowhere but in its Events that its Pods are refused.
+    const look = `kubectl describe -n ${job.metadata.namespace} job/${job.metadata.name}`;
+    return {
+      state: "Starting",
+      reason: "RollingOut",
+      message: `It has no Pod yet. If that lasts, see: ${look}`,
+    };
+  }
   const fault = running.flatMap((pod) => faultOf(pod) ?? [])[0];
   if (fault) return fault;
   if (!running.some((pod) => pod.status?.phase === "Running")) return waitOf(running);

@@ -103,7 +103,11 @@ const health = z.discriminatedUnion("kind", [
   z.strictObject({ kind: z.literal("tcp"), port: checkedPort, ...timings }),
   z.strictObject({
     kind: z.literal("command"),
-    command: command.min(1).describe("Run in the container; exit code 0 is healthy."),
+    command: z
+      .array(argument)
+      .max(256)
+      .min(1)
+      .describe("Run in the container; exit code 0 is healthy."),
     ...timings,
   }),
 ]);

@@ -173,6 +173,10 @@ test.concurrent("a script runs on a volume that looks empty, a scaler is left al
   await output(["mkdir", join(disk, "lost+found")]);
   expect(await s.sh("db", "ls -A /volume")).toBe("runs\n");
 
+  const labelled = async () => (await s.list(PersistentVolumeClaims))[0].metadata.labels;
+  await kube.patch(PersistentVolumeClaims, claim.metadata, { metadata: { labels: null } });
+  await eventuallyPasses(async () => expect(await labelled()).toEqual(claim.metadata.labels));
+
   const readyPods = () =>
     kubectl([
       "get",

@@ -276,7 +276,8 @@ test("repairs drift, prunes, and shows a broken rollout, in a restricted namespa
   const before = await s.get(Deployments, "web");
   await s.put({ a: { dependsOn: { b: true } }, b: { dependsOn: { a: true, c: true } } }, fit);
   const { health } = await untilHealth(Stacks, s.ref, { state: "stalled", reason: "InvalidSpec" });
-  expect(health.message).toMatch(/no workload "c".*a -> b -> a/);
+  for (const problem of ['no workload "c"', "a -> b -> a"])
+    expect(health.message).toContain(problem);
   expect((await s.get(Deployments, "web")).spec).toEqual(before.spec);
 
   const broken = { ...web, artifact: { kind: "image", image: "localhost/absent:1" } };

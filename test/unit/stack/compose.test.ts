@@ -71,11 +71,13 @@ test.each([
   ["user: ${DAVIT_TEST_UNSET}", "user: the variable DAVIT_TEST_UNSET is not set"],
   ["volumes: [./data:/data]", "volumes[0]: is empty here, so it becomes the volume folder-data"],
   ["volumes: [./compose.yaml:/c]", "volumes[0]: is copied"],
+  ["volumes: [../outside:/c:ro]", "volumes[0]: ../outside is outside the project's folder"],
+  ["ports: [80]\n    x-davit: {job: true}", "ports: is left out: the service is a job"],
   ["restart: on-failure", "restart: it is restarted whenever it ends"],
   ['restart: "no"', "restart: it runs once"],
   ["container_name: my_app", "container_name: my_app cannot be looked up"],
 ])("remarks on %s, with its line", async (line, message) => {
-  expect((await converted(serviceWith(line))).notes).toContain(
+  expect((await converted(serviceWith(line), { "../outside": "" })).notes).toContain(
     `compose.yaml:4: services.a.${message}`,
   );
 });
@@ -169,7 +171,10 @@ test("ports stay inside the cluster unless a service says otherwise", async () =
   expect(() => forwards("b")).toThrow('no workload "b"; it has: a');
   const open = (port) =>
     converted(serviceWith(`ports: ["${port}"]\n    x-davit: {exposure: public}`));
-  expect((await open("80")).a.exposure).toBe("public");
+  expect((await open("8080:80")).a).toMatchObject({
+    exposure: "public",
+    ports: { http: { port: 80, publishedPort: 8080 } },
+  });
   await expect(open("127.0.0.1:80:80")).rejects.toThrow("is for this machine alone");
 });
 
@@ -228,4 +233,29 @@ test("check lists every refusal in line order, in the file that it comes from", 
   expect((await davit(["check", "compose.yaml"], { cwd })).stderr).toContain(
     "davit builds no images",
   );
+});
+
+test("the folder of the compose file is where paths start, and --env-file replaces .env", async () => {
+  const folder = folderWith(root, {
+    "compose.yaml": serviceWith(
+      "working_dir: /${WHERE}\n    profiles: [on]\n    configs: [c]",
+      "configs: {c: {file: c}}",
+    ),
+    ".env": "WHERE=standard",
+    "other.env": "WHERE=other",
+    c: "text",
+  });
+  const flags = ["--profile", "on", "--env-file", join(folder, "other.env")];
+  const { stdout } = await davit(["stack", "convert", join(folder, "compose.yaml"), ...flags]);
+  expect(stdout).toMatch(/workingDirectory: \/other[\s\S]*\/c:\s+kind: literal\s+value: text/);
+});
+
+test("an external secret is read from the user's own Secret", async () => {
+  const { a } = await converted(
+    serviceWith("secrets: [db_password]", "secrets: {db_password: {external: true}}"),
+  );
+  expect(a.files["/run/secrets/db_password"].reference).toMatchObject({
+    ref: "db-password",
+    key: "db_password",
+  });
 });

@@ -3,6 +3,7 @@ import { validate } from "../../../src/lib/validation.ts";
 import { ownerMarks } from "../../../src/runtime/ownership/marks.ts";
 import { stackSpec } from "../../../src/stack/kind.ts";
 import { Observed } from "../../../src/workloads/observed.ts";
+import { RenderMemo } from "../../../src/workloads/render/memo.ts";
 import { render } from "../../../src/workloads/render/render.ts";
 import { disposableWith } from "../../../src/workloads/render/volumes.ts";
 import { httpd, literal, outputOf, registryOf, volume } from "../../support/workloads.ts";
@@ -110,4 +111,33 @@ test("a stack's own volume is saved by a last-minute retain", () => {
   const goes = (retention) =>
     disposableWith(owner, {}, { x: { retention } })({ metadata: { name: "shop-x", annotations } });
   expect([goes("retain"), goes("delete-on-destroy")]).toEqual([false, true]);
+});
+
+test("a route leads only to ready Pods, even if the workload's name leads to all", () => {
+  const workloads = { a: { ...httpd(), hostnames: ["a"], exposure: "public" } };
+  const [{ supporting }] = rendered(workloads, new Observed(), { networking: { domain: "test" } });
+  const [, routed, ingress] = supporting.map(({ draft }) => draft);
+  expect(routed.spec.publishNotReadyAddresses).toBeUndefined();
+  expect(ingress.spec.rules[0].http.paths[0].backend.service.name).toBe(routed.metadata.name);
+});
+
+test("a Pod's progress renders nothing again, and every other change does", () => {
+  const memo = new RenderMemo();
+  const object = (kind, generation, resourceVersion) => ({
+    kind,
+    metadata: { uid: kind, generation, resourceVersion },
+  });
+  let renders = 0;
+  const pass = ({ spec = "1", scaled = 1, status = "1", claim = "1", secret = "1" } = {}) => {
+    const objects = [
+      object("Deployment", scaled, status),
+      object("PersistentVolumeClaim", 1, claim),
+    ];
+    const seen = new Observed(objects, [], new Map([["s", object("Secret", 1, secret)]]));
+    memo.get("shop", spec, seen, () => [renders++]);
+    return renders;
+  };
+  expect([pass(), pass({ status: "2" })]).toEqual([1, 1]);
+  for (const change of [{ spec: "2" }, { scaled: 2 }, { claim: "2" }, { secret: "2" }])
+    expect(pass()).toBe(pass(change) - 1);
 });

@@ -105,7 +105,7 @@ export const healthcheck = open({
 export const share = open({ cpus: amount, memory: bytes });
 export const resources = open({ limits: share, reservations: share });
 export const restartPolicy = open({
-  condition: z.enum(["none", "on-failure", "any"]),
+  condition: z.enum(["none", "no", "on-failure", "any", "always", "unless-stopped"]),
   max_attempts: count,
 });
 export const deploy = open({

@@ -1,9 +1,10 @@
 // The names by which other services find a service, and its ports.
 import { DNS_LABEL } from "../../../runtime/kinds/names.ts";
 import { nameOf } from "../../../workloads/names.ts";
+import { isMap } from "../../../workloads/spec/check.ts";
 import type { PortSpec, Workload } from "../../../workloads/spec/schema.ts";
 import type { Place } from "../findings.ts";
-import { entriesOf, type Model, placeOf } from "../read/model.ts";
+import { entriesOf, type Model, placeOf, type Service } from "../read/model.ts";
 import type { Subject } from "./context.ts";
 
 const LOOPBACK = /^(127\.|::1$|localhost$)/;
@@ -40,8 +41,9 @@ function isHostname(name: string): boolean {
 }
 
 /** A port is open to the outside only if the file says so in davit's own words. */
-export function portsOf({ service }: Subject): Pick<Workload, "ports" | "exposure"> {
+export function portsOf({ service }: Subject, model: Model): Pick<Workload, "ports" | "exposure"> {
   const isPublic = service["x-davit"]?.exposure === "public";
+  const outsideField = isPublic && canPublish(service, model) ? "publishedPort" : "localPort";
   const ports: Record<string, PortSpec> = {};
   for (const [, { target, published, host_ip = "", protocol }, place] of entriesOf(service.ports)) {
     const isUdp = protocol === "udp";
@@ -53,13 +55,23 @@ export function portsOf({ service }: Subject): Pick<Workload, "ports" | "exposur
       place.note(`only the first mapping of port ${target} is used`);
     else {
       const name = isUdp || ports.http ? `${protocol}-${target}` : "http";
-      const localPort = Number.parseInt(published ?? "", 10) || undefined;
-      ports[name] = { port: target, ...(isUdp && { protocol }), localPort };
+      const outside = Number.parseInt(published ?? "", 10) || undefined;
+      ports[name] = {
+        port: target,
+        ...(isUdp && { protocol }),
+        [outsideField]: outside,
+      };
     }
     if (isUdp && !isPublic)
       place.note("is reached only inside the cluster: UDP cannot be forwarded");
   }
   return { ports, exposure: isPublic ? "public" : undefined };
+}
+
+/** With a domain, the service is reached by its host instead. */
+function canPublish({ deploy, scale }: Service, model: Model): boolean {
+  const { networking } = model["x-davit"] ?? {};
+  return !(isMap(networking) && networking.domain) && (deploy?.replicas ?? scale ?? 1) <= 1;
 }
 
 function faultOf(protocol: string, wouldOpenLoopback: boolean): string | undefined {

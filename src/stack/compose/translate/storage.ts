@@ -152,9 +152,13 @@ function addBind(site: Site, translation: Translation): undefined {
     storage.files[at] = translation.hide(`file/${posix.join(label, path)}`, bytes, place);
     if (isExecutable) storage.fileModes[at] = "0755";
   }
+  if (!isInside(folder, source))
+    place.note(
+      `${written} is outside the project's folder, and is copied into a Secret in the cluster`,
+    );
   if (!mount.read_only)
     place.note(
-      "is copied: its files are read-only, and new ones last only as long as the Pod. Add :ro to agree",
+      "is copied: its files are read-only, and new ones last only as long as the Pod. With :ro there is no such note",
     );
 }
 
