@@ -144,6 +144,8 @@ function change(
   const unstarted = staying.find(({ primary }) => !primary);
   if (unstarted)
     return { health: reconciling("WaitingForPod", `Shard ${unstarted.index} is starting.`) };
+  const down = staying.flatMap(({ nodes }) => nodes).find(({ isDown }) => isDown);
+  if (down) return { health: reconciling("Settling", `${down.pod} still answers CLUSTERDOWN.`) };
   return (
     rollout(nextRestart(groups, input.durable)) ??
     nextMove(moves, topology, input) ??

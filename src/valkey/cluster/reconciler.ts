@@ -49,7 +49,7 @@ export async function reconcileCluster(
     const size = sizes.get(shard);
     if (size) sizes.set(shard, Math.max(size, wantedSize(own, input.replicas, input.durable)));
   }
-  const { mayRestart, ...configured } = await configure(snapshot, sizes, {
+  const { mayRestart, hasChanged, ...configured } = await configure(snapshot, sizes, {
     accountsFor: (accounts, member) => withFeeding(accounts, member, members),
   });
   const problems = [...configured.problems, await applyClientService(instance, instance.name)];
@@ -61,7 +61,8 @@ export async function reconcileCluster(
     await answerRequests(instance, members, plan);
     if (step?.kind === "restart" || step?.kind === "shrink")
       failure = await takeRolloutStep(snapshot, step, mayRestart);
-    else if (step && step.kind !== "promote") failure = await steps.take(step, plan.health);
+    else if (step && step.kind !== "promote" && !(step.kind === "move" && hasChanged))
+      failure = await steps.take(step, plan.health);
     await releaseLostPods(
       instance,
       members.filter(({ shard }) => plan.covered || primaryOf(shard)),

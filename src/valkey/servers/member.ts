@@ -3,7 +3,7 @@ import type { StartObstacle } from "../../kube/pod-status.ts";
 import type { Address } from "../../lib/address.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { isMyself, type Peer, parseClusterNodes } from "../protocol/cluster-nodes.ts";
-import { parseInfo, type ServerInfo } from "../protocol/info.ts";
+import { parseFields, parseInfo, type ServerInfo } from "../protocol/info.ts";
 import { type AclUser, parseAclList, parseRecords } from "../protocol/replies.ts";
 
 /**
@@ -47,6 +47,7 @@ export interface Replies {
   readonly info: unknown;
   readonly acl: unknown;
   readonly nodes?: unknown;
+  readonly state?: unknown;
   readonly migrations?: unknown;
   readonly fingerprint?: string | undefined;
 }
@@ -59,6 +60,8 @@ export interface Observation extends PodFacts {
 export interface ClusterView {
   readonly myself: Peer;
   peers: readonly Peer[];
+  /** It answers CLUSTERDOWN, as a primary does for up to 5 s after it first sees a majority. */
+  readonly isDown: boolean;
   /** An atomic migration is running. */
   readonly migrating: boolean;
   /** Why its latest export failed, if it did. */
@@ -119,7 +122,7 @@ export function readObservation({ replies, ...facts }: Observation): Member {
   }
 }
 
-function readReplies({ info, acl, nodes, migrations, fingerprint }: Replies): Server {
+function readReplies({ info, acl, nodes, state, migrations, fingerprint }: Replies): Server {
   const users = parseAclList(acl);
   const rules = users.find(({ name }) => name === STATE_USER)?.rules ?? [];
   return {
@@ -127,17 +130,19 @@ function readReplies({ info, acl, nodes, migrations, fingerprint }: Replies): Se
     tags: rules.filter((rule) => rule.startsWith("~")).map((rule) => rule.slice(1)),
     users: users.filter(({ name }) => name !== STATE_USER),
     fingerprint,
-    cluster: nodes === undefined ? undefined : readCluster(String(nodes), migrations),
+    cluster:
+      nodes === undefined ? undefined : readCluster(String(nodes), String(state), migrations),
   };
 }
 
-function readCluster(nodes: string, migrations: unknown): ClusterView {
+function readCluster(nodes: string, state: string, migrations: unknown): ClusterView {
   const peers = parseClusterNodes(nodes);
   const jobs = parseRecords(migrations ?? []);
   const latest = jobs.find(({ operation }) => operation === "EXPORT");
   return {
     myself: peers.find(isMyself) as Peer,
     peers,
+    isDown: parseFields(state).get("cluster_state") !== "ok",
     migrating: jobs.some(({ state = "" }) => !["success", "failed", "cancelled"].includes(state)),
     migrationFailure: latest?.state === "failed" ? latest.message : undefined,
   };

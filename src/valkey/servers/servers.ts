@@ -67,9 +67,9 @@ export class Servers {
 async function readReplies(connection: Connection, mode: Mode): Promise<Replies> {
   const options = { timeoutMs: OBSERVE_MS };
   const commands: ValkeyCommand[] = [["INFO"], ["ACL", "LIST"]];
-  if (mode === "cluster") commands.push(["CLUSTER", "NODES"]);
-  const [info, acl, nodes] = await connection.all(commands, options);
-  const replies = { info, acl, nodes, fingerprint: connection.fingerprint };
+  if (mode === "cluster") commands.push(["CLUSTER", "NODES"], ["CLUSTER", "INFO"]);
+  const [info, acl, nodes, state] = await connection.all(commands, options);
+  const replies = { info, acl, nodes, state, fingerprint: connection.fingerprint };
   if (nodes === undefined || !/valkey_version:(9|\d\d)\./.test(String(info))) return replies;
   return {
     ...replies,

@@ -45,12 +45,14 @@ export function conclude(
   };
 }
 
-/** Clients are served if every primary is known, and its Pod is ready and so behind its Service. */
+/** Clients are served if every primary is known, takes commands, and is ready and so behind its Service. */
 export function availability(
   primaries: readonly (Member | undefined)[],
   otherwise: Health,
 ): ExtraCondition {
-  const isServing = primaries.length > 0 && primaries.every((it) => it?.ready && !it.terminating);
+  const serves = (it: Member | undefined) =>
+    it?.ready && !it.terminating && !it.server?.cluster?.isDown;
+  const isServing = primaries.length > 0 && primaries.every(serves);
   const serving = { reason: "Serving", message: "Clients are served." };
   return extraCondition(AVAILABLE, isServing, isServing ? serving : otherwise);
 }

@@ -61,6 +61,8 @@ export interface Configured {
    * false if a server was just changed, as the plan's reason to restart it may no longer hold.
    */
   readonly mayRestart: boolean;
+  /** A server was just changed, so the plan may rest on a limit that it no longer has. */
+  readonly hasChanged: boolean;
   readonly tls: TlsMaterial | undefined;
 }
 
@@ -110,12 +112,12 @@ export async function configure(
   const ofConnection = await publishConnection(snapshot, endpoint, credentials, open);
   users.report(endpoint, (account) => isEverywhere(members, account));
   const ofInputs = [credentials.problem, ofTls, ownedKeysProblem(instance), ofImage, ofRoom];
+  const hasChanged = ofServers.flat().includes(CONFIGURING);
+  const isRefused = ofServers.flat().some((it) => it?.state === "stalled");
   return {
     problems: [ofInputs, ofSets, ofPods, ofServers, ofConnection].flat(2).filter((it) => !!it),
-    mayRestart:
-      !ofRoom &&
-      !ofSets &&
-      !ofServers.flat().some((it) => it?.state === "stalled" || it === CONFIGURING),
+    mayRestart: !ofRoom && !ofSets && !isRefused && !hasChanged,
+    hasChanged,
     tls,
   };
 }

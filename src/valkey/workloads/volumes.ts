@@ -4,7 +4,11 @@
 // finalizer deletes it, by what `storage.retain` says at that moment: a reference would hold an
 // older word, if the spec had changed while davit was paused or away.
 
-import { type PersistentVolumeClaim, PersistentVolumeClaims } from "../../kube/builtin.ts";
+import {
+  type PersistentVolumeClaim,
+  PersistentVolumeClaims,
+  StatefulSets,
+} from "../../kube/builtin.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import { isOrphaning } from "../../runtime/controller/finalizers.ts";
 import { Stall } from "../../runtime/controller/outcomes.ts";
@@ -49,6 +53,8 @@ export async function releaseClaims(instance: Instance): Promise<void> {
   const { caches, object, spec, pass } = instance;
   await dropReferences(instance);
   if (spec.storage?.retain !== false || isOrphaning(object, caches.statefulSets.of(object))) return;
+  // A set that outlived its claims would make them again.
+  for (const set of caches.statefulSets.of(object)) await pass.kube.delete(StatefulSets, set);
   for (const claim of claimsOf(instance)) await pass.kube.delete(PersistentVolumeClaims, claim);
 }
 

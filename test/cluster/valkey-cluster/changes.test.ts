@@ -186,9 +186,11 @@ describe("a cluster on Valkey 9", () => {
     for (let i = 0; i < 200; i++) await client.set(`big:${i}`, Buffer.alloc(100_000));
     client.disconnect();
     const { shards } = (await cluster.read()).status;
+    const moves = await cluster.askAll("CLUSTER", "GETSLOTMIGRATIONS");
     await cluster.patch({ shards: 1, config: { maxmemory: "20mb" } });
     const { status } = await cluster.until("stalled", "InsufficientMemory");
     expect(status.shards).toEqual(shards);
+    expect(await cluster.askAll("CLUSTER", "GETSLOTMIGRATIONS")).toEqual(moves);
   });
 });
 
@@ -205,6 +207,13 @@ describe("a cluster on Redis 7.2, with no volumes", () => {
       shards: 2,
       slots: split(9999),
     });
+    // A primary that has been alone for 2 s refuses commands for 5 s after it gets its slots, while
+    // one that started late takes them at once. A client then finds the cluster half up.
+    await patiently(async () => (await cluster.pods()).length === 4);
+    await rig.kill();
+    await patiently(() => cluster.askAll("PING"));
+    await rig.kubectl("delete", "pod", "old-1-0");
+    await rig.revive();
     expect((await cluster.until()).status.shards[0].slots).toBe("0-9999");
     await fillWithEveryType(cluster);
     using writer = await cluster.startWriter();

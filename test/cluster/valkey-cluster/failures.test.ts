@@ -96,7 +96,11 @@ describe("with volumes and TLS", () => {
     const [id] = await idsOf(cluster);
     await rig.kubectl("exec", "safe-0-0", "--", "sh", "-c", "rm -rf /data/*");
     await cluster.crash("safe-0-0");
-    await patiently(async () => (await idsOf(cluster))[0] !== id);
+    // The nodes are stored before the conditions, so a new id alone may stand beside the old Ready.
+    await patiently(async () => {
+      const [first] = await cluster.nodes();
+      return first.id !== id && first.role === "replica";
+    });
     const { status } = await cluster.until();
     expect(status.nodes[0].role).toBe("replica");
     expect(status.shards.map(({ slots }) => slots)).toEqual(shards.map(({ slots }) => slots));

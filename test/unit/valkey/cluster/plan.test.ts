@@ -90,6 +90,16 @@ test("a silent shard is neither forgotten nor given up, even with consent", () =
   expect([plan.step, plan.health.reason]).toEqual([undefined, "WaitingForPod"]);
 });
 
+test("a cluster is not ready while a node still answers CLUSTERDOWN", () => {
+  const model = formed();
+  const members = model.members();
+  members[0].server.cluster.isDown = true;
+  expect(planCluster(members, model.input).health).toMatchObject({
+    state: "reconciling",
+    message: expect.stringContaining("CLUSTERDOWN"),
+  });
+});
+
 test("a Pod that returns empty feeds no one while its sibling has data", () => {
   const model = formed();
   const name = [...model.pods].find(([, pod]) => pod.node === model.ownerOf(0))[0];

@@ -31,9 +31,11 @@ test("an instance is available only while every primary is behind its Service", 
     [undefined],
     [member, { ready: false }],
     [{ ...member, terminating: true }],
+    [{ ...member, server: { cluster: { isDown: true } } }],
   ];
   expect(sets.map((primaries) => availability(primaries, stall).status)).toEqual([
     "True",
+    "False",
     "False",
     "False",
     "False",
