@@ -10,6 +10,8 @@ import { CommandError, type Connection, type ValkeyCommand } from "../protocol/c
 import { parseInfo } from "../protocol/info.ts";
 import { parseRecords } from "../protocol/replies.ts";
 import { listSlots, type SlotRange } from "../slots/slot-set.ts";
+import { LEGACY_SLOTS_PER_STEP, oneStepByKey } from "./reshard.ts";
+import { askIn, slotsWithStreamGroups } from "./survey.ts";
 
 const SLOTS_PER_BATCH = 256;
 const KEYS_PER_MIGRATE = 100;
@@ -33,7 +35,7 @@ export interface Migration {
 }
 
 /** Functions belong to no slot, so no move brings them. A library that the target has is left as it is. */
-export async function copyFunctions({ source, target, guard }: Migration): Promise<void> {
+async function copyFunctions({ source, target, guard }: Migration): Promise<void> {
   const libraries = async (server: Connection) => {
     const reply = await server.call(["FUNCTION", "LIST", "WITHCODE"], { binary: true });
     const field = (flat: Buffer[], name: string) =>
@@ -50,6 +52,23 @@ export async function copyFunctions({ source, target, guard }: Migration): Promi
     guard();
     if (!present.has(name)) await target.call(["FUNCTION", "LOAD", code]);
   }
+}
+
+/** One step of a move, by the fastest method that carries all that the slots hold. */
+export async function migrate(
+  migration: Migration,
+  ranges: readonly SlotRange[],
+  mayBeAtomic: boolean,
+): Promise<"moved" | "started" | "failed"> {
+  await copyFunctions(migration);
+  // An atomic move drops a group's pending entries whose messages were deleted or trimmed away.
+  const byKey = mayBeAtomic
+    ? await slotsWithStreamGroups(migration.source, ranges, LEGACY_SLOTS_PER_STEP)
+    : ranges;
+  const outcome = byKey.length > 0 ? "unsupported" : await migrateAtomically(migration, ranges);
+  if (outcome !== "unsupported") return outcome;
+  await migrateByKey(migration, oneStepByKey(byKey.length > 0 ? byKey : ranges));
+  return "moved";
 }
 
 /** The servers do the work, and undo it if it fails. A module that predates it can rule it out. */
@@ -111,14 +130,7 @@ async function drain(
   database: number,
 ) {
   const { host, port, username, password } = login;
-  const send = async (commands: ValkeyCommand[]): Promise<unknown[]> => {
-    const options = { binary: true, timeoutMs: MIGRATE_MS };
-    if (database === 0) return source.all(commands, options);
-    return (await source.all([["SELECT", database], ...commands, ["SELECT", 0]], options)).slice(
-      1,
-      -1,
-    );
-  };
+  const send = (commands: ValkeyCommand[]) => askIn(source, database, commands, MIGRATE_MS);
   for (let slots = all; slots.length > 0; ) {
     const lists = slots.map(
       (slot): ValkeyCommand => ["CLUSTER", "GETKEYSINSLOT", slot, KEYS_PER_MIGRATE],

@@ -69,7 +69,7 @@ export async function reconcileCluster(
     );
   }
   const { health, version, requeueAfterMs } = conclude(object, members, {
-    planned: plan.health,
+    planned: failure?.state === "stalled" ? failure : plan.health,
     failure,
     problems,
     restMs: REST_MS,

@@ -5,8 +5,10 @@ import { compareVersions } from "../protocol/info.ts";
 import type { LiveMember, Member } from "../servers/member.ts";
 
 const SYNC = ["+psync", "+sync"];
-/** An atomic migration replays writes as the source shard's user. */
-const IMPORT = "+cluster|syncslots +select +@write ~* -flushall -flushdb -swapdb".split(" ");
+/** An atomic migration replays writes as the source shard's user. PFCOUNT writes its cached result. */
+const IMPORT = "+cluster|syncslots +select +@write +pfcount ~* -flushall -flushdb -swapdb".split(
+  " ",
+);
 
 /** False for an empty primary while another Pod of its shard may hold data from a predecessor. */
 export function mayFeed({ pod, shard, server }: LiveMember, members: readonly Member[]): boolean {

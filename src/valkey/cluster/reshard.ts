@@ -1,17 +1,18 @@
 // The steps that move slots.
 
-import { reconciling, stalled } from "../../runtime/controller/conditions.ts";
+import { reconciling } from "../../runtime/controller/conditions.ts";
 import type { OpenSlot } from "../protocol/cluster-nodes.ts";
 import { compareVersions } from "../protocol/info.ts";
 import { evenLayout, type Move, movesBetween } from "../slots/rebalance.ts";
-import { countSlots, type SlotRange, SlotSet } from "../slots/slot-set.ts";
-import { mebibytes } from "../steps/room.ts";
+import { type SlotRange, SlotSet } from "../slots/slot-set.ts";
+import { tightIntakes } from "./intake.ts";
 import type { ClusterDecision, ClusterInput } from "./step.ts";
 import { type ClusterNode, type ClusterTopology, hasSlots, isPrimary } from "./topology.ts";
 
 /** Keeps a step short, so that a failure elsewhere is not kept waiting. */
-const LEGACY_SLOTS_PER_STEP = 1024;
+export const LEGACY_SLOTS_PER_STEP = 1024;
 const RANGES_PER_STEP = 512;
+const ATOMIC_ATTEMPTS = 3;
 
 export function plannedMoves({ shards }: ClusterTopology, input: ClusterInput): Move[] {
   const current = shards.map(({ slots }) => slots);
@@ -68,17 +69,17 @@ export function nextMove(
   const from = topology.shards[move?.from ?? -1]?.primary;
   const to = topology.shards[move?.to ?? -1]?.primary;
   if (!move || !from || !to) return undefined;
-  const tooFull = wouldNotFit(moves, topology, input);
-  if (tooFull) return { health: stalled("InsufficientMemory", tooFull) };
   if (compareVersions(from.server.version, to.server.version) !== 0) {
     const message = `Slots cannot move while ${from.pod} and ${to.pod} run different versions.`;
     return { health: reconciling("MixedVersions", message) };
   }
   // During an atomic move, Valkey 9.1 replays writes into the last database that it sent.
   const hasDatabases = input.hasDatabases || from.server.databases.some((index) => index > 0);
-  const atomic = !hasDatabases && compareVersions(from.server.version, "9.0") >= 0;
+  const keepsFailing = from.failedMoves?.to === to.id && from.failedMoves.count >= ATOMIC_ATTEMPTS;
+  const atomic = !hasDatabases && !keepsFailing && compareVersions(from.server.version, "9.0") >= 0;
   const ranges = atomic ? move.ranges : oneStepByKey(move.ranges);
-  const failure = from.migrationFailure ? ` The last attempt failed: ${from.migrationFailure}` : "";
+  const failure =
+    atomic && from.failedMoves ? ` The last attempt failed: ${from.failedMoves.message}` : "";
   return {
     health: reconciling(
       "Resharding",
@@ -90,26 +91,7 @@ export function nextMove(
       to: to.pod,
       ranges: ranges.slice(0, RANGES_PER_STEP),
       atomic,
+      tight: tightIntakes(moves, topology, input),
     },
   };
-}
-
-/** Takes a leaving shard's data to be spread evenly over its slots. */
-function wouldNotFit(
-  moves: readonly Move[],
-  { shards }: ClusterTopology,
-  input: ClusterInput,
-): string | undefined {
-  const bytesOf = ({ from = -1, ranges }: Move): number => {
-    const source = from >= input.shards ? shards[from] : undefined;
-    if (!source?.primary?.server.keys) return 0;
-    return (source.primary.server.dataMemory * countSlots(ranges)) / source.slots.size;
-  };
-  for (const { index, primary } of shards) {
-    const incoming = moves.reduce((sum, move) => sum + (move.to === index ? bytesOf(move) : 0), 0);
-    const { usedMemory = 0, maxMemory = 0 } = primary?.server ?? {};
-    if (incoming > 0 && maxMemory > 0 && usedMemory + incoming > maxMemory)
-      return `The data would not fit in ${input.shards} shards: shard ${index} would pass its maxmemory of ${mebibytes(maxMemory)}. Raise that, or keep more shards.`;
-  }
-  return undefined;
 }

@@ -21,12 +21,27 @@ export interface ClusterInput {
   readonly handoverTo?: string | undefined;
 }
 
+/** A shard that is to get slots, and where from. Sizes are in bytes. */
+export interface Intake {
+  readonly shard: number;
+  readonly maxMemory: number;
+  readonly usedMemory: number;
+  readonly sources: readonly {
+    readonly pod: string;
+    readonly ranges: readonly SlotRange[];
+    /** Of all its slots. */
+    readonly dataMemory: number;
+  }[];
+}
+
 export interface MoveStep {
   readonly kind: "move";
   readonly from: string;
   readonly to: string;
   readonly ranges: readonly SlotRange[];
   readonly atomic: boolean;
+  /** The shards of the whole reshard that may lack room. No slot moves until they are seen to have it. */
+  readonly tight?: readonly Intake[];
 }
 
 export type ClusterStep =

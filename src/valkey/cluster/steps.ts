@@ -6,10 +6,11 @@ import { BUS_PORT } from "../instance/layout.ts";
 import type { ValkeyCommand } from "../protocol/connection.ts";
 import { compareVersions } from "../protocol/info.ts";
 import type { Snapshot } from "../servers/observe.ts";
-import { tryStep } from "../steps/take.ts";
-import { copyFunctions, migrateAtomically, migrateByKey } from "./migration.ts";
-import { oneStepByKey } from "./reshard.ts";
+import { failureOf, tryStep } from "../steps/take.ts";
+import { wouldNotFit } from "./intake.ts";
+import { migrate } from "./migration.ts";
 import type { ClusterStep, Meeting, MoveStep } from "./step.ts";
+import { slotShares } from "./survey.ts";
 
 const ROLE_CHANGE_MS = 6000;
 const AFTER_FAILED_MOVE_MS = 3000;
@@ -34,8 +35,19 @@ export class ClusterSteps {
   }
 
   /** Returns why it did not go through, if it did not. */
-  take(step: ServerStep, health: Health): Promise<Health | undefined> {
-    return tryStep(this.snapshot.instance, health, () => this.#send(step));
+  async take(step: ServerStep, health: Health): Promise<Health | undefined> {
+    const { instance } = this.snapshot;
+    const objection = step.kind === "move" && (await this.#checkRoom(step, health));
+    return objection || tryStep(instance, health, () => this.#send(step));
+  }
+
+  #checkRoom({ tight = [] }: MoveStep, health: Health): Promise<Health | undefined> {
+    const { instance, servers } = this.snapshot;
+    const sharesOf = (pod: string) => {
+      const { slots, server } = this.#node(pod);
+      return slotShares(servers.connection(pod), slots, server);
+    };
+    return wouldNotFit(tight, sharesOf).catch((err: unknown) => failureOf(instance, health, err));
   }
 
   async #send(step: ServerStep): Promise<unknown> {
@@ -91,10 +103,7 @@ export class ClusterSteps {
       marksBlock: source.marksBlock || target.marksBlock,
       guard: instance.guard,
     };
-    await copyFunctions(migration);
-    if (!atomic) return migrateByKey(migration, ranges);
-    const outcome = await migrateAtomically(migration, ranges);
-    if (outcome === "unsupported") await migrateByKey(migration, oneStepByKey(ranges));
+    const outcome = await migrate(migration, ranges, atomic);
     // Each attempt forks the source.
     if (outcome === "failed") await Bun.sleep(AFTER_FAILED_MOVE_MS);
   }
@@ -104,6 +113,7 @@ export class ClusterSteps {
     if (!server?.cluster || !internal) throw new Error(`${pod} did not answer`);
     const { cluster, version, replicas } = server;
     const marksBlock = replicas.length > 0 && compareVersions(version, "8.0") >= 0;
-    return { id: cluster.myself.id, address: internal, marksBlock };
+    const { id, slots } = cluster.myself;
+    return { id, slots, server, address: internal, marksBlock };
   }
 }

@@ -94,7 +94,8 @@ const words = (text: string): string[] => text.trim().split(/\s+/);
 const OPERATOR_RULES = `+@connection +info +role +config|get +config|set +acl`;
 const DATA_RULES = {
   cluster: {
-    operator: `${OPERATOR_RULES} +cluster +migrate +restore-asking +function|list +function|load ~*`,
+    operator: `${OPERATOR_RULES} +cluster +migrate +restore-asking +function|list +function|load
+      +scan +xinfo|groups +memory|usage ~*`,
     // cluster/replication.ts adds the rest, server by server.
     replication: "+replconf +ping",
   },

@@ -12,6 +12,7 @@ export interface ReplicationLink extends Address {
 
 export interface ServerInfo {
   readonly version: string;
+  readonly isRedis: boolean;
   /** New at each start of the process. */
   readonly runId: string;
   readonly role: "primary" | "replica" | "sentinel";
@@ -28,6 +29,11 @@ export interface ServerInfo {
   readonly dataMemory: number;
   /** 0 if there is no limit. */
   readonly maxMemory: number;
+  /** At `maxMemory` it drops keys, as a cache does. */
+  readonly evicts: boolean;
+  /** Its last write to the append-only file failed, so it answers writes with MISCONF. */
+  readonly cannotPersist: boolean;
+  readonly isOutOfClients: boolean;
 }
 
 export function parseFields(text: string): Map<string, string> {
@@ -58,8 +64,12 @@ export function parseInfo(text: string): ServerInfo {
     number("mem_total_replication_buffers") +
     number("mem_clients_normal") +
     number("mem_aof_buffer");
+  // Replicas and the cluster bus count towards maxclients too.
+  const clients =
+    number("connected_clients") + number("connected_slaves") + number("cluster_connections");
   return {
     version,
+    isRedis: !fields.has("valkey_version"),
     runId,
     role,
     upstream: role === "replica" ? parseUpstream(fields) : undefined,
@@ -73,6 +83,9 @@ export function parseInfo(text: string): ServerInfo {
     usedMemory: number("used_memory"),
     dataMemory: Math.max(0, number("used_memory") - overhead),
     maxMemory: number("maxmemory"),
+    evicts: fields.get("maxmemory_policy") !== "noeviction",
+    cannotPersist: number("aof_enabled") === 1 && fields.get("aof_last_write_status") === "err",
+    isOutOfClients: number("maxclients") > 0 && clients >= number("maxclients"),
   };
 }
 

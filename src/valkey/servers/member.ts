@@ -4,7 +4,7 @@ import type { Address } from "../../lib/address.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { isMyself, type Peer, parseClusterNodes } from "../protocol/cluster-nodes.ts";
 import { parseFields, parseInfo, type ServerInfo } from "../protocol/info.ts";
-import { type AclUser, parseAclList, parseRecords } from "../protocol/replies.ts";
+import { type AclUser, parseAclList, parseRecords, type ReplyFields } from "../protocol/replies.ts";
 
 /**
  * A user that cannot log in. Its key patterns are tags that say which Pod a server is in and what
@@ -64,8 +64,8 @@ export interface ClusterView {
   readonly isDown: boolean;
   /** An atomic migration is running. */
   readonly migrating: boolean;
-  /** Why its latest export failed, if it did. */
-  readonly migrationFailure?: string | undefined;
+  /** Its latest exports, if they failed: to which node id, how many in a row, and why the last did. */
+  readonly failedMoves?: { to: string; count: number; message: string } | undefined;
 }
 
 export interface Server extends ServerInfo {
@@ -92,6 +92,11 @@ export function isEmptyPrimary({ server }: Member): boolean {
   return (
     server?.role === "primary" && server.keys === 0 && server.cluster?.myself.slots.length === 0
   );
+}
+
+/** It is alive, and in a script or function that has run for longer than `busy-reply-threshold`. */
+export function isBusy({ silence }: Member): boolean {
+  return silence?.startsWith("BUSY ") ?? false;
 }
 
 export function isAt(member: Member, address: Address | undefined): boolean {
@@ -138,12 +143,20 @@ function readReplies({ info, acl, nodes, state, migrations, fingerprint }: Repli
 function readCluster(nodes: string, state: string, migrations: unknown): ClusterView {
   const peers = parseClusterNodes(nodes);
   const jobs = parseRecords(migrations ?? []);
-  const latest = jobs.find(({ operation }) => operation === "EXPORT");
   return {
     myself: peers.find(isMyself) as Peer,
     peers,
     isDown: parseFields(state).get("cluster_state") !== "ok",
     migrating: jobs.some(({ state = "" }) => !["success", "failed", "cancelled"].includes(state)),
-    migrationFailure: latest?.state === "failed" ? latest.message : undefined,
+    failedMoves: failedMovesIn(jobs),
   };
+}
+
+/** The jobs are listed newest first. */
+function failedMovesIn(jobs: readonly ReplyFields[]): ClusterView["failedMoves"] {
+  const exports = jobs.filter(({ operation }) => operation === "EXPORT");
+  const { target_node: to = "", message = "" } = exports[0] ?? {};
+  const other = exports.findIndex((job) => job.state !== "failed" || job.target_node !== to);
+  const count = other < 0 ? exports.length : other;
+  return count > 0 ? { to, count, message } : undefined;
 }

@@ -18,19 +18,23 @@ import { describeRollout } from "./rollout.ts";
  */
 export async function tryStep(
   instance: Instance,
-  { reason, message }: Health,
+  health: Health,
   step: () => Promise<unknown>,
 ): Promise<Health | undefined> {
   try {
     await step();
-    instance.context.leader.events.normal(instance.object, reason, message);
+    instance.context.leader.events.normal(instance.object, health.reason, health.message);
     return undefined;
   } catch (err) {
-    instance.guard();
-    if (err instanceof ApiError) throw err;
-    instance.pass.log.warn({ err, step: message }, "A step failed; will plan again");
-    return reconciling(reason, `${message} The last attempt failed: ${messageOf(err)}`);
+    return failureOf(instance, health, err);
   }
+}
+
+export function failureOf(instance: Instance, { reason, message }: Health, err: unknown): Health {
+  instance.guard();
+  if (err instanceof ApiError) throw err;
+  instance.pass.log.warn({ err, step: message }, "A step failed; will plan again");
+  return reconciling(reason, `${message} The last attempt failed: ${messageOf(err)}`);
 }
 
 /** Restarts or removes Pods. `mayRestart` is from `configure`; a Pod that does not run may always go. */

@@ -114,3 +114,44 @@ test("a Pod that returns empty feeds no one while its sibling has data", () => {
   model.settle();
   expect(fenced()).toEqual([]);
 });
+
+function firstMove(input, server = {}, change = () => undefined) {
+  const model = formed();
+  Object.assign(model.input, input);
+  const memory = { maxMemory: 100, usedMemory: 60, dataMemory: 50, evicts: false, ...server };
+  for (;;) {
+    model.tick();
+    const members = model.members();
+    for (const it of members) Object.assign(it.server ?? {}, memory);
+    change(members);
+    const { step } = planCluster(members, model.input);
+    if (step?.kind === "move") return step;
+    model.pass();
+  }
+}
+
+const byHand = [[[0, 5470]], [[5471, 10922]], [[10923, 16383]]];
+
+test.each([
+  ["a scale-in", { shards: 2 }, {}, [0, 1]],
+  ["a scale-in of a cache", { shards: 2 }, { evicts: true }, [0, 1]],
+  ["a change of slots", { slots: byHand }, { evicts: true }, [0]],
+  ["a scale-out", { shards: 4 }, {}, [3]],
+  ["a scale-out of a cache", { shards: 4 }, { evicts: true }, []],
+  ["a scale-in with room for the worst case", { shards: 2 }, { dataMemory: 40 }, []],
+  ["a scale-in with no maxmemory", { shards: 2 }, { maxMemory: 0 }, []],
+])("before %s, the shards that may lack room are named", (_, input, server, shards) => {
+  expect(firstMove(input, server).tight.map(({ shard }) => shard)).toEqual(shards);
+});
+
+test.each([
+  [2, true],
+  [3, false],
+])("after %d failed atomic moves in a row, the next is atomic: %p", (count, atomic) => {
+  const step = firstMove({ slots: byHand }, {}, (members) => {
+    const views = members.map(({ server }) => server.cluster);
+    const to = views.find(({ myself }) => myself.slots[0]?.[0] === 0).myself.id;
+    for (const view of views) view.failedMoves = { to, count, message: "no" };
+  });
+  expect(step.atomic).toBe(atomic);
+});

@@ -107,3 +107,15 @@ test.each([
   );
   expect(connection.isOpen).toBe(false);
 });
+
+test.each([
+  [["failed a", "failed a", "success a", "failed a"], { to: "a", count: 2 }],
+  [["failed b", "failed a"], { to: "b", count: 1 }],
+  [["success a", "failed a"], undefined],
+])("of the exports %j, only the latest failures count", (jobs, expected) => {
+  const migrations = jobs
+    .map((job) => job.split(" "))
+    .map(([state, to]) => ["operation", "EXPORT", "state", state, "target_node", to]);
+  const { server } = readObservation({ uid: "1", replies: { ...replies, migrations } });
+  expect(server.cluster.failedMoves).toEqual(expected && { ...expected, message: "" });
+});
