@@ -95,7 +95,9 @@ export const podFields = {
   serviceAccountName: dnsName.optional().describe("As in a Pod. Its token is not mounted."),
   securityContext: opaque<NonNullable<PodSpec["securityContext"]>>()
     .optional()
-    .describe("The Pods' security context, in place of user and group 999."),
+    .describe(
+      "The Pods' security context. User and group 999 stay, unless it is empty or sets runAsUser or runAsNonRoot.",
+    ),
   podLabels: stringMap.optional().describe("Labels for the Pods."),
   podAnnotations: stringMap.optional().describe("Annotations for the Pods."),
   exporter: z

@@ -653,7 +653,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: a3dfc0c3b2039a89
+    davit.dev/schema-digest: 7b3331810f7e8e68
 spec:
   group: davit.dev
   scope: Namespaced
@@ -860,7 +860,7 @@ spec:
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 securityContext:
-                  description: The Pods' security context, in place of user and group 999.
+                  description: The Pods' security context. User and group 999 stay, unless it is empty or sets runAsUser or runAsNonRoot.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 podLabels:
@@ -1225,7 +1225,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 0aadadd27d44f787
+    davit.dev/schema-digest: 3f7cb5d3f3a328de
 spec:
   group: davit.dev
   scope: Namespaced
@@ -1531,7 +1531,7 @@ spec:
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 securityContext:
-                  description: The Pods' security context, in place of user and group 999.
+                  description: The Pods' security context. User and group 999 stay, unless it is empty or sets runAsUser or runAsNonRoot.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 podLabels:
@@ -1924,7 +1924,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 31f6462be66c7290
+    davit.dev/schema-digest: cbd5ce1b0c562afc
 spec:
   group: davit.dev
   scope: Namespaced
@@ -2090,7 +2090,7 @@ spec:
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 securityContext:
-                  description: The Pods' security context, in place of user and group 999.
+                  description: The Pods' security context. User and group 999 stay, unless it is empty or sets runAsUser or runAsNonRoot.
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 podLabels:

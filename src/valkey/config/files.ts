@@ -15,7 +15,7 @@ import {
   OPERATOR,
   replicationUser,
 } from "./credentials.ts";
-import { baseSettings, settingTag, userSettings } from "./settings.ts";
+import { baseSettings } from "./settings.ts";
 
 export const FILES_PATH = "/etc/davit";
 export const RUN_PATH = "/run/davit";
@@ -24,6 +24,8 @@ export interface FileInputs {
   readonly credentials: InstanceCredentials;
   readonly accounts: readonly AclAccount[];
   readonly tls: TlsMaterial | undefined;
+  /** The user's settings, as the start script reads them. */
+  readonly settings: string | undefined;
 }
 
 export function accountTag(account: AclAccount): string {
@@ -31,16 +33,14 @@ export function accountTag(account: AclAccount): string {
 }
 
 export function renderFiles(object: InstanceObject, inputs: FileInputs): SecretValues {
-  const { credentials, accounts, tls } = inputs;
-  // A module's settings stop a server that lacks the module, so they are only ever set live.
-  const settings = Object.entries(userSettings(object.spec)).filter(([key]) => !key.includes("."));
+  const { credentials, accounts, tls, settings } = inputs;
   return {
     "common.sh": common,
     "start.sh": start,
     "ready.sh": ready,
     "stop.sh": stop,
     "server.conf": configText(directives(object, inputs)),
-    settings: settings.map((pair) => `${settingTag(...pair)} ${configText([pair])}`).join(""),
+    settings,
     "user-tags": accounts.map((account) => `~${accountTag(account)}`).join(" "),
     "accounts.json": JSON.stringify(accounts),
     "operator-password": credentials.operator,

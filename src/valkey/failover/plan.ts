@@ -4,7 +4,7 @@
 // on purpose or has been deposed without knowing, and the stored record tells which.
 import { type Health, ready, reconciling, stalled } from "../../runtime/controller/conditions.ts";
 import { REQUESTS } from "../fields.ts";
-import { isAt, isLive, type LiveMember, type Member } from "../servers/member.ts";
+import { isAt, isBusy, isLive, type LiveMember, type Member } from "../servers/member.ts";
 import {
   describeRollout,
   type Group,
@@ -33,6 +33,8 @@ export interface FailoverInput {
   readonly monitorView: MonitorView | undefined;
   /** How long the replicas must have missed a silent primary before davit replaces it. */
   readonly patienceSeconds: number;
+  /** The same for one that may be in a script, which shows only after a while. Unset if it cannot be. */
+  readonly busySeconds?: number | undefined;
   readonly replicas: number;
   readonly durable: boolean;
   readonly acceptDataLoss: boolean;
@@ -143,6 +145,11 @@ function settle(members: readonly Member[], input: FailoverInput): FailoverPlan 
   if (successor && (record || members.filter(isPrimary).length === 1))
     return adopt(successor, members, input);
 
+  if (recorded && isBusy(recorded) && !recorded.terminating) {
+    const message = `${recorded.pod} is running a long script, and stays primary. To end it, send SCRIPT KILL or FUNCTION KILL, or delete the Pod.`;
+    return { record, health: reconciling("PrimaryBusy", message) };
+  }
+  const patience = Math.max(input.patienceSeconds, input.busySeconds ?? 0);
   const isSilent = recorded !== undefined && !recorded.server && recorded.running;
   const heard = members
     .filter(isLive)
@@ -150,7 +157,7 @@ function settle(members: readonly Member[], input: FailoverInput): FailoverPlan 
   const stillFed = heard.some(({ server: { upstream: link } }) => {
     if (!link || members.some((m) => m.server && isAt(m, link))) return false;
     // A Pod that was deleted by force may still be running, and feeding its replicas.
-    return link.quietSeconds < input.patienceSeconds && (link.up || isSilent);
+    return link.quietSeconds < patience && (link.up || isSilent);
   });
   if (stillFed) {
     const message = `${record?.pod} does not answer. It stays primary until its replicas have missed it too.`;

@@ -23,6 +23,7 @@ import { labelRoles, nodeStatus, releaseLostPods } from "../workloads/pods.ts";
 import { applyClientService } from "../workloads/services.ts";
 import { presentSizes } from "../workloads/stateful-sets.ts";
 import { releaseClaims } from "../workloads/volumes.ts";
+import { busySeconds } from "./busy.ts";
 import type { ValkeyFailover } from "./kind.ts";
 import { downAfterSeconds, type Monitor } from "./monitor.ts";
 import { findMonitor, releaseExternal, updateMonitors } from "./monitors.ts";
@@ -53,6 +54,7 @@ export async function reconcileFailover(
     record: object.status?.primary,
     monitorView: await monitor.observe(members),
     patienceSeconds: monitor.patienceSeconds,
+    busySeconds: await busySeconds(object, members),
     replicas: spec.replicas,
     durable,
     acceptDataLoss: instance.request(REQUESTS.acceptDataLoss) === "true",
@@ -118,6 +120,11 @@ async function changePrimary(planned: Planned): Promise<{
   const chosen = members.find(({ pod }) => step.kind === "promote" && pod === step.pod);
   if (before?.pod && chosen?.server?.keys === 0 && !chosen.server.upstream?.hasSynced)
     instance.warn("StartedEmpty", "No server has any data, so the new primary starts empty.");
+  const deposed = members.find(({ pod, server }) => chosen && pod === before?.pod && !server);
+  if (deposed?.running) {
+    const message = `${deposed.pod} is replaced while it may still be running. The writes that only it has taken will be lost.`;
+    instance.warn("PrimaryDeposed", message);
+  }
   const failure = await tryStep(instance, plan.health, () => changeRoles(planned, step));
   return { problem, failure, hasChangedRoles: !failure };
 }

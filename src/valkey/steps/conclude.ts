@@ -51,7 +51,7 @@ export function availability(
   otherwise: Health,
 ): ExtraCondition {
   const serves = (it: Member | undefined) =>
-    it?.ready && !it.terminating && !it.server?.cluster?.isDown;
+    it?.ready && !it.terminating && !it.server?.cluster?.isDown && !it.server?.cannotPersist;
   const isServing = primaries.length > 0 && primaries.every(serves);
   const serving = { reason: "Serving", message: "Clients are served." };
   return extraCondition(AVAILABLE, isServing, isServing ? serving : otherwise);

@@ -3,7 +3,8 @@
 //
 // Each step returns its problems and the rest go on, so that one bad setting keeps no server from
 // being healed. A stalled problem is for the user to mend; a reconciling one passes by itself.
-// Files come before servers, so that a restart never takes back what a server was given.
+// Files come before servers, so that a restart never takes back a login that a server was given.
+// Settings go the other way, since only a server can judge them.
 
 import { hashOf } from "../../lib/digest.ts";
 import { messageOf } from "../../lib/errors.ts";
@@ -22,6 +23,7 @@ import {
   SERVER_DEFAULTS,
   userSettings,
 } from "../config/settings.ts";
+import { settingsFile } from "../config/vetting.ts";
 import type { Instance, SecretValues } from "../instance/instance.ts";
 import { clientServiceName, portOf } from "../instance/layout.ts";
 import type { LiveMember, Member } from "../servers/member.ts";
@@ -32,6 +34,7 @@ import { hasAccount, syncServer } from "../servers/sync.ts";
 import type { TlsMaterial } from "../tls/material.ts";
 import { resolveTls } from "../tls/material.ts";
 import { resolveUsers } from "../users/accounts.ts";
+import { whyNotAdmitted } from "../workloads/admission.ts";
 import { checkImage, isImageFault } from "../workloads/image.ts";
 import { refreshMounts } from "../workloads/pods.ts";
 import {
@@ -43,6 +46,7 @@ import {
 import type { Sizes } from "../workloads/stateful-sets.ts";
 import { applyShard } from "../workloads/stateful-sets.ts";
 import { updateClaims } from "../workloads/volumes.ts";
+import { faultOf } from "./faults.ts";
 import { tooFewDatabases, tooLittleMemory } from "./room.ts";
 
 const CONFIGURING = reconciling("Configuring", "Updating the servers' settings.");
@@ -75,7 +79,7 @@ export async function configure(
   const stored = await instance.readSecret("files");
   const credentials = await resolveCredentials(instance, stored);
   const { tls, problem: ofTls } = await resolveTls(instance, stored);
-  const ofImage = await checkImage(instance);
+  const ofImage = await checkImage(instance, members);
 
   const before = JSON.parse(stored["accounts.json"] ?? "[]") as AclAccount[];
   const kept = credentials.problem && before.find(({ username }) => username === "default");
@@ -87,10 +91,12 @@ export async function configure(
   const trusted = tls && isRenewed ? { ...tls, former: undefined } : tls;
   const ofDatabases = tooFewDatabases(instance, members);
   const ofRoom = ofDatabases ?? tooLittleMemory(instance, members);
+  // A server that crashes starts from the files too.
+  const settings = ofDatabases
+    ? stored.settings
+    : settingsFile(userSettings(instance.spec), members, stored.settings);
   const files = {
-    ...renderFiles(instance.object, { credentials, accounts, tls: trusted }),
-    // A server that crashes starts from the files too.
-    ...(ofDatabases && { settings: stored.settings }),
+    ...renderFiles(instance.object, { credentials, accounts, tls: trusted, settings }),
     ...extras.files,
   };
   await instance.writeSecret("files", files);
@@ -136,7 +142,7 @@ function applyStatefulSets(instance: Instance, sizes: Sizes): Promise<Health | u
   });
 }
 
-/** Each Pod's own Service and volume. */
+/** Each Pod's own Service and volume, and what keeps a Pod from serving. */
 async function applyAroundPods({ instance, members }: Snapshot): Promise<(Health | undefined)[]> {
   const { image, spec } = instance;
   const broken = members.find(
@@ -147,6 +153,8 @@ async function applyAroundPods({ instance, members }: Snapshot): Promise<(Health
   return [
     await problemOf(() => applyPodServices(instance, members)),
     await problemOf(() => updateClaims(instance)),
+    await whyNotAdmitted(instance, members),
+    ...members.map(faultOf),
     broken &&
       stalled("InvalidImage", `${broken.pod} cannot pull or start ${image}. Check spec.image.`),
     hidden &&

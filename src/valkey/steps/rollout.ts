@@ -5,6 +5,11 @@ import { compareVersions } from "../protocol/info.ts";
 import type { LiveMember, Member } from "../servers/member.ts";
 import { isEmptyPrimary } from "../servers/member.ts";
 
+/** A sync forks the primary, and writes can then double its memory. These are shares of its limit. */
+const FORK_SAFE = 0.45;
+/** Lower, so that the extra replica does not come and go with the memory in use. */
+const FORK_SAFE_AGAIN = 0.35;
+
 export interface Group {
   readonly shard: number;
   readonly primary: LiveMember;
@@ -25,11 +30,19 @@ function outlivesRestart(member: Member, durable: boolean): boolean {
   return (durable && !member.isLosingVolume) || isEmptyPrimary(member);
 }
 
-/** A lone server whose data would not outlive a restart gets a replica for the length of it. */
+/**
+ * A restart gets one more replica for the length of it, if it would otherwise leave the data with
+ * no copy, or with one that may not survive feeding the next.
+ */
 export function wantedSize(members: readonly Member[], replicas: number, durable: boolean): number {
-  const first = members.find(({ ordinal }) => ordinal === 0);
-  const needsCopy = first?.outdated && first.running && !outlivesRestart(first, durable);
-  return replicas === 0 && needsCopy ? 2 : replicas + 1;
+  const size = replicas + 1;
+  const kept = members.filter(({ ordinal }) => ordinal < size);
+  const dropsCopy = kept.some((m) => m.outdated && m.running && !outlivesRestart(m, durable));
+  if (!dropsCopy || replicas > 1) return size;
+  const share = members.length > size ? FORK_SAFE_AGAIN : FORK_SAFE;
+  const mayNotFork = ({ server, memoryLimit = Infinity }: Member): boolean =>
+    (server?.usedMemory ?? 0) > memoryLimit * share;
+  return replicas === 0 || members.some(mayNotFork) ? size + 1 : size;
 }
 
 /** A Pod that cannot start on an old template holds nothing, and would block the mended one. */

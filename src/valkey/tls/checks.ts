@@ -14,6 +14,18 @@ export function isSignedBy(certificate: X509Certificate, issuer: X509Certificate
   return certificate.issuer === issuer.subject && certificate.verify(issuer.publicKey);
 }
 
+/** OpenSSL trusts a chain only if it ends at a trusted certificate that signed itself. */
+function reachesRoot(
+  leaf: X509Certificate,
+  links: readonly X509Certificate[],
+  trusted: readonly X509Certificate[],
+): boolean {
+  const reached = new Set([leaf]);
+  for (const certificate of reached)
+    for (const link of links) if (isSignedBy(certificate, link)) reached.add(link);
+  return trusted.some((root) => reached.has(root) && isSignedBy(root, root));
+}
+
 /** Why the servers could not work with these, if there is a reason. */
 export function tlsProblem(
   { cert, key, ca }: { cert: string; key: string; ca: string },
@@ -28,6 +40,8 @@ export function tlsProblem(
     if (Date.parse(leaf.validFrom) > now) return "tls.crt is not valid yet";
     if (!chain.some((link) => roots.some((root) => isSignedBy(link, root))))
       return "ca.crt did not sign tls.crt";
+    if (!reachesRoot(leaf, [...chain, ...roots], roots))
+      return "ca.crt must hold the root CA, and not only an intermediate";
     const usages = leaf.keyUsage ?? [SERVER_AUTH, CLIENT_AUTH];
     if (usages.includes(SERVER_AUTH) && usages.includes(CLIENT_AUTH)) return undefined;
     return "tls.crt must allow both server auth and client auth";

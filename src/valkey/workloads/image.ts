@@ -10,6 +10,7 @@ import { attempt } from "../../runtime/controller/outcomes.ts";
 import type { Instance } from "../instance/instance.ts";
 import { CONTAINER, IMAGE_CHECK_NAME, NAME_LABEL, shardOf } from "../instance/layout.ts";
 import { compareVersions } from "../protocol/info.ts";
+import type { Member } from "../servers/member.ts";
 import { placement, serverContainer } from "./pod-template.ts";
 
 const PRINT_VERSION =
@@ -18,7 +19,10 @@ const PRINT_VERSION =
 const CHECKING_IMAGE = reconciling("CheckingImage", "Asking the new image for its version.");
 
 /** Records `spec.image` for the next pass once it is accepted. Until then it says what is awaited. */
-export async function checkImage(instance: Instance): Promise<Health | undefined> {
+export async function checkImage(
+  instance: Instance,
+  members: readonly Member[],
+): Promise<Health | undefined> {
   const { spec, object, caches, pass, image } = instance;
   const { version } = object.status ?? {};
   const name = `${instance.name}-version-${hashOf([spec.image, spec.imagePullSecrets], 6)}`;
@@ -31,7 +35,8 @@ export async function checkImage(instance: Instance): Promise<Health | undefined
   if (needsCheck) {
     const known = checks.find(({ metadata }) => metadata.name === name);
     const { value: pod, problem } = await attempt(async () => known ?? startCheck(instance, name));
-    const objection = problem ?? objectionTo(pod, spec.image, version);
+    const isRedis = members.some(({ server }) => server?.isRedis && server.version === version);
+    const objection = problem ?? objectionTo(pod, spec.image, { version, isRedis });
     if (objection) return objection;
   }
   await instance.record({ image: spec.image });
@@ -52,7 +57,11 @@ function startCheck(instance: Instance, name: string): Promise<Pod> {
   });
 }
 
-function objectionTo(pod: Pod, image: string, running: string): Health | undefined {
+export function objectionTo(
+  pod: Pod,
+  image: string,
+  running: { version: string; isRedis: boolean },
+): Health | undefined {
   if (startObstacles(pod).some(isImageFault))
     return stalled(
       "InvalidImage",
@@ -65,8 +74,13 @@ function objectionTo(pod: Pod, image: string, running: string): Health | undefin
     const message = `The image ${image} did not run valkey-server or redis-server. To try again, delete the Pod ${pod.metadata.name}.`;
     return stalled("InvalidImage", message);
   }
-  if (compareVersions(version, running) >= 0) return undefined;
-  const message = `The image ${image} has version ${version}, which cannot read the data of ${running}. Set spec.image back.`;
+  // The formats parted after 7.2. Only Redis has a 7.4, which tells even while no server answers.
+  const isLaterRedis =
+    compareVersions(running.version, "7.2") > 0 &&
+    (running.isRedis || compareVersions(running.version, "8.0") < 0);
+  const isForeign = isLaterRedis && !terminated.message?.startsWith("Redis");
+  if (!isForeign && compareVersions(version, running.version) >= 0) return undefined;
+  const message = `The image ${image} has version ${version}, which cannot read the data of ${isForeign ? "Redis " : ""}${running.version}. Set spec.image back.`;
   return stalled("DowngradeRefused", message);
 }
 

@@ -63,9 +63,17 @@ export function placement(spec: InstanceSpec) {
     securityContext: {
       runAsNonRoot: spec.securityContext?.runAsUser !== 0,
       seccompProfile: { type: "RuntimeDefault" },
-      ...(spec.securityContext ?? { runAsUser: 999, runAsGroup: 999, fsGroup: 999 }),
+      ...defaultUser(spec.securityContext),
+      ...spec.securityContext,
     },
   } satisfies Partial<PodSpec>;
+}
+
+/** The official image names no user. An empty context leaves the choice to the image or the platform. */
+function defaultUser(given: InstanceSpec["securityContext"]) {
+  const isChosen =
+    given && (Object.keys(given).length === 0 || "runAsUser" in given || "runAsNonRoot" in given);
+  return isChosen ? {} : { runAsUser: 999, runAsGroup: 999, fsGroup: 999 };
 }
 
 export function serverContainer({ imagePullPolicy, resources }: InstanceSpec, image: string) {

@@ -2,6 +2,7 @@
 
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { PodDisruptionBudgets } from "../../../src/kube/builtin.ts";
+import { isPodReady } from "../../../src/kube/pod-status.ts";
 import { timestamp } from "../../../src/runtime/controller/conditions.ts";
 import { ValkeyClusters } from "../../../src/valkey/cluster/kind.ts";
 import { ValkeyFailovers } from "../../../src/valkey/failover/kind.ts";
@@ -81,6 +82,19 @@ describe("a primary and its replica", () => {
     expect(await set.uids()).toEqual(uids);
   });
 
+  test("do not start from a value that they have refused", async () => {
+    await set.patch({
+      config: { "locale-collate": "xx_XX.none", hz: 12 },
+    });
+    const { health } = await set.until("stalled", "InvalidConfig");
+    expect(health.message).toContain("locale-collate");
+    await patiently(async () => (await rig.secret("pair-files")).settings.includes('"hz" "12"'));
+    expect((await rig.secret("pair-files")).settings).not.toContain("locale-collate");
+    await set.patch({ config: { "locale-collate": null } });
+    await set.until();
+    expect(await set.uids()).toEqual(uids);
+  });
+
   test("never see a user's rule that would crash them", async () => {
     await rig.setSecret("stray-password", { password: "a password" });
     const user = await rig.create(ValkeyUsers, "stray", {
@@ -105,5 +119,53 @@ describe("a primary and its replica", () => {
     await noteEviction({ disruptedPods: null });
     await set.untilReplaced(uids);
     await patiently(async () => /db9:keys=1/.test(await set.ask("pair-0", "INFO", "keyspace")));
+  });
+});
+
+describe("a primary and its replica, in memory and too full to fork safely", () => {
+  let set;
+  afterAll(() => rig.clear());
+  beforeAll(async () => {
+    const resources = { limits: { memory: "200Mi" } };
+    set = await rig.create(ValkeyFailovers, "full", { image: VALKEY, replicas: 1, resources });
+    await set.until();
+    using server = await set.connect(await set.primary());
+    await server.all(Array.from({ length: 100 }, (_, i) => ["SETRANGE", `large:${i}`, 1e6, "x"]));
+  }, 200_000);
+
+  test("keep their roles through a script that outlasts downAfter", async () => {
+    const { primary } = (await set.until()).status;
+    using server = await set.connect(primary.pod);
+    const script = server.send([["EVAL", "while true do end", 0]], { timeoutMs: 200_000 });
+    await set.until("reconciling", "PrimaryBusy");
+    await set.ask(primary.pod, "SCRIPT", "KILL");
+    await script;
+    expect((await set.until()).status.primary).toMatchObject({
+      pod: primary.pod,
+      epoch: primary.epoch,
+    });
+  });
+
+  test("restart only beside a third copy, and say so if a quota refuses it", async () => {
+    const uids = await set.uids();
+    await rig.kubectl("create", "quota", "two", "--hard=requests.memory=400Mi");
+    await patiently(() => rig.kubectl("get", "quota/two", "-o", "jsonpath={.status.used}"));
+    await rig.cli("restart", "full");
+    const { health } = await set.until("stalled", "Refused");
+    expect(health.message).toMatch(/full-2.*exceeded quota: two/);
+    expect(await set.uids()).toEqual(uids);
+    await rig.kubectl("delete", "quota/two");
+    let fewest = 2;
+    await patiently(async () => {
+      const pods = (await set.pods()).filter(({ metadata }) => !metadata.deletionTimestamp);
+      fewest = Math.min(fewest, pods.filter(isPodReady).length);
+      return (
+        pods.length === 2 &&
+        pods.every(({ metadata }) => metadata.name !== "full-2" && !uids.includes(metadata.uid))
+      );
+    });
+    await set.untilCurrent();
+    expect(fewest).toBe(2);
+    expect(await set.askAll("DBSIZE")).toEqual([100, 100]);
   });
 });

@@ -181,3 +181,21 @@ test("a primary that is merely late is no reason to give up data", () => {
   expect(advice({ ready: true })).not.toContain("accept-data-loss");
   expect(advice({ ready: false })).toMatch(/empty.*accept-data-loss/);
 });
+
+const busy = { silence: "BUSY Valkey is busy running a script." };
+
+test.each([
+  ["may be in a script", 6, { busySeconds: 7 }, {}, undefined],
+  ["has been silent for longer than a script would be", 7, { busySeconds: 7 }, {}, "promote"],
+  ["says that it is in a script", 600, {}, busy, undefined],
+  [
+    "is in a script, in a Pod that is being deleted",
+    600,
+    {},
+    { ...busy, terminating: true },
+    "promote",
+  ],
+])("a primary that %s", (_, seconds, input, facts, kind) => {
+  const { step } = plan([undefined, missed(seconds), missed(seconds)], input, [facts]);
+  expect(step?.kind).toBe(kind);
+});

@@ -122,3 +122,15 @@ test("a password stays data in a URL", () => {
   const url = new URL(connectionValues({ host: "h", port: 1, more: {} }, "o'b", password).url);
   expect([url.host, decodeURIComponent(url.password)]).toEqual(["h:1", password]);
 });
+
+test.each([
+  [undefined, { runAsUser: 999, fsGroup: 999 }],
+  [{ fsGroup: 2000 }, { runAsUser: 999, fsGroup: 2000 }],
+  [{ runAsUser: 1001 }, { runAsUser: 1001 }],
+  [{ runAsNonRoot: true, fsGroup: 2000 }, { fsGroup: 2000 }],
+  [{}, {}],
+])("the user of a Pod with the security context %j", (securityContext, expected) => {
+  const { spec } = podTemplate(cluster({ securityContext }), 0, "valkey");
+  const { runAsUser, fsGroup } = spec.securityContext;
+  expect({ runAsUser, fsGroup }).toEqual(expected);
+});

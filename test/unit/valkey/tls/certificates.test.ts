@@ -27,3 +27,15 @@ test("each fault in a Secret is named", async () => {
   expect(tlsProblem({ ...good, key: "junk" })).toContain("PEM");
   expect(tlsProblem(good, Date.now() + 400 * DAY)).toContain("expired");
 });
+
+test("a chain must end at a root in ca.crt", async () => {
+  // Only names and signatures are checked here, so any certificate can stand for an intermediate.
+  const middle = await issueServer(authority, hosts);
+  const { cert, key } = await issueServer(middle, hosts);
+  expect(tlsProblem({ cert, key, ca: middle.cert })).toContain("root CA");
+  expect(tlsProblem({ cert: cert + middle.cert + authority.cert, key, ca: middle.cert })).toContain(
+    "root CA",
+  );
+  expect(tlsProblem({ cert, key, ca: middle.cert + authority.cert })).toBeUndefined();
+  expect(tlsProblem({ cert: cert + middle.cert, key, ca: authority.cert })).toBeUndefined();
+});
