@@ -12,6 +12,7 @@ import type { SlotRange } from "../slots/slot-set.ts";
 import { availability, conclude } from "../steps/conclude.ts";
 import { configure } from "../steps/configure.ts";
 import { wantedSize } from "../steps/rollout.ts";
+import { newServerWouldFit } from "../steps/room.ts";
 import { takeRolloutStep } from "../steps/take.ts";
 import { labelRoles, nodeStatus, releaseLostPods } from "../workloads/pods.ts";
 import { applyClientService } from "../workloads/services.ts";
@@ -45,9 +46,11 @@ export async function reconcileCluster(
   // Writers wait for a promotion, so it comes before housekeeping.
   let failure = step?.kind === "promote" ? await steps.take(step, plan.health) : undefined;
 
+  const mayGrow = newServerWouldFit(instance, members);
   for (const [shard, own] of Map.groupBy(members, (member) => member.shard)) {
     const size = sizes.get(shard);
-    if (size) sizes.set(shard, Math.max(size, wantedSize(own, input.replicas, input.durable)));
+    if (size && mayGrow)
+      sizes.set(shard, Math.max(size, wantedSize(own, input.replicas, input.durable)));
   }
   const { mayRestart, hasChanged, ...configured } = await configure(snapshot, sizes, {
     accountsFor: (accounts, member) => withFeeding(accounts, member, members),

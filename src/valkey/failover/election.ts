@@ -33,8 +33,10 @@ export function bestOfAll(
   record: PrimaryRecord | undefined,
 ): LiveMember | undefined {
   const since = record?.since ?? 0;
-  const primaryAt = ({ pod, server }: LiveMember): number => {
-    const noted = Number(tagValues(server, "promoted")[0]) || 0;
+  const primaryAt = ({ pod, server, wasPrimarySince }: LiveMember): number => {
+    // Its predecessor may have marked its own volume within the same second.
+    const onClaim = wasPrimarySince ? wasPrimarySince + 0.5 : 0;
+    const noted = Math.max(Number(tagValues(server, "promoted")[0]) || 0, onClaim);
     return Math.max(noted > since ? noted : 0, pod === record?.pod ? since : 0);
   };
   return highest(members.filter(isLive), (member) => [

@@ -18,11 +18,12 @@ import { observe } from "../servers/observe.ts";
 import { availability, conclude } from "../steps/conclude.ts";
 import { configure } from "../steps/configure.ts";
 import { wantedSize } from "../steps/rollout.ts";
+import { newServerWouldFit } from "../steps/room.ts";
 import { takeRolloutStep, tryStep } from "../steps/take.ts";
 import { labelRoles, nodeStatus, releaseLostPods } from "../workloads/pods.ts";
 import { applyClientService } from "../workloads/services.ts";
 import { presentSizes } from "../workloads/stateful-sets.ts";
-import { releaseClaims } from "../workloads/volumes.ts";
+import { notePrimary, releaseClaims } from "../workloads/volumes.ts";
 import { busySeconds } from "./busy.ts";
 import type { ValkeyFailover } from "./kind.ts";
 import { downAfterSeconds, type Monitor } from "./monitor.ts";
@@ -67,7 +68,9 @@ export async function reconcileFailover(
   const urgent = spec.suspend ? undefined : await changePrimary(planned);
   if (urgent?.hasChangedRoles) return { health: plan.health, requeueAfterMs: 0 };
 
-  const wanted = Math.max(size, wantedSize(members, spec.replicas, durable));
+  const wanted = newServerWouldFit(instance, members)
+    ? Math.max(size, wantedSize(members, spec.replicas, durable))
+    : size;
   const isStandalone = wanted === 1 && members.length === 1;
   const ofMonitors = await updateMonitors(instance);
   const { mayRestart, problems } = await configure(planned, new Map([[0, wanted]]), {
@@ -165,6 +168,10 @@ export async function finalizeFailover(
   pass: Pass,
 ): Promise<Outcome<ValkeyFailover> | "done"> {
   const instance = new Instance(context, object, pass);
+  const { pod, since } = object.status?.primary ?? {};
+  const at = since || Math.floor(context.leader.clock.now() / 1000);
+  // A refusal must not hold up the deletion.
+  if (pod) await attempt(() => notePrimary(instance, pod, at));
   const isReleased = (await attempt(() => releaseExternal(instance))).value ?? true;
   const isOverdue =
     context.leader.clock.now() - Date.parse(object.metadata.deletionTimestamp ?? "") >

@@ -39,6 +39,8 @@ export interface PodFacts {
   readonly outdated: boolean;
   /** Its claim has been deleted, so the volume goes when the Pod does. */
   readonly isLosingVolume?: boolean;
+  /** When its volume became the primary's, if it was that as an earlier set was deleted. */
+  readonly wasPrimarySince?: number | undefined;
   /** In bytes. */
   readonly memoryLimit?: number | undefined;
 }

@@ -26,6 +26,7 @@ import { resolveTls, storedTls } from "../tls/material.ts";
 import { podRevisionOf } from "../workloads/pod-template.ts";
 import { announcedBy, isExposed } from "../workloads/services.ts";
 import type { Sizes } from "../workloads/stateful-sets.ts";
+import { PRIMARY_SINCE_ANNOTATION } from "../workloads/volumes.ts";
 import type { ServerLinks } from "./links.ts";
 import type { Member, Observation, PodFacts } from "./member.ts";
 import { Servers } from "./servers.ts";
@@ -110,6 +111,7 @@ function factsOf(instance: Instance, pod: Pod, shard: number, revision: string):
     terminating: metadata.deletionTimestamp !== undefined,
     outdated: isLosingVolume || metadata.annotations?.[REVISION_ANNOTATION] !== revision,
     isLosingVolume,
+    wasPrimarySince: Number(claim?.metadata.annotations?.[PRIMARY_SINCE_ANNOTATION]) || undefined,
     memoryLimit: parseQuantity(limits?.memory ?? 0) || undefined,
   };
 }

@@ -38,6 +38,11 @@ export function tooLittleMemory(
   return stalled("InsufficientMemory", message);
 }
 
+/** A server that cannot hold the data would only fork its primary again and again. */
+export function newServerWouldFit(instance: Instance, members: readonly Member[]): boolean {
+  return !tooFewDatabases(instance, members) && !tooLittleMemory(instance, members);
+}
+
 export function mebibytes(bytes: number): string {
   return `${Math.ceil(bytes / 2 ** 20)} MiB`;
 }

@@ -16,6 +16,9 @@ import { identityOf, isOwnedBy, OWNER_ANNOTATION } from "../../runtime/ownership
 import type { Instance } from "../instance/instance.ts";
 import { claimNameOf } from "../instance/layout.ts";
 
+/** In Unix seconds. */
+export const PRIMARY_SINCE_ANNOTATION = "davit.dev/primary-since";
+
 /** An instance with no storage has none, whatever an earlier one of its name left. */
 export function claimsOf({ caches, object, spec }: Instance): PersistentVolumeClaim[] {
   if (!spec.storage) return [];
@@ -56,6 +59,16 @@ export async function releaseClaims(instance: Instance): Promise<void> {
   // A set that outlived its claims would make them again.
   for (const set of caches.statefulSets.of(object)) await pass.kube.delete(StatefulSets, set);
   for (const claim of claimsOf(instance)) await pass.kube.delete(PersistentVolumeClaims, claim);
+}
+
+/**
+ * Leaves word for the next set of this name. The status goes with the object, and a Pod marks its
+ * own volume only at its next probe, which may never come.
+ */
+export async function notePrimary(instance: Instance, pod: string, since: number): Promise<void> {
+  const claim = claimsOf(instance).find(({ metadata }) => metadata.name === claimNameOf(pod));
+  if (claim && claim.metadata.annotations?.[PRIMARY_SINCE_ANNOTATION] !== String(since))
+    await patch(instance, claim, { annotations: { [PRIMARY_SINCE_ANNOTATION]: String(since) } });
 }
 
 /** The first release gave a claim an owner reference unless it was to be retained. */

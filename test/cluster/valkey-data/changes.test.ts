@@ -146,6 +146,14 @@ describe("a primary and its replica, in memory and too full to fork safely", () 
     });
   });
 
+  test("get no third copy that could not hold the data", async () => {
+    await set.patch({ resources: { limits: { memory: "64Mi" } } });
+    await set.until("stalled", "InsufficientMemory");
+    expect(await rig.kubectl("get", "sts/full", "-o", "jsonpath={.spec.replicas}")).toBe("2");
+    await set.patch({ resources: { limits: { memory: "200Mi" } } });
+    await set.until();
+  });
+
   test("restart only beside a third copy, and say so if a quota refuses it", async () => {
     const uids = await set.uids();
     await rig.kubectl("create", "quota", "two", "--hard=requests.memory=400Mi");

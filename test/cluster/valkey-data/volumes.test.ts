@@ -56,6 +56,19 @@ test.each([
   expect(await claimsOf(name)).toEqual(claims);
 });
 
+test("a set that is deleted just after a handover comes back with the same primary", async () => {
+  const spec = { image: VALKEY, replicas: 1, storage };
+  const first = await rig.create(ValkeyFailovers, "handed", spec);
+  await first.until();
+  const keys = await first.fill();
+  await rig.cli("failover", "handed");
+  const heir = (await first.read()).status.primary.pod;
+  await remove(first);
+  const second = await rig.create(ValkeyFailovers, "handed", spec);
+  expect((await second.until()).status.primary.pod).toBe(heir);
+  expect(await second.missing(keys)).toEqual([]);
+});
+
 test("a stranger's volume with the name that a Pod would mount is a conflict", async () => {
   await kube.create(PersistentVolumeClaims, {
     metadata: { namespace: rig.namespace, name: "data-cache-0" },

@@ -280,6 +280,8 @@ describe("with volumes, on two nodes", () => {
     await set.until();
     expect((await set.ask(node.pod, "ROLE"))[0]).toBe("slave");
     expect(await set.missing(keys)).toEqual([]);
+    const warnings = () => rig.kubectl("get", "events", "--field-selector=reason=PrimaryDeposed");
+    await patiently(async () => (await warnings()).includes(`${node.pod} is replaced`));
   });
 
   test("after a full outage, the last primary is promoted, though another has older data", async () => {

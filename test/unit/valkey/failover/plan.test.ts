@@ -199,3 +199,15 @@ test.each([
   const { step } = plan([undefined, missed(seconds), missed(seconds)], input, [facts]);
   expect(step?.kind).toBe(kind);
 });
+
+test.each([
+  ["that of the last set's primary, which had not yet marked it", 1500, "f-1"],
+  ["one that was promoted later still", 1501, "f-0"],
+])("a new set on old volumes starts from %s", (_, markedAt, pod) => {
+  const servers = [restarted({ keys: 9, tags: [`promoted:${markedAt}`] }), restarted({ keys: 5 })];
+  const input = { record: undefined, replicas: 1, durable };
+  expect(plan(servers, input, [{}, { wasPrimarySince: 1500 }]).step).toEqual({
+    kind: "promote",
+    pod,
+  });
+});
