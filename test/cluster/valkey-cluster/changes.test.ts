@@ -284,8 +284,8 @@ test("with a module that rules out atomic migration, slots move key by key", asy
   await fillWithEveryType(cluster);
   using writer = await cluster.startWriter();
   const slots = [
-    { shard: 0, first: 0, last: 15_000 },
-    { shard: 1, first: 15_001, last: 16_383 },
+    { shard: 0, first: 0, last: 15_333 },
+    { shard: 1, first: 15_334, last: 16_383 },
   ];
   await cluster.patch({ shards: 2, slots });
   await cluster.until();
