@@ -86,7 +86,7 @@ export function define(command: Command): void {
     output: true,
     allNamespaces: true,
   })
-    .argument("[stack]", STACK)
+    .argument("[stack]", "a stack's name, or its file; default: list them all")
     .action(status);
   waiting(subcommand("down", "Stop a stack, dependents first, and keep its data"))
     .argument("[stack]", STACK)

@@ -72,7 +72,6 @@ test.each([
   ["volumes: [./data:/data]", "volumes[0]: is empty here, so it becomes the volume folder-data"],
   ["volumes: [./compose.yaml:/c]", "volumes[0]: is copied"],
   ["volumes: [../outside:/c:ro]", "volumes[0]: ../outside is outside the project's folder"],
-  ["ports: [80]\n    x-davit: {job: true}", "ports: is left out: the service is a job"],
   ["restart: on-failure", "restart: it is restarted whenever it ends"],
   ['restart: "no"', "restart: it runs once"],
   ["container_name: my_app", "container_name: my_app cannot be looked up"],
@@ -80,6 +79,14 @@ test.each([
   expect((await converted(serviceWith(line), { "../outside": "" })).notes).toContain(
     `compose.yaml:4: services.a.${message}`,
   );
+});
+
+test("a job goes without the ports that it inherits, and says so", async () => {
+  const { a, notes } = await converted(serviceWith("ports: [80]\n    x-davit: {job: true}"));
+  expect([a.ports, notes]).toEqual([
+    undefined,
+    expect.stringContaining(":4: services.a.ports: is left out"),
+  ]);
 });
 
 test("a name that DNS cannot have is refused where it is used as a host", async () => {
