@@ -29,12 +29,12 @@ export async function checkGateway(
   const waypoint = waypointOf(settings.mesh, undefined);
   const general = [
     gatewayProblem(gateway, ref),
-    offer && !offer.web && noWebListener(ref),
+    offer && !offer.web && noWebListener(gateway),
     waypoint && gatewayProblem(await kube.get(Gateways, waypoint), waypoint, "waypoint"),
   ];
   const ofTcp = [
     !served.includes(fullNameOf(TcpRoutes)) && NO_TCP_ROUTES,
-    offer?.pool.length === 0 && noTcpListener(ref),
+    gateway && offer?.pool.length === 0 && noTcpListener(gateway),
   ];
   return findings([...general, ...ofTcp], settings);
 }

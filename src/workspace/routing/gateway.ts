@@ -1,6 +1,6 @@
 // Addresses from a Gateway: a host for each HTTP endpoint, and a listener for each of the others.
 
-import { EndpointSlices, Services } from "../../kube/builtin.ts";
+import { EndpointSlices, Namespaces, Services } from "../../kube/builtin.ts";
 import { discover } from "../../kube/discovery.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { keyOf, type Ref } from "../../kube/resource.ts";
@@ -19,9 +19,10 @@ import { type ClusterLink, findKind } from "../clusters/cluster.ts";
 import { type AccessEntry, serviceOf } from "../kinds.ts";
 import { namespaceOf } from "../namespace.ts";
 import type { WorkspaceSettings } from "../settings.ts";
-import { type Assignment, assignAddresses } from "./addresses.ts";
+import { type AddressInputs, type Assignment, assignAddresses, offerTo } from "./addresses.ts";
+import { faultOf } from "./attachment.ts";
 import { bridge } from "./bridge.ts";
-import { gatewayProblem, NO_GATEWAY_API, noWebListener, usableListenersOf } from "./listeners.ts";
+import { gatewayProblem, NO_GATEWAY_API, noWebListener } from "./listeners.ts";
 import { waypointOf } from "./mesh.ts";
 import {
   backendOf,
@@ -66,15 +67,20 @@ export class GatewayProvider implements RouteProvider {
     const unbridged = await bridge(request, this.settings.mesh, this.installation);
     if (unbridged) return { problem: unbridged };
 
-    const assignments = assignAddresses(endpoints, {
+    const namespaces = await clusters.gateway.cluster.cache(Namespaces);
+    const situation: AddressInputs = {
       name: workspace.metadata.name,
       namespace: namespaceOf(workspace),
       gateway,
+      findNamespace: (name) => namespaces.get(name),
       webRoutes: routesIn(caches.web, workspace),
       routesFor: this.#hostIndex(caches.web, clusters.gateway),
       tcpRoutes: caches.tcp?.list(),
       reserve: (slot, route) => this.#reservations.reserve(gateway.metadata.uid, slot, route),
-    });
+    };
+    if (endpoints.some(({ protocol }) => protocol === "HTTP") && !offerTo(situation).web)
+      return infraNotReady(noWebListener(gateway));
+    const assignments = assignAddresses(endpoints, situation);
     await this.#prune(
       request,
       caches,
@@ -82,7 +88,7 @@ export class GatewayProvider implements RouteProvider {
     );
     const entries: AccessEntry[] = [];
     for (const assignment of assignments)
-      entries.push(await this.#route(request, caches, assignment));
+      entries.push(await this.#route(request, caches, gateway, assignment));
     return { value: entries };
   }
 
@@ -105,14 +111,9 @@ export class GatewayProvider implements RouteProvider {
     this.#reservations.release((route) => route.startsWith(`${namespaceOf(workspace)}/`));
   }
 
-  async #readyGateway({ endpoints, clusters }: RouteRequest): Promise<Checked<Gateway>> {
+  async #readyGateway({ clusters }: RouteRequest): Promise<Checked<Gateway>> {
     const gateway = await programmed(clusters.gateway, this.settings.gateway, "Gateway");
     if (gateway.problem) return gateway;
-    if (
-      endpoints.some(({ protocol }) => protocol === "HTTP") &&
-      !usableListenersOf(gateway.value).web
-    )
-      return infraNotReady(noWebListener(gateway.value.metadata));
     const waypoint = waypointOf(this.settings.mesh, clusters.target.name);
     for (const link of [clusters.gateway, clusters.target]) {
       const found = waypoint && (await programmed(link, waypoint, "waypoint"));
@@ -140,6 +141,7 @@ export class GatewayProvider implements RouteProvider {
   async #route(
     { workspace, clusters }: RouteRequest,
     caches: RouteCaches,
+    gateway: Gateway,
     assignment: Assignment,
   ): Promise<AccessEntry> {
     const { endpoint } = assignment;
@@ -180,7 +182,9 @@ export class GatewayProvider implements RouteProvider {
     return entryOf(
       endpoint,
       url,
-      problem ?? (routeStatus.state === "accepted" ? undefined : routeStatus.message),
+      problem ??
+        faultOf(gateway, listener) ??
+        (routeStatus.state === "accepted" ? undefined : routeStatus.message),
     );
   }
 

@@ -1,6 +1,9 @@
 // What a Gateway offers to workspaces.
+
+import type { Namespace } from "../../kube/builtin.ts";
 import { keyOf, type Ref } from "../../kube/resource.ts";
 import type { Gateway, Listener } from "../../workloads/gateway-api.ts";
+import { admits, faultOf } from "./attachment.ts";
 
 export const NO_GATEWAY_API =
   "The Gateway API's CRDs are not installed. Install them and a Gateway, or set workspace.provider to nodePort.";
@@ -17,17 +20,24 @@ export interface UsableListeners {
   readonly address: string | undefined;
 }
 
-export function usableListenersOf({ spec, status }: Gateway): UsableListeners {
-  // By default a listener takes routes only from the Gateway's own namespace.
-  const open = (spec.listeners ?? []).filter(({ allowedRoutes }) =>
-    ["All", "Selector"].includes(allowedRoutes?.namespaces?.from ?? ""),
+/**
+ * With no `namespace`, for any workspace. A listener in `held`, which the workspace is on, is kept
+ * through a fault: a certificate that lapses must not move it to plain HTTP.
+ */
+export function usableListenersOf(
+  gateway: Gateway,
+  namespace?: Namespace,
+  held: readonly (string | undefined)[] = [],
+): UsableListeners {
+  const open = (gateway.spec.listeners ?? []).filter(
+    (it) => admits(gateway, it, namespace) && (held.includes(it.name) || !faultOf(gateway, it)),
   );
   const wildcard = (protocol: string) =>
     open.find((it) => it.protocol === protocol && it.hostname?.startsWith("*."));
   const web = wildcard("HTTPS") ?? wildcard("HTTP");
   const domain = web?.hostname?.slice(2);
   const pool = open.filter(({ protocol }) => protocol === "TCP").sort((a, b) => a.port - b.port);
-  return { web, domain, pool, address: domain ?? status?.addresses?.[0]?.value };
+  return { web, domain, pool, address: domain ?? gateway.status?.addresses?.[0]?.value };
 }
 
 export function gatewayProblem(
@@ -43,12 +53,19 @@ export function gatewayProblem(
   return `The ${role} ${keyOf(ref)} is not Programmed (${programmed?.message || "no status"}). Check its GatewayClass and that its controller runs.`;
 }
 
-const OPEN = "with allowedRoutes.namespaces.from set to All or Selector";
+const OPEN =
+  "with allowedRoutes.namespaces.from set to All, or to a Selector that matches the workspace's namespace";
 
-export function noWebListener(ref: Ref): string {
-  return `The Gateway ${keyOf(ref)} has no listener for workspaces' hosts. Add an HTTPS or HTTP listener for a host such as *.example.com, ${OPEN}.`;
+export function noWebListener(gateway: Gateway): string {
+  return `The Gateway ${keyOf(gateway.metadata)} has no listener for workspaces' hosts. Add an HTTPS or HTTP listener for a host such as *.example.com, ${OPEN}.${firstFault(gateway, /^HTTP/)}`;
 }
 
-export function noTcpListener(ref: Ref): string {
-  return `The Gateway ${keyOf(ref)} has no TCP listeners for workspaces. Add one for each port to hand out, ${OPEN}.`;
+export function noTcpListener(gateway: Gateway): string {
+  return `The Gateway ${keyOf(gateway.metadata)} has no TCP listeners for workspaces. Add one for each port to hand out, ${OPEN}.${firstFault(gateway, /^TCP/)}`;
+}
+
+function firstFault(gateway: Gateway, protocol: RegExp): string {
+  const listeners = (gateway.spec.listeners ?? []).filter((it) => protocol.test(it.protocol));
+  const [fault] = listeners.flatMap((it) => faultOf(gateway, it) ?? []);
+  return fault ? ` ${fault}` : "";
 }

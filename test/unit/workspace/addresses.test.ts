@@ -38,6 +38,7 @@ function assign(endpoints, more = {}) {
     name: "a",
     namespace: "ws-a",
     gateway,
+    findNamespace: (name) => ({ metadata: { name, labels: { team: name } } }),
     webRoutes: [],
     routesFor: () => [],
     tcpRoutes: [],
@@ -92,6 +93,67 @@ test.each([
   ["with no CRD it says so", undefined, "TCPRoute CRD"],
 ])("ports: %s", (_name, tcpRoutes, expected) => {
   expect(assign({ x: "TCP" }, { tcpRoutes })[0]).toContain(expected);
+});
+
+const from = (selector, kinds?) => ({
+  allowedRoutes: { namespaces: { from: "Selector", selector }, kinds },
+});
+const withFirst = (first, status?) => ({
+  ...gateway,
+  spec: { listeners: [first, ...gateway.spec.listeners] },
+  status: { listeners: status && [{ name: first.name, ...status }] },
+});
+const other = (more = {}) => listener("first", "HTTPS", 443, { hostname: "*.first.test", ...more });
+const exact = (more = {}) => listener("first", "HTTPS", 443, { hostname: "a.ws.test", ...more });
+const noCertificate = {
+  conditions: [{ type: "ResolvedRefs", status: "False", reason: "InvalidCertificateRef" }],
+};
+const expression = (operator, values?) =>
+  from({ matchExpressions: [{ key: "team", operator, values }] });
+
+test.each([
+  ["is for another team", withFirst(other(from({ matchLabels: { team: "b" } }))), "a.ws.test"],
+  ["selects the workspace", withFirst(other(expression("In", ["ws-a"]))), "a.first.test"],
+  ["leaves the workspace out", withFirst(other(expression("NotIn", ["ws-a"]))), "a.ws.test"],
+  ["wants no such label", withFirst(other(expression("DoesNotExist"))), "a.ws.test"],
+  ["is for another kind", withFirst(other(from({}, [{ kind: "GRPCRoute" }]))), "a.ws.test"],
+  ["supports no kind", withFirst(other(), { supportedKinds: [] }), "a.ws.test"],
+  ["has no certificate", withFirst(other(), noCertificate), "a.ws.test"],
+  ["has the exact host", withFirst(exact({ allowedRoutes: undefined })), "listener first"],
+])("a first listener that %s", (_name, gateway, expected) => {
+  expect(assign({ web: "HTTP" }, { gateway })[0]).toContain(expected);
+});
+
+test("a listener with the exact host is used if it admits the workspace", () => {
+  const [assigned] = assignAddresses([{ name: "web", protocol: "HTTP" }], {
+    name: "a",
+    namespace: "ws-a",
+    gateway: withFirst(exact()),
+    findNamespace() {},
+    webRoutes: [],
+    routesFor: () => [],
+    reserve: () => true,
+  });
+  expect([assigned.listener.name, assigned.url]).toEqual(["first", "https://a.ws.test"]);
+});
+
+test("a workspace stays on a listener whose certificate lapses", () => {
+  const webRoutes = [route("ws-a/web", 1, { sectionName: "first" }, ["a.first.test"])];
+  const lapsed = withFirst(other(), noCertificate);
+  expect(assign({ web: "HTTP" }, { gateway: lapsed, webRoutes })).toEqual(["https://a.first.test"]);
+});
+
+test("a route that cannot attach takes no port and no host", () => {
+  const conditions = [{ type: "Accepted", status: "False" }];
+  const status = { parents: [{ parentRef: parent, conditions }] };
+  const refused = { ...route("o/x", 1, {}, ["a.ws.test"]), status };
+  expect(
+    assign({ x: "TCP", web: "HTTP" }, { tcpRoutes: [refused], routesFor: () => [refused] }),
+  ).toEqual(["tcp://ws.test:2001", "https://a.ws.test"]);
+  const ours = withFirst(listener("first", "TCP", 22, expression("In", ["ws-a"])));
+  expect(assign({ x: "SSH" }, { gateway: ours, tcpRoutes: [route("o/x", 1, {})] })).toEqual([
+    "ssh://ws.test:22",
+  ]);
 });
 
 test("a reservation holds against others until it is released or expires", () => {
