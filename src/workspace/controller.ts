@@ -1,10 +1,11 @@
 // Decides when each workspace gets a pass.
 
-import { type KubeObject, keyOf, refOf } from "../kube/resource.ts";
-import { ready, reconciling } from "../runtime/controller/conditions.ts";
+import { byAge, type KubeObject, keyOf, refOf } from "../kube/resource.ts";
+import { healthOf, ready, reconciling } from "../runtime/controller/conditions.ts";
 import type { Pass } from "../runtime/controller/controller.ts";
 import { type Outcome, reconcileKind } from "../runtime/controller/reconciler.ts";
 import type { Kind } from "../runtime/kinds/kind.ts";
+import { ownerKeys } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
 import { ExternalReader } from "../workloads/rollout/externals.ts";
 import { ClusterUnreachable } from "./clusters/cluster.ts";
@@ -14,6 +15,7 @@ import { type Workspace, WorkspaceClasses, WorkspaceDeployments } from "./kinds.
 import { namespaceOf } from "./namespace.ts";
 import { RETRY_MS, WorkspacePass, type WorkspaceServices } from "./reconciler.ts";
 import type { Sweeper } from "./sweep.ts";
+import { Places } from "./tenancy/places.ts";
 
 const PASSES_PER_CLUSTER = 16;
 const SWEEP_WAIT_MS = 500;
@@ -38,11 +40,12 @@ export function startWorkspaces(
   );
   const { secrets } = externals;
   const clusters = new Clusters(leader, secrets, used, onChange);
-  const services = { ...given, clusters, classes, externals, events };
   let isSharedStateNew = false;
   const runningIn = workspaces.index((it) => [namespaceOf(it)], signal);
   const declaredIn = workspaces.index((it) => [it.metadata.namespace], signal);
   const ofClass = workspaces.index((it) => [it.spec.workspaceClassRef], signal);
+  const places = new Places(declaredIn);
+  const services = { ...given, clusters, classes, externals, events, places };
 
   async function run<T>(
     workspace: Workspace,
@@ -81,6 +84,12 @@ export function startWorkspaces(
     finalize: (workspace, pass) => run(workspace, pass, (it) => it.finalize()),
     forget: (key) => {
       clusters.release(key);
+      places.forget(key);
+      enqueue(
+        declaredIn(refOf(key).namespace ?? "")
+          .filter(lacksPlace)
+          .sort(byAge),
+      );
       enqueue(waiting());
     },
   });
@@ -98,7 +107,12 @@ export function startWorkspaces(
       .sort((a, b) => a.metadata.creationTimestamp.localeCompare(b.metadata.creationTimestamp));
   }
 
-  function onChange({ kind, metadata }: KubeObject, isGone: boolean): void {
+  function onChange(object: KubeObject, isGone: boolean): void {
+    const { kind, metadata } = object;
+    // A team's Pod Security level, and a workspace's witness, are outside its own namespace.
+    if (kind === "Namespace") enqueue(declaredIn(metadata.name));
+    if (isGone && kind === "ConfigMap")
+      for (const key of ownerKeys(WorkspaceDeployments.kind)(object)) controller.enqueue(key);
     if (kind === "Gateway" || kind === "Node") isSharedStateNew = true;
     if (isGone && kind.endsWith("Route")) enqueue(waiting());
     enqueue(runningIn(metadata.namespace ?? metadata.name));
@@ -113,4 +127,8 @@ export function startWorkspaces(
     problems = now;
     isSharedStateNew = false;
   });
+}
+
+function lacksPlace({ status }: Workspace): boolean {
+  return healthOf(status?.conditions)?.reason === "TooManyWorkspaces";
 }

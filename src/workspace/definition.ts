@@ -7,6 +7,7 @@ import type { Checked } from "../runtime/controller/outcomes.ts";
 import { validateSpec } from "../runtime/kinds/kind.ts";
 import { registryProblems } from "../workloads/spec/check.ts";
 import type { WorkloadSet } from "../workloads/spec/schema.ts";
+import { resourceVariables } from "./extended-resources.ts";
 import {
   type AccessEndpoint,
   type Workspace,
@@ -14,7 +15,9 @@ import {
   WorkspaceClasses,
 } from "./kinds.ts";
 
-export interface Definition extends WorkloadSet {
+export interface Definition
+  extends WorkloadSet,
+    Pick<ClassSpec, "extendedResources" | "quota" | "maxPerNamespace"> {
   readonly accessEndpoints: readonly AccessEndpoint[];
 }
 
@@ -48,7 +51,11 @@ export function definitionOf(
 
   const workloads = Object.fromEntries(
     Object.entries(spec.workloads ?? {}).map(([id, workload]) => {
-      const environment = { ...workload.environment, ...overrides[id]?.environment };
+      const environment = {
+        ...workload.environment,
+        ...overrides[id]?.environment,
+        ...resourceVariables(spec.extendedResources?.[id]),
+      };
       const resources = { ...workload.resources, ...overrides[id]?.resources };
       return [id, { ...workload, environment, resources }];
     }),

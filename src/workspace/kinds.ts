@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Problem } from "../lib/validation.ts";
-import { boundedMap, opaque, paused, withRules } from "../runtime/kinds/fields.ts";
+import { boundedMap, opaque, paused, quantity, withRules } from "../runtime/kinds/fields.ts";
 import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
 import { DNS_LABEL, dnsLabel, dnsName } from "../runtime/kinds/names.ts";
 import { nameOf } from "../workloads/names.ts";
@@ -35,12 +35,40 @@ const accessEndpoint = z.strictObject({
     .describe("HTTPRoute filters, such as one that demands a login. A URL has none of its own."),
 });
 
+const extendedResource = z
+  .string()
+  .max(317)
+  .regex(
+    /^(?!([^/]*\.)?kubernetes\.io\/)[-.a-z0-9]+\/[-.\w]+$/,
+    "must be an extended resource's name, such as nvidia.com/gpu",
+  );
+
 const classSpec = z.strictObject({
   description: z.string().max(1024).optional().describe("For people."),
   workloads: registry
     .optional()
     .describe("As in a Stack. Leave it out to route to Services that something else installs."),
   ...clusterFit,
+  extendedResources: boundedMap(
+    z.string().max(253),
+    boundedMap(extendedResource, z.int().min(1).max(1_000_000), 16),
+    MAX_WORKLOADS,
+  )
+    .optional()
+    .describe("GPUs and the like for each replica, by workload id: app: {nvidia.com/gpu: 1}."),
+  quota: boundedMap(z.string().max(317), quantity, 64)
+    .optional()
+    .describe("The most that one workspace may use, as in a ResourceQuota's spec.hard."),
+  maxPerNamespace: z
+    .int()
+    .min(0)
+    .max(100_000)
+    .optional()
+    .describe("How many workspaces of this class one namespace may have. Default: any number."),
+  updatePolicy: z
+    .enum(["Immediate", "OnNextStart"])
+    .optional()
+    .describe("When an edit reaches the Pods of a running workspace. Default Immediate."),
   accessEndpoints: z
     .array(accessEndpoint)
     .max(32)
@@ -72,8 +100,20 @@ export const WorkspaceClasses = defineClusterKind({
   shortNames: ["wsc"],
   description: "What a kind of workspace runs, and which of its ports get addresses.",
   spec: withRegistryChecks(classSpec),
-  check: endpointProblems,
+  check: (spec) => [...endpointProblems(spec), ...resourceProblems(spec)],
 });
+
+function resourceProblems({
+  extendedResources = {},
+  workloads = {},
+}: z.output<typeof classSpec>): Problem[] {
+  return Object.keys(extendedResources)
+    .filter((id) => !Object.hasOwn(workloads, id))
+    .map((id) => ({
+      path: ["spec", "extendedResources", id],
+      message: "is not a workload of the class",
+    }));
+}
 
 function endpointProblems({
   accessEndpoints,
@@ -143,6 +183,8 @@ export const WorkspaceDeployments = defineKind({
     gatewayCluster: z
       .string()
       .describe("The cluster that has its routes, unless that is davit's own."),
+    countedIn: z.string().describe("The class under whose maxPerNamespace it has a place."),
+    updatePending: z.boolean().describe("Its class has an edit that waits for its next start."),
     access: z.array(accessEntry).describe("One entry for each endpoint, in the class's order."),
     workloads: workloadStatuses,
   }),

@@ -2,6 +2,7 @@
 
 import { type Namespace, Namespaces, PersistentVolumeClaims } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
+import type { DraftMeta } from "../kube/resource.ts";
 import { reconciling, stalled } from "../runtime/controller/conditions.ts";
 import type { Checked } from "../runtime/controller/outcomes.ts";
 import { applyOwned } from "../runtime/ownership/apply.ts";
@@ -11,6 +12,12 @@ import { WorkspaceDeployments } from "./kinds.ts";
 
 export const INSTALLATION_LABEL = "davit.dev/installation";
 export const NAMESPACE_PREFIX = "ws-";
+/** On a namespace whose workspace was deleted with `--cascade=orphan`. The sweep passes over it. */
+export const ORPHANED_ANNOTATION = "davit.dev/orphaned";
+
+export function isOrphaned({ metadata }: Namespace): boolean {
+  return metadata.annotations?.[ORPHANED_ANNOTATION] !== undefined;
+}
 
 export function namespaceOf({ metadata }: Owner): string {
   return NAMESPACE_PREFIX + metadata.name;
@@ -37,7 +44,7 @@ export async function ensureNamespace(
   link: ClusterLink,
   owner: Owner,
   installation: string,
-  labels: Record<string, string>,
+  marks: Pick<DraftMeta, "labels" | "annotations">,
 ): Promise<Checked<Namespace>> {
   const name = namespaceOf(owner);
   const cache = await link.cluster.cache(Namespaces);
@@ -52,7 +59,15 @@ export async function ensureNamespace(
         `${where} ${holderOf(live, installation)}. Choose another name for this workspace.`,
       ),
     };
-  const metadata = { name, labels: { ...labels, [INSTALLATION_LABEL]: installation } };
+  if (live && isOrphaned(live)) {
+    const metadata = { uid: live.metadata.uid, annotations: { [ORPHANED_ANNOTATION]: null } };
+    cache.absorb(await link.kube.patch(Namespaces, { name }, { metadata }));
+  }
+  const metadata = {
+    ...marks,
+    name,
+    labels: { ...marks.labels, [INSTALLATION_LABEL]: installation },
+  };
   return { value: await applyOwned(link.kube, Namespaces, { metadata }, { owner, cache }) };
 }
 

@@ -1,10 +1,11 @@
-import { Namespaces, Nodes } from "../kube/builtin.ts";
+import { Namespaces, Nodes, Pods } from "../kube/builtin.ts";
 import type { Kind } from "../runtime/kinds/kind.ts";
 import { allow, type Part, READ } from "../runtime/part.ts";
 import { Gateways, HttpRoutes, TcpRoutes } from "../workloads/gateway-api.ts";
 import { APPLY, workloadRules } from "../workloads/rights.ts";
 import { WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
 import { type WorkspaceSettings, workspaceSettings } from "./settings.ts";
+import { ResourceQuotas, RoleBindings, Roles } from "./tenancy/resources.ts";
 
 /** A workload waits for the objects of `serviceKinds` whose outputs it reads. */
 export const workspacePartWith = (serviceKinds: readonly Kind[]): Part<WorkspaceSettings> => ({
@@ -14,6 +15,10 @@ export const workspacePartWith = (serviceKinds: readonly Kind[]): Part<Workspace
   rules: ({ provider }) => [
     ...workloadRules(serviceKinds),
     allow(APPLY, Namespaces),
+    allow(APPLY, ResourceQuotas),
+    ...[Roles, RoleBindings].map((kind) => allow([...READ, "create", "patch"], kind)),
+    // Kubernetes lets davit grant a team only the rights that it holds itself.
+    allow(["get"], Pods, "log"),
     ...(provider === "gateway"
       ? [allow(READ, Gateways), allow(APPLY, HttpRoutes), allow(APPLY, TcpRoutes)]
       : [allow(["list", "watch"], Nodes)]),

@@ -1,6 +1,6 @@
 // One pass over a workspace: its namespace, its workloads, then its routes. Or the reverse.
 
-import type { Namespace } from "../kube/builtin.ts";
+import { Deployments, type Namespace } from "../kube/builtin.ts";
 import type { Informer } from "../kube/informer.ts";
 import { keyOf } from "../kube/resource.ts";
 import { messageOf } from "../lib/errors.ts";
@@ -12,7 +12,7 @@ import {
 } from "../runtime/controller/conditions.ts";
 import type { Pass } from "../runtime/controller/controller.ts";
 import type { EventRecorder } from "../runtime/controller/events.ts";
-import { Stall, stallOf } from "../runtime/controller/outcomes.ts";
+import { type Checked, Stall, stallOf } from "../runtime/controller/outcomes.ts";
 import type { Outcome } from "../runtime/controller/reconciler.ts";
 import {
   bringDown,
@@ -22,15 +22,21 @@ import {
   tearDown,
 } from "../workloads/rollout/converge.ts";
 import type { ExternalReader } from "../workloads/rollout/externals.ts";
+import type { Workload } from "../workloads/spec/schema.ts";
 import type { ClusterLink } from "./clusters/cluster.ts";
 import type { Clusters } from "./clusters/clusters.ts";
 import { KUBECONFIG_SUFFIX } from "./clusters/kubeconfig.ts";
 import { type Definition, definitionOf } from "./definition.ts";
+import type { OwnerWithResources } from "./extended-resources.ts";
 import type { AccessEntry, Workspace, WorkspaceClass } from "./kinds.ts";
-import { ensureNamespace, heldNamespace, namespaceOf, releaseNamespace } from "./namespace.ts";
+import { heldNamespace, namespaceOf, releaseNamespace } from "./namespace.ts";
+import { ensureWitness, type HeldNamespace, leaveIfOrphaned } from "./orphaning.ts";
 import { meshLabels, waypointOf } from "./routing/mesh.ts";
 import type { RouteProvider } from "./routing/provider.ts";
 import type { WorkspaceSettings } from "./settings.ts";
+import { classToRun } from "./started-class.ts";
+import type { Places } from "./tenancy/places.ts";
+import { ensureQuota, prepareNamespace } from "./tenancy/team-rules.ts";
 
 /** Watches bring most news. This covers the rest: a CRD that is installed, a fault that passes. */
 export const RETRY_MS = 5000;
@@ -43,6 +49,7 @@ export interface WorkspaceServices {
   readonly classes: Informer<WorkspaceClass>;
   readonly externals: ExternalReader;
   readonly events: EventRecorder;
+  readonly places: Places;
 }
 
 interface Routing {
@@ -61,23 +68,33 @@ export class WorkspacePass {
   async reconcile(): Promise<Outcome<Workspace>> {
     const { workspace, services } = this;
     const { spec } = workspace;
-    const { value: definition, problem } = definitionOf(
-      workspace,
-      services.classes.get(spec.workspaceClassRef),
-    );
+    const home = await this.#link(undefined);
+    await ensureWitness(home, workspace, services.events);
+    const stored = services.classes.get(spec.workspaceClassRef);
+    const { value: latest, problem } = this.#admit(stored);
     // A workspace can be suspended without a definition.
     if (problem && !(spec.suspend && workspace.status?.namespace)) return { health: problem };
     const link = await this.#link(spec.clusterRef?.name);
     const { mesh } = services.settings;
-    const labels = meshLabels(mesh, waypointOf(mesh, link.name));
-    const held = await ensureNamespace(link, workspace, services.installation, labels);
+    const held = await prepareNamespace({
+      home,
+      target: link,
+      workspace,
+      installation: services.installation,
+      labels: meshLabels(mesh, waypointOf(mesh, link.name)),
+      definition: latest,
+    });
     if (held.problem) return { health: held.problem, requeueAfterMs: RETRY_MS };
     const namespace = held.value;
-    if (problem)
-      return {
-        health: problem,
-        requeueAfterMs: (await bringDown(await this.#target(link), {})).requeueAfterMs,
-      };
+    if (problem) return this.#stopWithout(link, problem);
+    const unbound =
+      latest.quota && !spec.suspend && (await ensureQuota(link, workspace, latest.quota));
+    if (unbound) return { health: unbound, requeueAfterMs: RETRY_MS };
+    const toRun =
+      stored && (await classToRun(link, workspace, stored, await this.#isRunning(link)));
+    // Stopping takes no notice of the earlier class, which an override may no longer fit.
+    const isBehind = toRun !== stored && !spec.suspend;
+    const definition = isBehind ? asStarted(workspace, toRun) : latest;
 
     const report = await this.#run(link, definition);
     const gatewayCluster = await this.#leaveOldGateway(namespace);
@@ -90,6 +107,8 @@ export class WorkspacePass {
       status: {
         namespace: namespace.metadata.name,
         gatewayCluster,
+        countedIn: latest.maxPerNamespace === undefined ? undefined : spec.workspaceClassRef,
+        updatePending: isBehind || undefined,
         workloads: report.workloads,
         ...routing.status,
       },
@@ -103,11 +122,12 @@ export class WorkspacePass {
     const { spec, status } = workspace;
     const names = [spec.clusterRef?.name, services.clusters.gatewayNameOf(workspace)];
     if (status?.gatewayCluster) names.push(status.gatewayCluster);
-    const held: { link: ClusterLink; namespace: Namespace }[] = [];
+    const held: HeldNamespace[] = [];
     for (const name of new Set(names)) {
       const found = await this.#heldOn(name);
       if (found) held.push(found);
     }
+    if (await leaveIfOrphaned(this.pass.kube, workspace, held)) return "done";
     await services.provider.cleanupRoutes({
       workspace,
       clusters: held.map(({ link }) => link.kube),
@@ -123,9 +143,7 @@ export class WorkspacePass {
   }
 
   /** A cluster whose Secret is gone, or that the workspace never got onto, is left to the sweep. */
-  async #heldOn(
-    name: string | undefined,
-  ): Promise<{ link: ClusterLink; namespace: Namespace } | undefined> {
+  async #heldOn(name: string | undefined): Promise<HeldNamespace | undefined> {
     const { workspace, services } = this;
     try {
       const link = await this.#link(name);
@@ -146,6 +164,32 @@ export class WorkspacePass {
     }
   }
 
+  #admit(stored: WorkspaceClass | undefined): Checked<Definition> {
+    const checked = definitionOf(this.workspace, stored);
+    const problem =
+      checked.value && this.services.places.take(this.workspace, checked.value.maxPerNamespace);
+    return problem ? { problem } : checked;
+  }
+
+  async #isRunning(link: ClusterLink): Promise<boolean> {
+    const target = await this.#target(link);
+    const deployments = target.workloadCaches.cached(target).all(Deployments);
+    return deployments.some(({ spec }) => spec?.replicas !== 0);
+  }
+
+  /** With no definition, the workloads to report on are those that were last reported. */
+  async #stopWithout(link: ClusterLink, health: Health): Promise<Outcome<Workspace>> {
+    const known = (this.workspace.status?.workloads ?? []).map(({ id }): [string, Workload] => [
+      id,
+      { id, artifact: { kind: "image", image: "" } },
+    ]);
+    const { workloads, requeueAfterMs } = await bringDown(
+      await this.#target(link),
+      Object.fromEntries(known),
+    );
+    return { health, status: { workloads }, requeueAfterMs };
+  }
+
   async #run(link: ClusterLink, definition: Definition): Promise<Report> {
     const { spec, metadata } = this.workspace;
     const target = await this.#target(link);
@@ -155,7 +199,9 @@ export class WorkspacePass {
       metadata.namespace,
       definition.workloads,
     );
-    return bringUp(target, definition, externals);
+    const { extendedResources } = definition;
+    const owner: OwnerWithResources = { ...this.workspace, extendedResources };
+    return bringUp({ ...target, owner }, definition, externals);
   }
 
   /** Returns the cluster to remember: the old one, for as long as it has not been cleaned. */
@@ -223,6 +269,13 @@ export class WorkspacePass {
       namespace: namespaceOf(owner),
     };
   }
+}
+
+function asStarted(workspace: Workspace, started: WorkspaceClass | undefined): Definition {
+  const { value, problem } = definitionOf(workspace, started);
+  if (value) return value;
+  const cure = "That is by the class as it was at its start; stop and start the workspace.";
+  throw new Stall(problem.reason, `${problem.message}. ${cure}`);
 }
 
 /** What needs a person comes before what only needs time. */

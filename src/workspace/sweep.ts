@@ -18,7 +18,13 @@ import { pruneOwned } from "../runtime/ownership/apply.ts";
 import { MANAGED, type Owner, ownerKeys } from "../runtime/ownership/marks.ts";
 import { loginFrom, remoteClient } from "./clusters/kubeconfig.ts";
 import { WorkspaceDeployments } from "./kinds.ts";
-import { INSTALLATION_LABEL, namespaceOf, releaseNamespace } from "./namespace.ts";
+import {
+  heldNamespace,
+  INSTALLATION_LABEL,
+  isOrphaned,
+  namespaceOf,
+  releaseNamespace,
+} from "./namespace.ts";
 import type { RouteProvider } from "./routing/provider.ts";
 
 export interface SweepRequest {
@@ -79,13 +85,16 @@ export class Sweeper {
     const labelSelector = `${INSTALLATION_LABEL}=${this.installation}`;
     for (const namespace of await kube.list(Namespaces, { labelSelector })) {
       const [key] = ownerKeys(WorkspaceDeployments.kind)(namespace);
-      if (!key || namespace.metadata.deletionTimestamp) continue;
+      if (!key || namespace.metadata.deletionTimestamp || isOrphaned(namespace)) continue;
       const owner = { kind: WorkspaceDeployments.kind, metadata: refOf(key) };
       const { name } = owner.metadata;
       if (active.has(name) || namespaceOf(owner) !== namespace.metadata.name) continue;
       this.#busy.add(owner);
       try {
-        if (!(await request.isActiveWorkspace(name))) await this.#remove(kube, namespace, owner);
+        if (await request.isActiveWorkspace(name)) continue;
+        // Its workspace may have been orphaned since the list.
+        const latest = await heldNamespace(kube, owner, this.installation);
+        if (latest && !isOrphaned(latest)) await this.#remove(kube, latest, owner);
       } finally {
         this.#busy.delete(owner);
       }

@@ -3626,7 +3626,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: a649d9d5478d7072
+    davit.dev/schema-digest: 221a017762b19a1d
 spec:
   group: davit.dev
   scope: Cluster
@@ -4453,6 +4453,39 @@ spec:
                   type: string
                   maxLength: 253
                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                extendedResources:
+                  description: "GPUs and the like for each replica, by workload id: app: {nvidia.com/gpu: 1}."
+                  type: object
+                  maxProperties: 1000
+                  additionalProperties:
+                    type: object
+                    maxProperties: 16
+                    additionalProperties:
+                      type: integer
+                      minimum: 1
+                      maximum: 1000000
+                quota:
+                  description: The most that one workspace may use, as in a ResourceQuota's spec.hard.
+                  type: object
+                  maxProperties: 64
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                    anyOf:
+                      - type: integer
+                      - type: string
+                    pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                    maxLength: 32
+                maxPerNamespace:
+                  description: "How many workspaces of this class one namespace may have. Default: any number."
+                  type: integer
+                  minimum: 0
+                  maximum: 100000
+                updatePolicy:
+                  description: When an edit reaches the Pods of a running workspace. Default Immediate.
+                  type: string
+                  enum:
+                    - Immediate
+                    - OnNextStart
                 accessEndpoints:
                   default: []
                   description: What each workspace gets an address for.
@@ -4581,7 +4614,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 618026c47c102685
+    davit.dev/schema-digest: 541ba4582d180ab9
 spec:
   group: davit.dev
   scope: Namespaced
@@ -4943,6 +4976,12 @@ spec:
                 gatewayCluster:
                   type: string
                   description: The cluster that has its routes, unless that is davit's own.
+                countedIn:
+                  type: string
+                  description: The class under whose maxPerNamespace it has a place.
+                updatePending:
+                  type: boolean
+                  description: Its class has an edit that waits for its next start.
                 access:
                   type: array
                   description: One entry for each endpoint, in the class's order.

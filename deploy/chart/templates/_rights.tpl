@@ -504,6 +504,43 @@
     - patch
     - delete
 - apiGroups:
+    - ""
+  resources:
+    - resourcequotas
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - rbac.authorization.k8s.io
+  resources:
+    - roles
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+- apiGroups:
+    - rbac.authorization.k8s.io
+  resources:
+    - rolebindings
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+- apiGroups:
+    - ""
+  resources:
+    - pods/log
+  verbs:
+    - get
+- apiGroups:
     - gateway.networking.k8s.io
   resources:
     - gateways
@@ -651,6 +688,43 @@
     - create
     - patch
     - delete
+- apiGroups:
+    - ""
+  resources:
+    - resourcequotas
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - rbac.authorization.k8s.io
+  resources:
+    - roles
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+- apiGroups:
+    - rbac.authorization.k8s.io
+  resources:
+    - rolebindings
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+- apiGroups:
+    - ""
+  resources:
+    - pods/log
+  verbs:
+    - get
 - apiGroups:
     - ""
   resources:

@@ -64,7 +64,7 @@ function isMeantForUs(apiVersion: string): boolean {
 }
 
 const SIZE_FIELD =
-  /(^|\.)((limits|requests)\.(memory|storage|ephemeral-storage)|capacity|sizeLimit)$/;
+  /(^|\.)((limits|requests|quota)\.(memory|storage|ephemeral-storage)|capacity|sizeLimit)$/;
 
 /** Kubernetes takes `512m` of memory for half a byte. Only `check` objects: stored objects stay valid. */
 function tinySizes(value: unknown, path: readonly PropertyKey[]): Problem[] {

@@ -13,7 +13,8 @@ import {
 } from "../../kube/resource.ts";
 import { MANAGED } from "../../runtime/ownership/marks.ts";
 import type { Syncing } from "../../runtime/part.ts";
-import { WorkloadCaches, workloadSelector } from "../../workloads/rollout/caches.ts";
+import { type WorkloadCaches, workloadSelector } from "../../workloads/rollout/caches.ts";
+import { ExtendingCaches } from "../extended-resources.ts";
 
 const SYNC_WAIT_MS = 10_000;
 const DISCOVERY_MAX_AGE_MS = 5000;
@@ -51,10 +52,18 @@ export class Cluster {
   }
 
   /** All objects of a kind, current. */
-  async cache<T extends KubeObject>(resource: Resource<T>): Promise<Informer<T>> {
-    const informer = this.#watch(resource, {});
+  async cache<T extends KubeObject>(
+    resource: Resource<T>,
+    options: InformerOptions<T> = {},
+  ): Promise<Informer<T>> {
+    const informer = this.#watch(resource, options);
     await this.#awaitSync([informer as unknown as Informer<KubeObject>]);
     return informer;
+  }
+
+  /** davit's own objects of a kind. A kind has one watch, so do not also ask for all of it. */
+  managed<T extends KubeObject>(resource: Resource<T>): Promise<Informer<T>> {
+    return this.cache(resource, { labelSelector: MANAGED });
   }
 
   async workloadCaches(): Promise<WorkloadCaches> {
@@ -64,7 +73,7 @@ export class Cluster {
       if (resource !== Secrets) return { labelSelector: workloadSelector(resource) };
       return { metadataOnly: true, labelSelector: this.options.isLocal ? undefined : MANAGED };
     };
-    this.#workloadCaches ??= new WorkloadCaches(
+    this.#workloadCaches ??= new ExtendingCaches(
       (it) => this.#watch(it, optionsFor(it)),
       this.options.signal,
     );

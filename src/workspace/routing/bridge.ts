@@ -83,11 +83,16 @@ async function reachesAcross(
   installation: string,
 ): Promise<Checked<boolean>> {
   if (target.cluster === gateway.cluster) return { value: false };
-  const uidOn = async ({ cluster }: ClusterLink) =>
-    (await cluster.cache(Namespaces)).get(namespaceOf(workspace))?.metadata.uid;
+  const name = namespaceOf(workspace);
+  // Taken for a twin because a cache lags, the workspace's own namespace would lose its labels.
+  const uidOn = async ({ cluster, kube }: ClusterLink) =>
+    ((await cluster.cache(Namespaces)).get(name) ?? (await kube.get(Namespaces, { name })))
+      ?.metadata.uid;
   const own = await uidOn(target);
   if (own === (await uidOn(gateway))) return { value: false };
-  const twin = await ensureNamespace(gateway, workspace, installation, meshLabels(mesh));
+  const twin = await ensureNamespace(gateway, workspace, installation, {
+    labels: meshLabels(mesh),
+  });
   return twin.problem ? twin : { value: own !== twin.value.metadata.uid };
 }
 

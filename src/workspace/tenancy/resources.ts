@@ -1,0 +1,33 @@
+// Kubernetes' kinds that only workspaces use.
+
+import type { PolicyRule } from "../../kube/builtin.ts";
+import { defineResource, type NamespacedObject } from "../../kube/resource.ts";
+
+export const RBAC_GROUP = "rbac.authorization.k8s.io";
+
+export interface ResourceQuota extends NamespacedObject {
+  spec: { hard?: Record<string, string> };
+  status?: { hard?: Record<string, string> };
+}
+
+interface Role extends NamespacedObject {
+  rules: PolicyRule[];
+}
+
+interface RoleBinding extends NamespacedObject {
+  roleRef: { apiGroup: string; kind: string; name: string };
+  subjects: { kind: string; namespace: string; name: string }[];
+}
+
+export const ResourceQuotas = defineResource<ResourceQuota>(
+  "v1",
+  "ResourceQuota",
+  "resourcequotas",
+);
+export const ServiceAccounts = defineResource("v1", "ServiceAccount", "serviceaccounts");
+export const Roles = defineResource<Role>(`${RBAC_GROUP}/v1`, "Role", "roles");
+export const RoleBindings = defineResource<RoleBinding>(
+  `${RBAC_GROUP}/v1`,
+  "RoleBinding",
+  "rolebindings",
+);
