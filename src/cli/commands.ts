@@ -54,4 +54,8 @@ export const commands: Record<string, CommandEntry> = {
     summary: "Show, hand over and restart Valkey instances; find key slots",
     load: () => import("./valkey/command.ts"),
   },
+  workspace: {
+    summary: "Create, start, stop, enter and delete workspaces",
+    load: () => import("./workspace/command.ts"),
+  },
 };
