@@ -42,6 +42,7 @@ export async function classToRun(
   const waits = spec.updatePolicy === "OnNextStart";
   const started = waits && isRunning && isSameClass && record && specIn(record);
   if (started) return { ...current, spec: asStarted(spec, started) };
+  if (Object.keys(spec.workloads ?? {}).length === 0) return current;
 
   const annotations = { [CLASS_ANNOTATION]: metadata.name, [REVISION_ANNOTATION]: revision };
   const packed = gzipSync(JSON.stringify(spec)).toString("base64");

@@ -36,8 +36,9 @@ export async function showLogs(
   const { kube: own, workspace } = await findWorkspace(name, options);
   assertRunning(workspace);
   const ids = workspace.status?.workloads?.map(({ id }) => id) ?? [];
+  if (ids.length === 0) throw new UserError(`the class of ${name} runs no workloads of its own`);
   if (workload !== undefined && !ids.includes(workload))
-    throw new UserError(`${name} has no workload ${workload}; it has ${ids.join(", ") || "none"}`);
+    throw new UserError(`${name} has no workload ${workload}; it has ${ids.join(", ")}`);
   const { kube, pods: all } = await findPods(own, workspace, options);
   const pods = all.filter((pod) => workload === undefined || workloadOf(pod) === nameOf(workload));
   if (pods.length === 0) throw new UserError(`${workload ?? name} has no Pod yet`);

@@ -55,8 +55,9 @@ export async function prepareNamespace(request: NamespaceRequest): Promise<Check
     labels: { ...request.labels, ...Object.fromEntries(inherited) },
     ...(Object.keys(annotations).length > 0 && { annotations }),
   });
+  const hasLogs = Object.keys(definition?.workloads ?? {}).length > 0;
   // On another cluster the team has the kubeconfig. A policy against Roles costs only the logs.
-  if (held.value && followsTeam && target.cluster === home.cluster)
+  if (held.value && hasLogs && followsTeam && target.cluster === home.cluster)
     await problemOf(() => admitLogReader(target, workspace));
   return held;
 }
