@@ -26,6 +26,7 @@ import { formatPath, type Problem } from "./validation.ts";
 
 const MAX_BYTES = 4 * 1024 * 1024;
 /** Words, signs and runs of white space: a line of a manifest has about six. */
+const MAX_FAULTS = 10;
 const MAX_TOKENS = 400_000;
 const MAX_DEPTH = 64;
 const TOO_DEEP = `is nested deeper than the limit of ${MAX_DEPTH} levels`;
@@ -79,16 +80,14 @@ export function parseDocuments(
   const text = source.replace(/\r\n?/g, "\n").replace(/^\ufeff/gm, "");
   const fault: Fault = (offset, message, quoted) =>
     new FileError([`${at(offset)}: ${quoted && !isSecret ? `${quoted}: ` : ""}${message}`]);
-  // Duplicate keys are found by `measure`: the library's own check takes quadratic time.
-  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "silent" });
-  const parsed = [...composer.compose(boundedTokens(text, lineCounter, fault))];
+  const parsed = [...newComposer().compose(boundedTokens(text, lineCounter, fault))];
   const faults = parsed.flatMap(({ errors, warnings }) => [
     ...errors,
     ...warnings.filter((w) => w.code === "TAG_RESOLVE_FAILED"),
   ]);
   if (faults.length > 0) {
     const lines = faults
-      .slice(0, 10)
+      .slice(0, MAX_FAULTS)
       .map(({ pos, message }) => `${at(pos[0])}: ${isSecret ? "is not valid YAML" : message}`);
     throw new FileError([...likelyCauses(text, at), ...lines]);
   }
@@ -105,6 +104,23 @@ export function parseDocuments(
       `${at(offsetOf(document, path))}: ${path.length > 0 ? `${formatPath(path)}: ` : ""}${message}`;
     return value === null || value === undefined ? [] : [{ value, describe }];
   });
+}
+
+function newComposer(): Composer {
+  // Duplicate keys are found by `measure`: the library's own check takes quadratic time.
+  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "silent" });
+  // The library keeps an Error for every fault, at about a kilobyte each, and has no option to stop.
+  const hook = composer as unknown as {
+    onError(at: unknown, code: string, ...rest: unknown[]): void;
+  };
+  const { onError } = hook;
+  const counts = new Map<string, number>();
+  hook.onError = (at, code, ...rest) => {
+    const kind = `${code} ${rest[1] ? "warning" : "error"}`;
+    counts.set(kind, (counts.get(kind) ?? 0) + 1);
+    if ((counts.get(kind) ?? 0) <= MAX_FAULTS) onError(at, code, ...rest);
+  };
+  return composer;
 }
 
 /** What pasting leaves behind. It is hard to see, and the parser trips over it somewhere else. */
