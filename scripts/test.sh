@@ -85,6 +85,8 @@ run_cluster_suites() {
     start_suite "$name"
   done
   while ((${#running[@]} > 0)); do finish_a_suite; done
+  # Again at the end, since a CI service may keep only the last lines.
+  for name in "${failures[@]}"; do grep -E '^(error|\(fail\))' "build/logs/$name.txt" | cut -c1-300 | head -12 || true; done
   ((${#failures[@]} == 0)) || say "Failed suites: ${failures[*]} (output in build/logs/)"
 }
 
