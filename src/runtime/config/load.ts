@@ -47,8 +47,10 @@ export function parseConfig(
   const result = validate(configSchema(parts), document?.value ?? {});
   if (!result.ok)
     throw new FileError(result.problems.map((problem) => describeIn(document, problem)));
-  const { controllers, namespace, leaderElection, log, listen, ...settings } = result.value;
-  return { controllers, namespace, leaderElection, log, listen, settings, folder: resolve(folder) };
+  const { controllers, namespace, leaderElection, log, listen, objectStore, ...settings } =
+    result.value;
+  const common = { controllers, namespace, leaderElection, log, listen, objectStore };
+  return { ...common, settings, folder: resolve(folder) };
 }
 
 function withOverride(document: Document | undefined, override: string): Document {

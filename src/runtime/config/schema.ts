@@ -8,6 +8,7 @@ import { DURATION, durationMs } from "../../lib/duration.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
 import { duration } from "../kinds/fields.ts";
 import { dnsLabel } from "../kinds/names.ts";
+import { objectStoreSettings } from "./object-store.ts";
 
 /** A map of optional keys. Left out, or left with only comments under it, it has its defaults. */
 export function section<S extends z.ZodType>(schema: S) {
@@ -57,6 +58,9 @@ export const commonSettings = {
       controlPlane: address.default("127.0.0.1:9003").describe("ControlPlaneService, over gRPC."),
     }),
   ).describe("Addresses to listen on."),
+  objectStore: section(objectStoreSettings).describe(
+    "Where snapshots are kept. Without one, a paused sandbox keeps its Pod, and snapshots are refused.",
+  ),
 };
 
 export interface Config extends z.output<z.ZodObject<typeof commonSettings>> {
