@@ -1,5 +1,6 @@
 // The Linux calls that the sandbox agent needs and Bun lacks: starting a process with another
-// user's groups, reaping any child, and pipes and terminals that are read only when asked.
+// user's groups, reaping any child, pipes and terminals that are read only when asked, and what
+// an exact copy of a file takes.
 #include <fcntl.h>
 #include <link.h>
 #include <napi.h>
@@ -8,6 +9,7 @@
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
@@ -156,6 +158,9 @@ Napi::Value OpenPipe(Info info) {
   return Pair(info.Env(), ends[0], ends[1]);
 }
 
+// It may be refused, which costs only speed.
+void WidenPipe(Info info) { fcntl(Int(info[0]), F_SETPIPE_SZ, Int(info[1])); }
+
 Napi::Value OpenTerminal(Info info) {
   constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
   int master = Check(info, "open /dev/ptmx", posix_openpt(flags));
@@ -248,6 +253,71 @@ void RemoveAttribute(Info info) {
   Check(info, "removexattr", fremovexattr(Int(info[0]), name.c_str()));
 }
 
+// Names and values of any bytes travel as Latin-1 text.
+std::string Bytes(Napi::Value value) {
+  size_t size = 0;
+  NAPI_THROW_IF_FAILED(value.Env(), napi_get_value_string_latin1(value.Env(), value, nullptr, 0, &size), "");
+  std::string bytes(size, '\0');
+  napi_get_value_string_latin1(value.Env(), value, bytes.data(), size + 1, &size);
+  return bytes;
+}
+
+Napi::Value Latin1(Napi::Env env, const char* bytes, size_t size) {
+  napi_value text;
+  NAPI_THROW_IF_FAILED(env, napi_create_string_latin1(env, bytes, size, &text), Napi::Value());
+  return {env, text};
+}
+
+Napi::Value ListAttributes(Info info) {
+  auto result = Napi::Array::New(info.Env());
+  auto path = Bytes(info[0]);
+  static char names[65536], value[65536];
+  // With no size, the kernel allocates nothing, and most files have none.
+  ssize_t end = llistxattr(path.c_str(), nullptr, 0);
+  if (end == 0 || (end < 0 && errno == ENOTSUP)) return result;
+  end = Check(info, "listxattr", llistxattr(path.c_str(), names, sizeof names));
+  for (ssize_t at = 0; at < end; at += strlen(&names[at]) + 1) {
+    int size = Check(info, "getxattr", lgetxattr(path.c_str(), &names[at], value, sizeof value));
+    auto pair = Napi::Array::New(info.Env(), 2);
+    pair.Set(0u, Latin1(info.Env(), &names[at], strlen(&names[at])));
+    pair.Set(1u, Latin1(info.Env(), value, size));
+    result.Set(result.Length(), pair);
+  }
+  return result;
+}
+
+void PutAttribute(Info info) {
+  auto path = Bytes(info[0]), name = Bytes(info[1]);
+  if (info[2].IsUndefined()) {
+    Check(info, "removexattr", lremovexattr(path.c_str(), name.c_str()));
+    return;
+  }
+  auto value = Bytes(info[2]);
+  Check(info, "setxattr", lsetxattr(path.c_str(), name.c_str(), value.data(), value.size(), 0));
+}
+
+int64_t Long(Napi::Value value) { return value.As<Napi::Number>().Int64Value(); }
+
+void SetTimes(Info info) {
+  auto accessed = List(info[1], Long), modified = List(info[2], Long);
+  if (accessed.size() != 2 || modified.size() != 2) Fail(info.Env(), "utimensat", EINVAL);
+  timespec times[] = {{accessed[0], accessed[1]}, {modified[0], modified[1]}};
+  Check(info, "utimensat", utimensat(AT_FDCWD, Bytes(info[0]).c_str(), times, AT_SYMLINK_NOFOLLOW));
+}
+
+void MakeFifo(Info info) { Check(info, "mkfifo", mkfifo(Bytes(info[0]).c_str(), 0600)); }
+
+Napi::Value NextData(Info info) {
+  off_t start = lseek(Int(info[0]), Long(info[1]), SEEK_DATA);
+  if (start < 0 && errno == ENXIO) return info.Env().Undefined();
+  off_t end = start < 0 ? start : lseek(Int(info[0]), start, SEEK_HOLE);
+  if (end < 0) Fail(info.Env(), "lseek", errno);
+  auto range = Napi::Array::New(info.Env(), 2);
+  range.Set(0u, static_cast<double>(start));
+  range.Set(1u, static_cast<double>(end));
+  return range;
+}
+
 Napi::Value LoadedLibraries(Info info) {
   std::vector<std::string> paths;
   auto collect = [](dl_phdr_info* library, size_t, void* into) {
@@ -269,6 +339,7 @@ void ExportLinux(Napi::Env env, Napi::Object exports) {
   add("reap", Reap);
   add("adoptOrphans", AdoptOrphans);
   add("openPipe", OpenPipe);
+  add("widenPipe", WidenPipe);
   add("openTerminal", OpenTerminal);
   add("resizeTerminal", ResizeTerminal);
   add("duplicate", Duplicate);
@@ -282,6 +353,11 @@ void ExportLinux(Napi::Env env, Napi::Object exports) {
   add("readAttributes", ReadAttributes);
   add("setAttribute", SetAttribute);
   add("removeAttribute", RemoveAttribute);
+  add("listAttributes", ListAttributes);
+  add("putAttribute", PutAttribute);
+  add("setTimes", SetTimes);
+  add("makeFifo", MakeFifo);
+  add("nextData", NextData);
   add("loadedLibraries", LoadedLibraries);
   exports.Set("linux", linuxCalls);
 }

@@ -11,9 +11,9 @@ export interface Account {
 /** The user that E2B's own images have, and that its SDKs take for granted. */
 const CUSTOMARY_USER = "user";
 
-export function readOptional(path: string): string {
+export function readOptional(path: string, encoding: BufferEncoding = "utf8"): string {
   try {
-    return readFileSync(path, "utf8");
+    return readFileSync(path, encoding);
   } catch {
     return "";
   }

@@ -16,14 +16,52 @@ export const PROOF_HEADER = "x-davit-proof";
  * `/init` hands the agent its sandbox, once; repeating the very same call succeeds again.
  * `/reset`, whose body is `{"accessToken"}` of the present sandbox, ends all of that sandbox's
  * processes and returns the agent to waiting for `/init`. It succeeds too if it already waits.
+ * `/restore` comes before `/init`, and leaves no process running until then.
  */
-export type ControlPath = "/init" | "/reset";
+export type ControlPath =
+  "/init" | "/reset" | "/freeze" | "/thaw" | "/snapshot" | "/snapshot-result" | "/restore";
+
+/** The body of `/restore` is a snapshot, so its JSON, which the proof covers, is in this header. */
+export const RESTORE_HEADER = "x-davit-restore";
+
+/** Set if the pool takes snapshots. The agent then prepares for them while it is idle. */
+export const SNAPSHOTS_VARIABLE = "DAVIT_AGENT_SNAPSHOTS";
+
+/** Of `/freeze` and `/thaw`. Replicas race, so the agent ignores all but the highest `turn`. */
+export interface TurnRequest {
+  readonly turn: number;
+  /** Ends the processes. The template's command starts again at the thaw. */
+  readonly fresh: boolean;
+}
+
+/** Of `/snapshot`, whose reply is the bytes. The sandbox is frozen while they are read. */
+export interface SaveRequest {
+  /** Names this save to `/snapshot-result`, which says whether the bytes are whole. */
+  readonly transfer: string;
+  /** The mount paths of the sandbox's emptyDir volumes. `/restore` takes them too. */
+  readonly scratch: readonly string[];
+  readonly maxEntries: number;
+  /** If given, the save fails as soon as the sandbox is past this turn. */
+  readonly turn?: number | undefined;
+}
+
+export interface SaveResult {
+  /** Of the whole reply to `/snapshot`. */
+  readonly crc32: number;
+}
 
 /** In the reply to `GET /health`: the paths that davit may call, with commas between. */
 export const CALLS_HEADER = "x-davit-calls";
 /** What an agent has that does not say: one of the first release, or E2B's envd. */
 export const FIRST_RELEASE_CALLS: readonly string[] = ["/init", "/reset", "/metrics"];
-export const AGENT_CALLS: readonly string[] = [...FIRST_RELEASE_CALLS];
+export const AGENT_CALLS: readonly string[] = [
+  ...FIRST_RELEASE_CALLS,
+  "/freeze",
+  "/thaw",
+  "/snapshot",
+  "/snapshot-result",
+  "/restore",
+];
 
 export function proofText(path: ControlPath, podUid: string, body: string): string {
   return `davit-agent-v1\n${path}\n${podUid}\n${body}`;
@@ -34,6 +72,8 @@ export interface InitRequest {
   readonly envVars?: Readonly<Record<string, string>>;
   readonly defaultUser?: string;
   readonly defaultWorkdir?: string;
+  /** Fails the call unless `/restore` came before it. */
+  readonly restored?: boolean;
 }
 
 /** Where a Pod mounts, read-only, the folder that `davit agent install` filled. */

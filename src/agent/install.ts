@@ -1,5 +1,5 @@
 import { chmodSync, copyFileSync, existsSync, mkdirSync, readFileSync, renameSync } from "node:fs";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { UserError } from "../lib/errors.ts";
 import { linux } from "./linux.ts";
 
@@ -23,6 +23,13 @@ export function install(directory: string): void {
     copy(path, join(lib, basename(path)));
   }
   copy(executable(), join(directory, "davit"));
+}
+
+/** The words that start this program again. */
+export function ownCommand(): string[] {
+  const { execPath } = process;
+  if (!LOADER.test(basename(execPath))) return [execPath];
+  return [execPath, "--library-path", dirname(execPath), executable()];
 }
 
 function executable(): string {

@@ -1,23 +1,45 @@
+// Which sandbox the agent belongs to, if any, whether it is frozen, and the template's command.
+//
+// Changes take turns. The processes are frozen for as long as anything holds them: a pause, or a
+// save that is under way.
+
 import { messageOf } from "../lib/errors.ts";
 import { isSameSecret } from "./access.ts";
+import type { SaveResult } from "./contract.ts";
 import { Children } from "./processes/children.ts";
 import { describeExit } from "./processes/command.ts";
+import { freeze } from "./processes/freeze.ts";
 import { inheritedEnvironment, locate } from "./processes/program.ts";
 import { Failure, invalid } from "./protocol/failure.ts";
 import { Message } from "./protocol/message.ts";
 import { Session } from "./session.ts";
+import type { Archiver, Save } from "./snapshot/archiver.ts";
+import type { SavedSettings } from "./snapshot/format.ts";
 
 /** How long processes have to act on TERM before the agent kills them. */
 const STOP_GRACE_MS = 1000;
 
-/** Which sandbox the agent belongs to, if any, and the template's command beneath it. */
+interface Present {
+  readonly session: Session;
+  readonly initBody: string;
+  /** The last pause or resume. */
+  turn: number;
+  /** What keeps the processes frozen. A save that is tied to a pause says how to cancel it. */
+  readonly holds: Set<"pause" | { cancel?(): void }>;
+  thaw?: (() => void) | undefined;
+}
+
 export class Lifecycle {
   readonly #children = new Children();
   readonly #mainCommand: readonly string[];
-  #present: { session: Session; initBody: string } | undefined;
-  /** Stays set after a failed reset: the last sandbox's processes must never meet the next. */
+  #present: Present | undefined;
+  /** Stays set after a failed reset or restore: no sandbox may meet what those left. */
   #dirty = false;
-  #turn: Promise<unknown> = Promise.resolve();
+  #isFirstUse = true;
+  #isMainStopped = false;
+  #restored: SavedSettings | undefined;
+  #archiver: Archiver | undefined;
+  #queue: Promise<unknown> = Promise.resolve();
 
   constructor(mainCommand: readonly string[]) {
     this.#mainCommand = mainCommand;
@@ -30,6 +52,7 @@ export class Lifecycle {
   /** Throws if the command cannot be started. Its exit is only logged. */
   startMainCommand(): void {
     const [name] = this.#mainCommand;
+    this.#isMainStopped = false;
     if (name === undefined) return;
     try {
       const program = locate(this.#mainCommand, inheritedEnvironment(), process.cwd());
@@ -41,37 +64,105 @@ export class Lifecycle {
     }
   }
 
+  async prepareForSnapshots(): Promise<void> {
+    (await this.#loadArchiver()).startIndex();
+  }
+
   init(body: string): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#inOrder(async () => {
       if (this.#present && isSameSecret(body, this.#present.initBody)) return;
-      if (this.#present || this.#dirty) {
-        throw new Failure("already_exists", "the agent belongs to another sandbox");
-      }
+      if (this.#present || this.#dirty) throw belongsToAnother();
       const message = Message.parse(body);
+      const saved = this.#restored;
+      if (message.flag("restored") && !saved)
+        throw new Failure("failed_precondition", "the container has restarted since its restore");
       const settings = {
         accessToken: message.text("accessToken"),
-        envVars: message.environment("envVars"),
-        defaultUser: message.text("defaultUser"),
-        defaultWorkdir: message.text("defaultWorkdir"),
+        envVars: { ...saved?.envVars, ...message.environment("envVars") },
+        defaultUser: message.text("defaultUser") || saved?.defaultUser,
+        defaultWorkdir: message.text("defaultWorkdir") || saved?.defaultWorkdir,
       };
       if (!settings.accessToken) throw invalid("accessToken is required");
-      this.#present = { session: new Session(settings, this.#children), initBody: body };
+      const session = new Session(settings, this.#children);
+      this.#present = { session, initBody: body, turn: 0, holds: new Set() };
+      this.#restored = undefined;
+      this.#restartMainCommand();
     });
   }
 
   reset(body: string): Promise<void> {
-    return this.#inTurn(async () => {
-      const token = Message.parse(body).text("accessToken");
-      const { session } = this;
-      if (!session && !this.#dirty) return;
-      if (session && !isSameSecret(token, session.settings.accessToken)) {
-        throw new Failure("already_exists", "the agent belongs to another sandbox");
-      }
+    return this.#inOrder(async () => {
+      const message = Message.parse(body);
+      if (!this.#present && !this.#dirty) return;
+      const session = this.#present && this.#ownerOf(message).session;
       this.#present = undefined;
       this.#dirty = true;
+      this.#isFirstUse = false;
       session?.end();
-      await this.#children.killAll();
+      await this.#killAll();
       this.startMainCommand();
+      this.#dirty = false;
+    });
+  }
+
+  /** `/freeze` and `/thaw`. */
+  setPaused(isPaused: boolean, body: string): Promise<void> {
+    return this.#inOrder(async () => {
+      const message = Message.parse(body);
+      const present = this.#ownerOf(message);
+      const turn = message.count("turn");
+      if (turn <= present.turn) return;
+      if (message.flag("fresh")) await this.#killAll();
+      if (isPaused) await this.#hold(present, "pause");
+      else {
+        for (const hold of present.holds) if (hold !== "pause") hold.cancel?.();
+        this.#release(present, "pause");
+      }
+      present.turn = turn;
+    });
+  }
+
+  save(body: string): Promise<Save> {
+    return this.#inOrder(async () => {
+      const message = Message.parse(body);
+      const present = this.#ownerOf(message);
+      const isTied = message.has("turn");
+      if (!this.#isFirstUse) throw reused();
+      if (isTied && message.count("turn") !== present.turn)
+        throw new Failure("aborted", "the sandbox has been resumed");
+      const archiver = await this.#loadArchiver();
+      const { accessToken: _, ...settings } = present.session.settings;
+      const hold: { cancel?(): void } = {};
+      await this.#hold(present, hold);
+      try {
+        const options = { settings, maxEntries: message.count("maxEntries") };
+        const save = await archiver.save(
+          message.text("transfer"),
+          message.texts("scratch"),
+          options,
+        );
+        if (isTied) hold.cancel = save.cancel;
+        void save.over.then(() => this.#inOrder(async () => this.#release(present, hold)));
+        return save;
+      } catch (error) {
+        this.#release(present, hold);
+        throw error;
+      }
+    });
+  }
+
+  async saveResult(body: string): Promise<SaveResult> {
+    return (await this.#loadArchiver()).resultOf(Message.parse(body).text("transfer"));
+  }
+
+  restore(request: string, bytes: AsyncIterable<Uint8Array>): Promise<void> {
+    return this.#inOrder(async () => {
+      if (this.#present || this.#dirty || this.#restored) throw belongsToAnother();
+      if (!this.#isFirstUse) throw reused();
+      const scratch = Message.parse(request).texts("scratch");
+      this.#dirty = true;
+      await this.#killAll();
+      this.#restored = await (await this.#loadArchiver()).restore(scratch, bytes);
       this.#dirty = false;
     });
   }
@@ -79,12 +170,73 @@ export class Lifecycle {
   async stop(): Promise<void> {
     this.session?.end();
     this.#children.signalAll("SIGTERM");
+    this.#present?.thaw?.();
     if (!(await this.#children.allEnded(STOP_GRACE_MS))) this.#children.signalAll("SIGKILL");
   }
 
-  #inTurn(change: () => Promise<void>): Promise<void> {
-    const done = this.#turn.then(change);
-    this.#turn = done.catch(() => {});
+  #ownerOf(message: Message): Present {
+    const present = this.#present;
+    if (present && isSameSecret(message.text("accessToken"), present.session.settings.accessToken))
+      return present;
+    throw belongsToAnother();
+  }
+
+  async #hold(present: Present, hold: "pause" | object): Promise<void> {
+    if (!present.thaw) {
+      await this.#archiver?.indexed;
+      present.session.setFrozen(true);
+      present.thaw = await freeze().catch((error) => {
+        present.session.setFrozen(false);
+        throw error;
+      });
+    }
+    present.holds.add(hold);
+  }
+
+  #release(present: Present, hold: "pause" | object): void {
+    present.holds.delete(hold);
+    if (present.holds.size > 0 || present !== this.#present) return;
+    present.thaw?.();
+    present.thaw = undefined;
+    present.session.setFrozen(false);
+    this.#restartMainCommand();
+  }
+
+  async #killAll(): Promise<void> {
+    await this.#archiver?.indexed;
+    this.#isMainStopped = true;
+    await this.#children.killAll();
+  }
+
+  /** The sandbox may have removed the program, which must not cost it its other files. */
+  #restartMainCommand(): void {
+    try {
+      if (this.#isMainStopped) this.startMainCommand();
+    } catch (error) {
+      console.error(`davit agent: ${messageOf(error)}`);
+    }
+  }
+
+  async #loadArchiver(): Promise<Archiver> {
+    const { Archiver } = await import("./snapshot/archiver.ts");
+    this.#archiver ??= new Archiver(this.#children);
+    return this.#archiver;
+  }
+
+  #inOrder<T>(change: () => Promise<T>): Promise<T> {
+    const done = this.#queue.then(change);
+    this.#queue = done.catch(() => {});
     return done;
   }
+}
+
+function belongsToAnother(): Failure {
+  return new Failure("already_exists", "the agent belongs to another sandbox");
+}
+
+function reused(): Failure {
+  return new Failure(
+    "failed_precondition",
+    "its Pod was recycled, and holds an earlier user's files",
+  );
 }

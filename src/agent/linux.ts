@@ -12,6 +12,8 @@ export interface SpawnOptions {
   readonly user?: { readonly uid: number; readonly gid: number; readonly groups: number[] };
 }
 
+export type FileTime = readonly [seconds: number, nanoseconds: number];
+
 /** native/linux.cc. A failed call throws an error with a negative `errno`, as node:fs does. */
 interface Linux {
   /** The child leads a new session, so its pid names its process group too. */
@@ -20,6 +22,7 @@ interface Linux {
   reap(): [pid: number, status: number];
   adoptOrphans(): void;
   openPipe(): [read: number, write: number];
+  widenPipe(fd: number, bytes: number): void;
   openTerminal(): [master: number, slave: number];
   resizeTerminal(fd: number, columns: number, rows: number): void;
   duplicate(fd: number): number;
@@ -33,6 +36,14 @@ interface Linux {
   readAttributes(path: string): Record<string, string>;
   setAttribute(fd: number, name: string, value: string): void;
   removeAttribute(fd: number, name: string): void;
+  // These four follow no link, and take paths, names and values with one character to a byte.
+  listAttributes(path: string): [name: string, value: string][];
+  /** With no value, it removes the attribute. */
+  putAttribute(path: string, name: string, value?: string): void;
+  setTimes(path: string, accessed: FileTime, modified: FileTime): void;
+  makeFifo(path: string): void;
+  /** The next stretch of a file that is no hole, if there is one. */
+  nextData(fd: number, from: number): [start: number, end: number] | undefined;
   loadedLibraries(): string[];
 }
 

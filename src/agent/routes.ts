@@ -1,13 +1,12 @@
-import { checkProof, checkSignature, type Identity, isSameSecret } from "./access.ts";
-import { AGENT_CALLS, CALLS_HEADER, PROOF_HEADER } from "./contract.ts";
+import { checkSignature, type Identity, isSameSecret } from "./access.ts";
+import { AGENT_CALLS, CALLS_HEADER } from "./contract.ts";
+import { control, isControlPath } from "./control.ts";
 import { filesystemService } from "./files/filesystem-service.ts";
 import type { Lifecycle } from "./lifecycle.ts";
-import { LIMITS } from "./limits.ts";
 import { measure } from "./metrics.ts";
 import { processService } from "./processes/process-service.ts";
 import { call, connectError, type Method } from "./protocol/connect.ts";
 import { Failure, toFailure } from "./protocol/failure.ts";
-import { readBody } from "./protocol/message.ts";
 import type { Session } from "./session.ts";
 
 const RPC_PATH = /^\/(process\.Process|filesystem\.Filesystem)\//;
@@ -26,12 +25,8 @@ export function createHandler(lifecycle: Lifecycle, identity: Identity) {
     const path = url.pathname;
     if (path === "/health")
       return new Response(null, { status: 204, headers: { [CALLS_HEADER]: AGENT_CALLS.join() } });
-    if (request.method === "POST" && (path === "/init" || path === "/reset")) {
-      const body = (await readBody(request, LIMITS.controlBodyBytes)).toString();
-      await checkProof(identity, path, body, request.headers.get(PROOF_HEADER) ?? "");
-      await (path === "/init" ? lifecycle.init(body) : lifecycle.reset(body));
-      return new Response(null, { status: 204 });
-    }
+    if (request.method === "POST" && isControlPath(path))
+      return control(path, request, lifecycle, identity);
     const { session } = lifecycle;
     if (!session) throw new Failure("unauthenticated", "the agent has no sandbox yet");
     authorize(request, url, session.settings.accessToken);

@@ -1,6 +1,6 @@
 import { messageOf, UserError } from "../lib/errors.ts";
 import type { Identity } from "./access.ts";
-import { POD_UID_VARIABLE, PUBLIC_KEY_VARIABLE } from "./contract.ts";
+import { POD_UID_VARIABLE, PUBLIC_KEY_VARIABLE, SNAPSHOTS_VARIABLE } from "./contract.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { createHandler } from "./routes.ts";
 
@@ -16,6 +16,7 @@ export async function runAgent({ port, host, command }: AgentOptions): Promise<v
   const identity = await readIdentity();
   const stopped = new Promise((resolve) => process.on("SIGTERM", resolve).on("SIGINT", resolve));
   const lifecycle = new Lifecycle(command);
+  if (process.env[SNAPSHOTS_VARIABLE]) await lifecycle.prepareForSnapshots();
   const fetch = createHandler(lifecycle, identity);
   // Quiet streams stay open, and each route sets its own limit on a body.
   const listen = (hostname: string) =>

@@ -13,6 +13,7 @@ export class Session {
   readonly commands = new Set<Command>();
   readonly watchers = new Map<string, Watcher>();
   readonly #life = new AbortController();
+  #frozen: PromiseWithResolvers<void> | undefined;
 
   constructor(
     readonly settings: InitRequest,
@@ -21,6 +22,17 @@ export class Session {
 
   get ended(): AbortSignal {
     return this.#life.signal;
+  }
+
+  /** Whatever starts a process or changes a file waits until this is undefined. */
+  get frozen(): Promise<void> | undefined {
+    return this.#frozen?.promise;
+  }
+
+  setFrozen(isFrozen: boolean): void {
+    for (const command of this.commands) command.countTime(!isFrozen);
+    this.#frozen?.resolve();
+    this.#frozen = isFrozen ? Promise.withResolvers() : undefined;
   }
 
   /** Throws once the sandbox has ended, which it may have while a request's body was arriving. */
@@ -33,6 +45,7 @@ export class Session {
   end(): void {
     const reason = new Failure("aborted", "the sandbox has ended");
     this.#life.abort(reason);
+    this.setFrozen(false);
     for (const watcher of this.watchers.values()) watcher.close(reason);
     for (const command of this.commands) command.abandon(reason);
   }

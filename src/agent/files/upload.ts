@@ -91,11 +91,15 @@ function parts(body: Readable, type: string): AsyncIterable<Part> {
 }
 
 async function save(path: string, content: Readable, metadata: Metadata, caller: RequestUser) {
-  const { ended } = caller.session;
+  const { session } = caller;
+  const mayWrite = async (): Promise<void> => {
+    while (session.frozen) await session.frozen;
+    session.ended.throwIfAborted();
+  };
   const chunks = checked(content);
   // A body that is bad from its first byte must not cost the file that is there.
   let next = await chunks.next();
-  ended.throwIfAborted();
+  await mayWrite();
   makeDirectories(dirname(path), caller.otherUser);
   const file = await open(path, OPEN_FLAGS, 0o644);
   try {
@@ -106,7 +110,7 @@ async function save(path: string, content: Readable, metadata: Metadata, caller:
     replaceMetadata(file.fd, path, metadata);
     if (stats.size > 0) await file.truncate();
     for (; !next.done; next = await chunks.next()) {
-      ended.throwIfAborted();
+      await mayWrite();
       for (let at = 0; at < next.value.length; )
         at += (await file.write(next.value, at)).bytesWritten;
     }

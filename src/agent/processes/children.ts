@@ -1,4 +1,5 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync } from "node:fs";
+import { readOptional } from "../accounts.ts";
 import { linux, type SpawnOptions } from "../linux.ts";
 import { Failure } from "../protocol/failure.ts";
 
@@ -22,7 +23,8 @@ export class Children {
 
   signalAll(signal: NodeJS.Signals): void {
     // For the first process of a container, -1 means all the others in it.
-    for (const pid of process.pid === 1 ? [-1] : descendants()) sendSignal(pid, signal);
+    for (const { pid } of process.pid === 1 ? [{ pid: -1 }] : sandboxProcesses())
+      sendSignal(pid, signal);
   }
 
   /** Whether every child ended in time. Orphans become children, so then nothing is left. */
@@ -66,20 +68,29 @@ export function sendSignal(pid: number, signal: NodeJS.Signals | number): void {
   }
 }
 
-function descendants(): number[] {
-  const pids = readdirSync("/proc").map(Number).filter(Number.isInteger);
-  const childrenOf = Map.groupBy(pids, parentOf);
+export interface ProcessState {
+  readonly pid: number;
+  readonly parent: number;
+  /** One letter, as `ps` shows it. */
+  readonly state: string;
+}
+
+/** All in the container, if the agent is its first process, and otherwise the agent's descendants. */
+export function sandboxProcesses(): ProcessState[] {
+  const all = readdirSync("/proc")
+    .map(Number)
+    .filter((pid) => Number.isInteger(pid) && pid !== process.pid)
+    .flatMap((pid) => stateOf(pid) ?? []);
+  if (process.pid === 1) return all;
+  const childrenOf = Map.groupBy(all, ({ parent }) => parent);
   const found = new Set(childrenOf.get(process.pid));
-  for (const pid of found) for (const child of childrenOf.get(pid) ?? []) found.add(child);
+  for (const { pid } of found) for (const child of childrenOf.get(pid) ?? []) found.add(child);
   return [...found];
 }
 
-function parentOf(pid: number): number | undefined {
-  try {
-    const stat = readFileSync(`/proc/${pid}/stat`, "latin1");
-    // The name comes first, in parentheses, and may hold anything.
-    return Number(stat.slice(stat.lastIndexOf(")")).split(" ")[2]);
-  } catch {
-    return undefined;
-  }
+export function stateOf(pid: number): ProcessState | undefined {
+  const stat = readOptional(`/proc/${pid}/stat`, "latin1");
+  // The name comes first, in parentheses, and may hold anything.
+  const [, state, parent] = stat.slice(stat.lastIndexOf(")")).split(" ");
+  return state ? { pid, parent: Number(parent), state } : undefined;
 }

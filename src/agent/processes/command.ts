@@ -27,7 +27,7 @@ export class Command {
   readonly #readers = new Set<EventStream>();
   #writes: Promise<unknown> = Promise.resolve();
   #pendingInput = 0;
-  #deadline: Timer | undefined;
+  #deadline: { leftMs: number; expire(): void; stop?(): void } | undefined;
   #exited = false;
 
   constructor(
@@ -52,10 +52,25 @@ export class Command {
   /** Holds whether or not `starter` is still connected by then. */
   killAtDeadlineOf(starter: EventStream): void {
     if (starter.timeoutMs === undefined) return;
-    this.#deadline = setTimeout(() => {
+    const expire = (): void => {
       starter.expire();
       this.signal(constants.signals.SIGKILL);
-    }, starter.timeoutMs);
+    };
+    this.#deadline = { leftMs: starter.timeoutMs, expire };
+    this.countTime(true);
+  }
+
+  /** The time for which the sandbox is frozen does not count toward the deadline. */
+  countTime(isCounted: boolean): void {
+    const deadline = this.#deadline;
+    deadline?.stop?.();
+    if (!deadline || !isCounted || this.#exited) return;
+    const [since, timer] = [performance.now(), setTimeout(deadline.expire, deadline.leftMs)];
+    deadline.stop = () => {
+      clearTimeout(timer);
+      deadline.leftMs -= performance.now() - since;
+      deadline.stop = undefined;
+    };
   }
 
   /** Reaches the whole process group, or killing a shell would leave its command running. */
@@ -114,7 +129,7 @@ export class Command {
     const pumps = Promise.all([...outputs].map(([channel, from]) => this.#pump(channel, from)));
     const exit = await exited;
     this.#exited = true;
-    clearTimeout(this.#deadline);
+    this.countTime(false);
     await systemClock.waitUpTo(LINGER_MS, pumps);
 
     // A slow reader may have left output in the pipes. Their pumps go on, dropping what they read,

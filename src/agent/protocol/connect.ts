@@ -38,6 +38,9 @@ export async function call(method: Method, request: Request, session: Session): 
     throw new Failure("unimplemented", "compressed messages are not supported");
   }
   const body = await readBody(request, LIMITS.messageBytes);
+  while (session.frozen) await session.frozen;
+  // A client that gave up meanwhile does not expect its command to run.
+  request.signal.throwIfAborted();
   const caller = () => session.caller(userNamedBy(request));
   if ("unary" in method) {
     return Response.json(await method.unary(Message.parse(body.toString()), caller()));

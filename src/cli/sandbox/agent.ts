@@ -19,6 +19,12 @@ export function define(command: Command): void {
         return runAgent({ ...options, command: words });
       }
       const [verb, directory, ...extra] = words;
+      // The agent's own helper, and no command for people.
+      if (verb === "snapshot")
+        return (await import("../../agent/snapshot/helper-main.ts")).runSnapshotJob(
+          directory,
+          extra[0],
+        );
       if (verb !== "install" || !directory || extra.length > 0) {
         throw new UserError('expected "install <directory>", or "--" and then a command');
       }

@@ -17,7 +17,7 @@ const ENTER = `
   ln -s pts/ptmx "$root/dev/ptmx"
   ln -s /proc/self/fd/2 "$root/dev/stderr"
   [ -n "$NO_WRITABLE_PATH" ] || mount -t tmpfs tmpfs "$root/tmp"
-  mount -o remount,bind,ro "$root"
+  [ -n "$WRITABLE_ROOT" ] || mount -o remount,bind,ro "$root"
   exec chroot --userspec="$user" --groups= "$root" "$@"`;
 
 export async function makeRoot() {
