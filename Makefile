@@ -7,7 +7,7 @@ SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
-.PHONY: generate package test-packages test-upgrade toolchain demo-tools test-tools bench-tools
+.PHONY: generate package test-packages test-snapshots test-upgrade toolchain demo-tools test-tools bench-tools
 
 build:
 	@scripts/build.sh
@@ -40,6 +40,9 @@ test-packages: test-tools build
 test-upgrade: test-tools build
 	@scripts/with-cluster.sh --suite test/upgrade bun test --timeout 400000 ./test/upgrade/
 
+test-snapshots: test-tools build
+	@scripts/with-cluster.sh --suite test/snapshots bun test --timeout 300000 ./test/snapshots/
+
 test: test-tools build
 	@scripts/test.sh all
 
@@ -69,8 +72,8 @@ demo-tools:
 	@scripts/toolchain.sh bun cluster nghttp2 python
 
 test-tools:
-	@scripts/toolchain.sh bun cluster nghttp2 redis compose python
+	@scripts/toolchain.sh bun cluster nghttp2 redis minio compose python
 
 bench-tools:
-	@scripts/toolchain.sh bun cluster nghttp2 python go h2load nginx
+	@scripts/toolchain.sh bun cluster nghttp2 python go h2load nginx zstd
 	@bench/peers/build.sh

@@ -19,7 +19,13 @@ function show(text: string): void {
 
 await step("Installing the CRDs", installCrds);
 await using davit = await step("Starting davit", () =>
-  startSandboxDavit({ config: { controllers: undefined, leaderElection: true } }),
+  startSandboxDavit({
+    config: {
+      controllers: undefined,
+      leaderElection: true,
+      objectStore: { directory: `${STATE}/objects` },
+    },
+  }),
 );
 const envoy = await step("Starting Envoy with the output of `davit envoy-config`", () =>
   startEnvoyFor(davit),
@@ -65,6 +71,12 @@ const env = {
 show(
   await step("Running examples/e2b-program.ts, with the stock E2B SDK", () =>
     output([process.execPath, "examples/e2b-program.ts"], { env }),
+  ),
+);
+
+show(
+  await step("Pausing, resuming and forking with examples/e2b-snapshots.ts", () =>
+    output([process.execPath, "examples/e2b-snapshots.ts"], { env }),
   ),
 );
 

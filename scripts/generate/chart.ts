@@ -57,6 +57,9 @@ function chartInputs(): Inputs {
     replicas: expression(".Values.replicas"),
     configText: expression("toYaml .Values.config"),
     configDigest: expression("toJson .Values.config | sha256sum"),
+    storeVolume: expression(
+      'ternary (dict "name" "objects" "downwardAPI" dict) (dict "name" "objects" "persistentVolumeClaim" (dict "claimName" .Values.objectStoreClaim)) (empty .Values.objectStoreClaim)',
+    ),
     routerAddresses: expression(
       `concat (dig "routers" list ${sandbox}) (ternary (list ${joined(routerAddress(namespace))}) list ${hasRouters}) | default list | toJson`,
     ),
@@ -81,6 +84,7 @@ imagePullSecrets: [] # such as [{ name: registry }]
 architecture: amd64 # of the image; davit's Pods run only on such nodes
 replicas: ${DEFAULTS.replicas}
 routerReplicas: 0 # above 0, sandbox traffic goes to a Deployment of its own, with read-only rights
+objectStoreClaim: "" # a PersistentVolumeClaim to mount at /var/lib/davit, for config.objectStore.directory
 envoy:
   enabled: false
   image: ${DEFAULTS.envoyImage}
@@ -96,6 +100,7 @@ function valuesSchema(): object {
     architecture: z.string(),
     replicas: count,
     routerReplicas: count,
+    objectStoreClaim: z.string().optional(),
     envoy: z.strictObject({ enabled: z.boolean(), image: z.string(), replicas: count }),
     config: configSchema(parts),
     global: z.unknown().optional(),

@@ -39,7 +39,7 @@ export const commands: Record<string, CommandEntry> = {
     load: () => import("./sandbox/envoy-config.ts"),
   },
   sandbox: {
-    summary: "Claim, list, enter and release sandboxes; manage keys",
+    summary: "Claim, enter, pause, fork and release sandboxes; manage keys",
     load: () => import("./sandbox/command.ts"),
   },
   mirror: {

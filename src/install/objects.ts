@@ -1,6 +1,6 @@
 // The objects of an install. `davit manifests` fills them with values, and the Helm chart is
 // written by filling them with template expressions, so they never branch on an input.
-import type { Container, PodSpec } from "../kube/builtin.ts";
+import type { Container, PodSpec, Volume } from "../kube/builtin.ts";
 import type { Rights } from "./rights.ts";
 
 export const PORTS = {
@@ -14,6 +14,7 @@ export const PORTS = {
 export const CONFIG_MAP = "davit";
 export const CONFIG_FILE = "davit.yaml";
 const CONFIG_FOLDER = "/etc/davit";
+export const CONFIG_PATH = `${CONFIG_FOLDER}/${CONFIG_FILE}`;
 /** Long enough for Services and Envoy's DNS to drop a stopping Pod. */
 const SHUTDOWN_DELAY = "7s";
 
@@ -26,6 +27,8 @@ export interface Inputs {
   readonly replicas: number;
   readonly configText: string;
   readonly configDigest: string;
+  /** From `storeVolume`. */
+  readonly storeVolume: Volume;
   /** As JSON. */
   readonly routerAddresses: string;
   readonly routerReplicas: number;
@@ -37,6 +40,12 @@ export interface Inputs {
   readonly envoyConfigDigest: string;
   readonly rights: Rights;
   readonly routerRights: Rights;
+}
+
+/** Mounted at /var/lib/davit. With no claim it is read-only, so that nothing is stored where it would be lost. */
+export function storeVolume(claimName: string | undefined): Volume {
+  const name = "objects";
+  return claimName ? { name, persistentVolumeClaim: { claimName } } : { name, downwardAPI: {} };
 }
 
 export interface InstallObject {
@@ -92,7 +101,9 @@ export function installObjects(
         "davit-router",
         inputs,
         inputs.routerReplicas,
-        davitPod("davit-router", inputs, ["--router-only"]),
+        davitPod("davit-router", { ...inputs, storeVolume: storeVolume(undefined) }, [
+          "--router-only",
+        ]),
       ),
       // A router that is draining still knows which sandboxes are in use.
       service(
@@ -180,6 +191,8 @@ function workload(
         runAsNonRoot: true,
         runAsUser: 65_532,
         runAsGroup: 65_532,
+        fsGroup: 65_532,
+        fsGroupChangePolicy: "OnRootMismatch",
         seccompProfile: { type: "RuntimeDefault" },
       },
       topologySpreadConstraints: [
@@ -232,7 +245,7 @@ function davitPod(name: string, inputs: Inputs, args: string[]): PodParts {
     image: inputs.image,
     args: [
       "run",
-      `--config=${CONFIG_FOLDER}/${CONFIG_FILE}`,
+      `--config=${CONFIG_PATH}`,
       ...Object.entries(fixed).map(([key, value]) => `--set=${key}=${value}`),
       ...args,
     ],
@@ -244,7 +257,10 @@ function davitPod(name: string, inputs: Inputs, args: string[]): PodParts {
     livenessProbe: { ...probe("/healthz"), failureThreshold: 6 },
     resources: { requests: { cpu: "100m", memory: "192Mi" } },
     securityContext: LOCKED_DOWN,
-    volumeMounts: [{ name: "config", mountPath: CONFIG_FOLDER, readOnly: true }],
+    volumeMounts: [
+      { name: "config", mountPath: CONFIG_FOLDER, readOnly: true },
+      { name: "objects", mountPath: "/var/lib/davit" },
+    ],
   };
   // Keys and certificates that the config file names come from the Secret, and lie beside it.
   const sources = [
@@ -257,7 +273,7 @@ function davitPod(name: string, inputs: Inputs, args: string[]): PodParts {
       serviceAccountName: name,
       nodeSelector: { "kubernetes.io/arch": inputs.architecture },
       containers: [container],
-      volumes: [{ name: "config", projected: { sources } }],
+      volumes: [{ name: "config", projected: { sources } }, inputs.storeVolume],
     },
   };
 }

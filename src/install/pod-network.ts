@@ -23,24 +23,31 @@ export function canReach({ host, port }: Address): Promise<boolean> {
   }).finally(() => socket.destroy());
 }
 
+async function firstPod(
+  { kube }: Checkup,
+  labelSelector: string,
+  namespace?: string,
+): Promise<Pod | undefined> {
+  for await (const { items } of kube.pages(Pods, {
+    namespace,
+    labelSelector,
+    fieldSelector: RUNNING,
+    pageSize: 20,
+  })) {
+    const pod = items.find(({ metadata, status }) => status?.podIP && !metadata.deletionTimestamp);
+    if (pod) return pod;
+  }
+  return undefined;
+}
+
+/** Undefined unless davit is installed in the cluster. */
+export function findDavitPod(checkup: Checkup): Promise<Pod | undefined> {
+  return firstPod(checkup, "davit.dev/component=davit", checkup.config.namespace);
+}
+
 export async function checkPodNetwork(checkup: Checkup): Promise<Finding[]> {
-  const { kube, config } = checkup;
-  const firstPod = async (labelSelector: string, namespace?: string): Promise<Pod | undefined> => {
-    for await (const { items } of kube.pages(Pods, {
-      namespace,
-      labelSelector,
-      fieldSelector: RUNNING,
-      pageSize: 20,
-    })) {
-      const pod = items.find(
-        ({ metadata, status }) => status?.podIP && !metadata.deletionTimestamp,
-      );
-      if (pod) return pod;
-    }
-    return undefined;
-  };
   const targets = (
-    await Promise.all(KINDS.map((kind) => firstPod(`${MANAGED},${ownerLabel(kind)}`)))
+    await Promise.all(KINDS.map((kind) => firstPod(checkup, `${MANAGED},${ownerLabel(kind)}`)))
   ).filter((pod) => pod !== undefined);
   if (targets.length === 0) {
     return [
@@ -51,7 +58,7 @@ export async function checkPodNetwork(checkup: Checkup): Promise<Finding[]> {
       },
     ];
   }
-  const davitPod = await firstPod("davit.dev/component=davit", config.namespace);
+  const davitPod = await findDavitPod(checkup);
   return Promise.all(targets.map((target) => probe(checkup, davitPod, target)));
 }
 

@@ -1,7 +1,9 @@
 // An Envoy bootstrap config that routes into sandboxes through our ExtProc.
+
 import { isIP } from "node:net";
 import { PORT_NOT_OPEN, rejection } from "./decision/rejection.ts";
 import { ROUTED_ID_HEADER } from "./decision/request-head.ts";
+import { WAKE_TIMEOUT_SECONDS } from "./router.ts";
 
 interface Address {
   readonly host: string;
@@ -83,6 +85,7 @@ function connectionManager() {
         grpc_service,
         failure_mode_allow: false,
         message_timeout: "10s",
+        max_message_timeout: `${WAKE_TIMEOUT_SECONDS}s`,
         processing_mode: { request_header_mode: "SEND", response_header_mode: "SKIP" },
         // Were our destination header dropped in silence, the client's own would stand.
         mutation_rules: { allow_envoy: true, disallow_is_error: true },

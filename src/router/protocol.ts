@@ -1,11 +1,12 @@
 // What the main thread tells the router threads, and what it may ask of them.
 
-export type Phase = "idle" | "starting" | "running" | "stopping";
+/** `asleep` is paused, until a request resumes it. */
+export type Phase = "idle" | "starting" | "running" | "paused" | "asleep" | "stopping";
 
 /** `public` opens the user's ports, never the agent's, to requests with no credential. */
 export type Access = "public" | "private";
 
-/** What the router knows of a Pod that carries a sandbox id. */
+/** What the router knows of a Pod that carries a sandbox id, or of a record that stands for one. */
 export interface SandboxPod {
   readonly id: string;
   readonly namespace: string;
@@ -80,12 +81,16 @@ export interface Routers {
   evict(id: string): Promise<void>;
   /** Each sandbox's last use in epoch milliseconds. Rejects unless every router answered. */
   lastActive(): Promise<Map<string, number>>;
+  /** The paused sandboxes for which requests are being held. */
+  waking(): Promise<string[]>;
 }
 
 /** This process's router threads. It keeps what it was told, to refill a thread that died. */
 export interface LocalRouters extends Routers {
   /** The ports in use, which differ from the settings where those say 0. */
   readonly ports: Readonly<Record<ListenerName, number>>;
+  /** Called for each request that is held until a paused sandbox resumes. */
+  onWake?: (id: string) => void;
   setPod(pod: SandboxPod): void;
   removePod(namespace: string, name: string): void;
   setKeys(keys: ApiKeys): void;

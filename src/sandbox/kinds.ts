@@ -136,6 +136,31 @@ const poolSpec = z.strictObject({
     })
     .default({ internet: true, allowEgress: [] })
     .describe("What sandboxes may connect to. It takes a CNI that enforces NetworkPolicies."),
+  snapshots: withRules(
+    z.strictObject({
+      contents: z
+        .enum(["Files"])
+        .optional()
+        .describe(
+          "Files is your word that files are enough: a stored sandbox, a snapshot or a fork starts its processes afresh. Left out, a snapshot or fork that asks for memory is refused.",
+        ),
+      keepPodFor: duration
+        .optional()
+        .describe(
+          "How long a paused sandbox stays frozen in its Pod, before its files go to the object store. Left out, it keeps its Pod.",
+        ),
+      retention: duration
+        .optional()
+        .describe("How long after its pause a sandbox is deleted. Left out, never."),
+    }),
+    {
+      rule: "!has(self.keepPodFor) || has(self.contents)",
+      message: "keepPodFor needs contents: Files, because a stored sandbox loses its processes",
+      holds: ({ keepPodFor, contents }) => !keepPodFor || !!contents,
+    },
+  )
+    .optional()
+    .describe("What becomes of paused sandboxes, and what a snapshot holds."),
   suspend: z
     .boolean()
     .default(false)
@@ -149,17 +174,27 @@ export const SandboxPools = defineKind({
   shortNames: ["sbp"],
   description: "Keeps Pods warm, so that a claim gets one at once.",
   maxNameLength: 54,
-  spec: withRules(poolSpec, {
-    rule: "has(self.template) != has(self.templateName)",
-    message: "set either template or templateName",
-    holds: (spec) => !spec.template !== !spec.templateName,
-  }),
+  spec: withRules(
+    poolSpec,
+    {
+      rule: "has(self.template) != has(self.templateName)",
+      message: "set either template or templateName",
+      holds: (spec) => !spec.template !== !spec.templateName,
+    },
+    {
+      rule: "self.recycle != 'InPlace' || !has(self.snapshots) || !has(self.snapshots.contents)",
+      message:
+        "snapshots.contents needs recycle: Replace, or a snapshot would hold an earlier user's files",
+      holds: (spec) => spec.recycle !== "InPlace" || !spec.snapshots?.contents,
+    },
+  ),
   status: z.object({
     replicas: z.int().describe("All Pods."),
     idleReplicas: z.int().describe("Idle Pods that a claim can have now."),
     unavailableIdleReplicas: z.int().describe("Idle Pods that are not ready yet, or no longer."),
     startingReplicas: z.int().describe("Claimed Pods that are swapping their image."),
     runningReplicas: z.int().describe("Sandboxes in use."),
+    pausedReplicas: z.int().describe("Paused sandboxes that are frozen in their Pods."),
     stoppingReplicas: z.int().describe("Pods that are being recycled or deleted."),
     failedReplicas: z.int().describe("Pods that failed and are about to be replaced."),
     pendingRequests: z.int().describe("Claims that wait for a Pod."),
@@ -175,6 +210,58 @@ export const SandboxPools = defineKind({
   check: ({ template, agent }) => (template ? templateProblems({ template, agent }) : []),
 });
 
+export const SandboxSnapshots = defineKind({
+  kind: "SandboxSnapshot",
+  plural: "sandboxsnapshots",
+  shortNames: ["sbs"],
+  description:
+    "A sandbox's files in the object store. davit writes and signs these; deleting one deletes its bytes.",
+  spec: z.strictObject({
+    purpose: z
+      .enum(["Pause", "Snapshot", "Fork"])
+      .describe(
+        "Pause stands for a paused sandbox that has no Pod. Fork lasts only while its forks start.",
+      ),
+    format: z.int().describe("The version of the stored bytes."),
+    name: z.string().max(128).optional().describe("The name that its user gave it."),
+    sandbox: z.string().max(63).describe("The id of the sandbox that it was taken from."),
+    pool: z.string().max(63).describe("The pool whose Pods it is restored into."),
+    image: image.describe("The image that it lies over."),
+    imageId: image.describe("That image's digest."),
+    architecture: z.string().max(32).describe("Of the davit that stored it."),
+    takenAt: z.string().max(32).describe("When it was begun."),
+    expiresAt: z.string().max(32).optional().describe("When it is deleted."),
+    object: z.string().max(256).describe("Its key in the object store."),
+    size: z
+      .int()
+      .optional()
+      .describe("Its bytes. Set, with sha256, once all are stored and verified."),
+    sha256: z.string().max(64).optional().describe("Of those bytes."),
+    record: z
+      .string()
+      .max(262_144)
+      .optional()
+      .describe("Of a Pause: the sandbox's own record, as JSON."),
+    resumedIn: z
+      .string()
+      .max(63)
+      .optional()
+      .describe("Of a Pause: the UID of the Pod that won its resume."),
+    mac: z.string().max(80).describe("davit's signature over the rest."),
+  }),
+  status: z.object({
+    uploadedBytes: z.int().describe("So far."),
+    uploadedAt: z.string().describe("When the upload last showed that it is alive."),
+  }),
+  columns: [
+    { name: "Purpose", type: "string", jsonPath: ".spec.purpose" },
+    { name: "Pool", type: "string", jsonPath: ".spec.pool" },
+    { name: "Bytes", type: "integer", jsonPath: ".spec.size" },
+    { name: "Sandbox", type: "string", jsonPath: ".spec.sandbox", priority: 1 },
+  ],
+});
+
+export type SandboxSnapshot = ObjectOf<typeof SandboxSnapshots>;
 export type SandboxPool = ObjectOf<typeof SandboxPools>;
 export type SandboxTemplate = ObjectOf<typeof SandboxTemplates>;
 

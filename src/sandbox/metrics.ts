@@ -22,7 +22,7 @@ export const releases = new Counter({
 
 export const skippedIdleRounds = new Counter({
   name: "davit_sandbox_idle_rounds_skipped_total",
-  help: "Idle-timeout rounds that were skipped because a router could not be asked",
+  help: "Idle-timeout rounds that were skipped because a router or a replica could not be asked",
 });
 
 export const poolPods = new Gauge({
@@ -67,3 +67,15 @@ export function exportRoutingMetrics(router: LocalRouters, faults: () => readonl
     },
   });
 }
+
+export const transfers = new Counter({
+  name: "davit_sandbox_transfers_total",
+  help: "Saves and restores of a sandbox's files, by result: ok or failed",
+  labelNames: ["kind", "result"] as const,
+});
+
+export const transferBytes = new Counter({
+  name: "davit_sandbox_transfer_bytes_total",
+  help: "The bytes of those saves and restores",
+  labelNames: ["kind"] as const,
+});

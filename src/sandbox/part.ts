@@ -1,11 +1,11 @@
-import { Namespaces, NetworkPolicies, Pods, Secrets } from "../kube/builtin.ts";
+import { Leases, Namespaces, NetworkPolicies, Pods, Secrets } from "../kube/builtin.ts";
 import { allow, MANAGE, type Part, READ } from "../runtime/part.ts";
-import { SandboxPools, SandboxTemplates } from "./kinds.ts";
+import { SandboxPools, SandboxSnapshots, SandboxTemplates } from "./kinds.ts";
 import { type SandboxSettings, sandboxSettings } from "./settings.ts";
 
 export const sandboxPart: Part<SandboxSettings> = {
   name: "sandbox",
-  kinds: [SandboxPools, SandboxTemplates],
+  kinds: [SandboxPools, SandboxTemplates, SandboxSnapshots],
   settings: sandboxSettings,
   rules: () => [
     allow([...READ, "create", "patch", "delete"], Pods),
@@ -13,18 +13,23 @@ export const sandboxPart: Part<SandboxSettings> = {
     allow(["get"], Pods, "log"),
     allow(MANAGE, NetworkPolicies),
     allow(READ, Namespaces),
+    allow(["create", "delete"], SandboxSnapshots),
   ],
-  ownNamespaceRules: () => [allow([...READ, "create", "patch"], Secrets)],
+  ownNamespaceRules: () => [allow([...READ, "create", "patch"], Secrets), allow(MANAGE, Leases)],
   survey: async (...args) => (await import("./store/survey.ts")).surveySandboxes(...args),
   start: async (context, settings) => (await import("./start.ts")).start(context, settings),
 };
 
-/** What `davit run --router-only` runs. It needs no CRD and writes nothing. */
+/** What `davit run --router-only` runs. It writes nothing, and starts without the CRDs. */
 export const routerPart: Part<SandboxSettings> = {
   name: "sandbox",
   kinds: [],
   settings: sandboxSettings,
-  rules: () => [allow(READ, Pods), allow(["list", "watch"], Namespaces)],
+  rules: () => [
+    allow(READ, Pods),
+    allow(READ, SandboxSnapshots),
+    allow(["list", "watch"], Namespaces),
+  ],
   ownNamespaceRules: () => [allow(READ, Secrets)],
   start: async (context, settings) =>
     (await import("./routing.ts")).startRouterOnly(context, settings),

@@ -10,9 +10,8 @@ import { readSettingFile } from "../runtime/config/schema.ts";
 import type { Context, RunningPart } from "../runtime/part.ts";
 import { exportRoutingMetrics } from "./metrics.ts";
 import type { SandboxSettings } from "./settings.ts";
-import { SandboxCache, watchSandboxPods } from "./store/cache.ts";
+import { openCache, watchSandboxPods } from "./store/cache.ts";
 import { RouteFeed } from "./store/routes.ts";
-import { SigningKeys } from "./store/signing-keys.ts";
 
 const CONFIRM_EVERY_MS = 250;
 
@@ -44,8 +43,8 @@ export async function startRouting(context: Context, settings: SandboxSettings):
     context.log,
   );
   const pods = watchSandboxPods(context, watchSeconds);
-  const signing = new SigningKeys(keys, pods, context.log);
-  const cache = new SandboxCache(context, pods, signing);
+  const cache = openCache(context, keys, pods);
+  const { signing } = cache;
   const caFile = settings.routersTls?.caFile;
   const remote = remoteRouters({
     addresses: settings.routers,

@@ -1,10 +1,15 @@
 // The `sandbox` section of the config file.
 
 import { z } from "zod";
-import { address, durationAtLeast } from "../runtime/config/schema.ts";
+import { address, durationAtLeast, section } from "../runtime/config/schema.ts";
 import { networkPeer } from "./network-schema.ts";
 
 const file = z.string().min(1);
+
+const size = z.union([
+  z.int().min(1),
+  z.string().regex(/^[0-9.]+([KMGT]i|[kMGT])?$/, "must be a size such as 10Gi"),
+]);
 
 const certificate = (what: string) =>
   z
@@ -68,6 +73,26 @@ export const sandboxSettings = z.strictObject({
     .describe(
       "After SIGTERM, fail /readyz and keep serving this long, so that load balancers can look away first.",
     ),
+  snapshots: section(
+    z.strictObject({
+      maxSize: size
+        .default("10Gi")
+        .describe("The most stored bytes of one snapshot or paused sandbox."),
+      maxEntries: z
+        .int()
+        .min(1)
+        .default(1_000_000)
+        .describe("The most changed files and folders in one."),
+      maxSizePerNamespace: size
+        .default("100Gi")
+        .describe("The most stored bytes of one namespace."),
+      maxPerNamespace: z
+        .int()
+        .min(1)
+        .default(10_000)
+        .describe("The most snapshots and stored sandboxes of one namespace."),
+    }),
+  ).describe("Limits on what sandboxes keep in the object store."),
   tls: z
     .strictObject({
       api: certificate("the HTTP APIs"),

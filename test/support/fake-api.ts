@@ -148,8 +148,16 @@ export class FakeApi {
       ["uid", "resourceVersion"].some((it) => condition[it] && condition[it] !== live.metadata[it])
     )
       throw refuse(409, "Conflict");
-    if (method === "DELETE") return this.#store(key, undefined);
-    const next = method === "PUT" ? body : patched(live, body);
+    return this.#change(key, live, { method, query, body });
+  }
+
+  #change(key, live, { method, query, body }) {
+    const deleted = { metadata: { deletionTimestamp: instant(this.clock.now()) } };
+    const next = method === "PUT" ? body : patched(live, method === "DELETE" ? deleted : body);
+    const { deletionTimestamp, finalizers = [] } = next.metadata;
+    const isFinalized = method === "DELETE" || live.metadata.finalizers?.length > 0;
+    if (deletionTimestamp && isFinalized && finalizers.length === 0)
+      return this.#store(key, undefined);
     if (query.dryRun) return Response.json(next);
     const generation = live.metadata.generation + Number(!Bun.deepEquals(next.spec, live.spec));
     return this.#store(key, merge(next, { metadata: { generation } }));

@@ -24,6 +24,20 @@ export async function kubeconfigFor(part: Part, settings: unknown = {}): Promise
       subjects: [{ kind: "ServiceAccount", namespace: "default", name }],
     },
   );
+  const ownRules = part.ownNamespaceRules?.(part.settings?.parse(settings));
+  if (ownRules)
+    await apply(
+      "davit-system",
+      { apiVersion: "v1", kind: "Namespace", metadata: { name: "davit-system" } },
+      { apiVersion: `${apiGroup}/v1`, kind: "Role", metadata: { name }, rules: ownRules },
+      {
+        apiVersion: `${apiGroup}/v1`,
+        kind: "RoleBinding",
+        metadata: { name },
+        roleRef: { apiGroup, kind: "Role", name },
+        subjects: [{ kind: "ServiceAccount", namespace: "default", name }],
+      },
+    );
   const config = JSON.parse(
     await kubectl(["config", "view", "--flatten", "--minify", "-o", "json"]),
   );

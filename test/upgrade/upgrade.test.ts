@@ -204,6 +204,11 @@ test("under the released leader, a replica of each version serves the other's sa
   expect(await isLeader(old)).toBe(true);
   await claimOn(next);
   for (const replica of [old, next]) await expectEverySandboxServedBy(replica);
+  const pausing = { templateID: "tools", autoPause: true };
+  expect((await restClient(next.api, apiKey).call("POST", "/sandboxes", pausing)).body).toEqual({
+    code: 503,
+    message: expect.stringContaining("first release still runs"),
+  });
   await expectAllKept();
 });
 
@@ -237,6 +242,14 @@ test("after the rollout, the first handle works, and no Pod has restarted", asyn
   await expectEverySandboxServedBy(await services());
   await expectAllKept();
   expect(await logsOf(home)).not.toMatch(/forbidden/i);
+
+  await eventuallyPasses(() =>
+    expect(first.pause()).rejects.toThrow("agent is from davit's first release"),
+  );
+  await eventuallyPasses(() => handles.at(-1).pause());
+  expect(await (await handles.at(-1).connect()).files.read("/tmp/id")).toBe(
+    handles.at(-1).sandboxId,
+  );
 
   await first.kill();
   expect(await first.isRunning()).toBe(false);

@@ -6,7 +6,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 660f1974fcba426d
+    davit.dev/schema-digest: 9a84f6f6f42c12ca
 spec:
   group: davit.dev
   scope: Namespaced
@@ -72,6 +72,8 @@ spec:
               x-kubernetes-validations:
                 - rule: has(self.template) != has(self.templateName)
                   message: set either template or templateName
+                - rule: self.recycle != 'InPlace' || !has(self.snapshots) || !has(self.snapshots.contents)
+                  message: "snapshots.contents needs recycle: Replace, or a snapshot would hold an earlier user's files"
               properties:
                 warm:
                   default: 1
@@ -381,6 +383,28 @@ spec:
                                   type: integer
                                   minimum: 1
                                   maximum: 65535
+                snapshots:
+                  description: What becomes of paused sandboxes, and what a snapshot holds.
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "!has(self.keepPodFor) || has(self.contents)"
+                      message: "keepPodFor needs contents: Files, because a stored sandbox loses its processes"
+                  properties:
+                    contents:
+                      description: "Files is your word that files are enough: a stored sandbox, a snapshot or a fork starts its processes afresh. Left out, a snapshot or fork that asks for memory is refused."
+                      type: string
+                      enum:
+                        - Files
+                    keepPodFor:
+                      description: How long a paused sandbox stays frozen in its Pod, before its files go to the object store. Left out, it keeps its Pod.
+                      type: string
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                    retention:
+                      description: How long after its pause a sandbox is deleted. Left out, never.
+                      type: string
+                      maxLength: 32
+                      pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 suspend:
                   default: false
                   description: If true, idle Pods go and claims are refused. Claimed sandboxes run on.
@@ -410,6 +434,9 @@ spec:
                 runningReplicas:
                   type: integer
                   description: Sandboxes in use.
+                pausedReplicas:
+                  type: integer
+                  description: Paused sandboxes that are frozen in their Pods.
                 stoppingReplicas:
                   type: integer
                   description: Pods that are being recycled or deleted.
@@ -608,6 +635,203 @@ spec:
               default:
                 observedGeneration: -1
               properties:
+                observedGeneration:
+                  default: -1
+                  description: The generation of the spec that this status describes.
+                  type: integer
+                conditions:
+                  description: Ready, Reconciling and Stalled, each with its reason.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxsnapshots.davit.dev
+  labels:
+    app.kubernetes.io/part-of: davit
+  annotations:
+    helm.sh/resource-policy: keep
+    davit.dev/schema-digest: 3e359174e51a30b8
+spec:
+  group: davit.dev
+  scope: Namespaced
+  names:
+    kind: SandboxSnapshot
+    plural: sandboxsnapshots
+    singular: sandboxsnapshot
+    shortNames:
+      - sbs
+    categories:
+      - davit
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Purpose
+          type: string
+          jsonPath: .spec.purpose
+        - name: Pool
+          type: string
+          jsonPath: .spec.pool
+        - name: Bytes
+          type: integer
+          jsonPath: .spec.size
+        - name: Sandbox
+          type: string
+          jsonPath: .spec.sandbox
+          priority: 1
+        - name: Status
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A sandbox's files in the object store. davit writes and signs these; deleting one deletes its bytes.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              description: What is wanted.
+              type: object
+              required:
+                - purpose
+                - format
+                - sandbox
+                - pool
+                - image
+                - imageId
+                - architecture
+                - takenAt
+                - object
+                - mac
+              properties:
+                purpose:
+                  type: string
+                  enum:
+                    - Pause
+                    - Snapshot
+                    - Fork
+                  description: Pause stands for a paused sandbox that has no Pod. Fork lasts only while its forks start.
+                format:
+                  type: integer
+                  description: The version of the stored bytes.
+                name:
+                  description: The name that its user gave it.
+                  type: string
+                  maxLength: 128
+                sandbox:
+                  type: string
+                  maxLength: 63
+                  description: The id of the sandbox that it was taken from.
+                pool:
+                  type: string
+                  maxLength: 63
+                  description: The pool whose Pods it is restored into.
+                image:
+                  type: string
+                  minLength: 1
+                  maxLength: 512
+                  description: The image that it lies over.
+                imageId:
+                  type: string
+                  minLength: 1
+                  maxLength: 512
+                  description: That image's digest.
+                architecture:
+                  type: string
+                  maxLength: 32
+                  description: Of the davit that stored it.
+                takenAt:
+                  type: string
+                  maxLength: 32
+                  description: When it was begun.
+                expiresAt:
+                  description: When it is deleted.
+                  type: string
+                  maxLength: 32
+                object:
+                  type: string
+                  maxLength: 256
+                  description: Its key in the object store.
+                size:
+                  description: Its bytes. Set, with sha256, once all are stored and verified.
+                  type: integer
+                sha256:
+                  description: Of those bytes.
+                  type: string
+                  maxLength: 64
+                record:
+                  description: "Of a Pause: the sandbox's own record, as JSON."
+                  type: string
+                  maxLength: 262144
+                resumedIn:
+                  description: "Of a Pause: the UID of the Pod that won its resume."
+                  type: string
+                  maxLength: 63
+                mac:
+                  type: string
+                  maxLength: 80
+                  description: davit's signature over the rest.
+            status:
+              type: object
+              description: What davit last saw.
+              default:
+                observedGeneration: -1
+              properties:
+                uploadedBytes:
+                  type: integer
+                  description: So far.
+                uploadedAt:
+                  type: string
+                  description: When the upload last showed that it is alive.
                 observedGeneration:
                   default: -1
                   description: The generation of the spec that this status describes.

@@ -40,6 +40,7 @@ static_resources:
                           cluster_name: davit
                       failure_mode_allow: false
                       message_timeout: 10s
+                      max_message_timeout: 60s
                       processing_mode:
                         request_header_mode: SEND
                         response_header_mode: SKIP

@@ -43,6 +43,21 @@
   verbs:
     - patch
 - apiGroups:
+    - davit.dev
+  resources:
+    - sandboxsnapshots
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - sandboxsnapshots/status
+  verbs:
+    - patch
+- apiGroups:
     - ""
   resources:
     - pods
@@ -86,6 +101,13 @@
     - get
     - list
     - watch
+- apiGroups:
+    - davit.dev
+  resources:
+    - sandboxsnapshots
+  verbs:
+    - create
+    - delete
 {{- end }}
 {{- if include "davit.runs" (list . "valkey") }}
 - apiGroups:
@@ -756,5 +778,17 @@
     - watch
     - create
     - patch
+- apiGroups:
+    - coordination.k8s.io
+  resources:
+    - leases
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - update
+    - patch
+    - delete
 {{- end }}
 {{- end }}

@@ -154,6 +154,8 @@ spec:
             - name: config
               mountPath: /etc/davit
               readOnly: true
+            - name: objects
+              mountPath: /var/lib/davit
       volumes:
         - name: config
           projected:
@@ -163,12 +165,15 @@ spec:
               - secret:
                   name: davit-files
                   optional: true
+        - {{ (ternary (dict "name" "objects" "downwardAPI" dict) (dict "name" "objects" "persistentVolumeClaim" (dict "claimName" .Values.objectStoreClaim)) (empty .Values.objectStoreClaim)) | toJson }}
       enableServiceLinks: false
       imagePullSecrets: {{ (.Values.imagePullSecrets) | toJson }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:

@@ -28,6 +28,14 @@ rules:
       - list
       - watch
   - apiGroups:
+      - davit.dev
+    resources:
+      - sandboxsnapshots
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - ""
     resources:
       - namespaces
@@ -168,6 +176,8 @@ spec:
             - name: config
               mountPath: /etc/davit
               readOnly: true
+            - name: objects
+              mountPath: /var/lib/davit
       volumes:
         - name: config
           projected:
@@ -177,12 +187,16 @@ spec:
               - secret:
                   name: davit-files
                   optional: true
+        - name: objects
+          downwardAPI: {}
       enableServiceLinks: false
       imagePullSecrets: {{ (.Values.imagePullSecrets) | toJson }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:

@@ -6,9 +6,10 @@ import {
   checkRights,
   checkStorage,
 } from "../../install/checkup.ts";
+import { checkObjectStore, objectStoreProblem } from "../../install/object-store.ts";
 import { canReach, checkPodNetwork } from "../../install/pod-network.ts";
 import { parseAddress } from "../../lib/address.ts";
-import { messageOf } from "../../lib/errors.ts";
+import { messageOf, UserError } from "../../lib/errors.ts";
 import { parts } from "../../parts.ts";
 import type { Finding } from "../../runtime/part.ts";
 import { type ConfigOptions, configOf, withConfigOptions } from "../cluster-config.ts";
@@ -24,16 +25,27 @@ export function define(command: Command): void {
   withOutputOption(withConfigOptions(withLoginOptions(command)))
     // How the doctor asks an installed davit what it can reach from its own Pod.
     .addOption(new Option("--reach <host:port>").hideHelp())
+    .addOption(new Option("--object-store").hideHelp())
     .action(examine);
 }
 
-async function examine(options: ClusterFlags & ConfigOptions & { reach?: string }): Promise<void> {
+async function examine(
+  options: ClusterFlags & ConfigOptions & { reach?: string; objectStore?: boolean },
+): Promise<void> {
   if (options.reach) {
     process.exitCode = (await canReach(parseAddress(options.reach))) ? 0 : 1;
     return;
   }
   const { kube } = openCluster(options);
   const config = await configOf(kube, options);
+  if (options.objectStore) {
+    const problem = await objectStoreProblem({
+      kube,
+      config: { ...config, namespace: options.davitNamespace },
+    });
+    if (problem) throw new UserError(problem);
+    return;
+  }
   const running = parts.filter(({ name }) => config.controllers.includes(name));
   const checkup: Checkup = { kube, config, parts: running };
   const checks: [string, () => Promise<Finding | Finding[]>][] = [
@@ -41,6 +53,7 @@ async function examine(options: ClusterFlags & ConfigOptions & { reach?: string 
     ["Rights", () => checkRights(checkup)],
     ["Leader", () => checkLeader(checkup)],
     ["Storage", () => checkStorage(checkup)],
+    ["Object store", () => checkObjectStore(checkup)],
     ["Pod network", () => checkPodNetwork(checkup)],
     ...running.map((part): (typeof checks)[number] => [
       part.name,

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { DEFAULTS, installedEnvoyConfig } from "../../install/defaults.ts";
-import { installObjects, routerAddress } from "../../install/objects.ts";
+import { installObjects, routerAddress, storeVolume } from "../../install/objects.ts";
 import { rightsFor, rightsOf } from "../../install/rights.ts";
 import { ARCHITECTURE } from "../../lib/architecture.ts";
 import { hashOf } from "../../lib/digest.ts";
@@ -18,6 +18,7 @@ interface Options {
   namespace?: string;
   image: string;
   pullSecret?: string[];
+  objectStoreClaim?: string;
   replicas: number;
   routerReplicas: number;
   envoy?: boolean;
@@ -35,6 +36,10 @@ export function define(command: Command): void {
     .option("-n, --namespace <name>", "default: the config file's namespace")
     .option("--image <image>", "davit's image", DEFAULTS.image)
     .option("--pull-secret <name...>", "Secrets in that namespace to pull images with")
+    .option(
+      "--object-store-claim <name>",
+      "a PersistentVolumeClaim to mount at /var/lib/davit, for objectStore.directory",
+    )
     .option("--replicas <count>", "of davit", count, DEFAULTS.replicas)
     .option(
       "--router-replicas <count>",
@@ -78,6 +83,7 @@ async function printManifests(options: Options): Promise<void> {
     pullSecrets: (options.pullSecret ?? []).map((name) => ({ name })),
     configText,
     configDigest: hashOf(given),
+    storeVolume: storeVolume(options.objectStoreClaim),
     routerAddresses: JSON.stringify([
       ...sandbox.routers,
       ...(hasRouters ? [routerAddress(namespace)] : []),

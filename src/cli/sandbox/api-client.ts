@@ -1,16 +1,19 @@
 // How the sandbox commands reach davit's REST API.
+
 import type { Command } from "commander";
 import { ADMIN_SECRET, keyIn } from "../../http/keys/secrets.ts";
 import { Secrets, Services } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import { pathOf } from "../../kube/resource.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
+import { LineSplitter } from "../../lib/streams.ts";
 import {
   type ClusterFlags,
   openCluster,
   withClusterOptions,
   withDavitNamespace,
 } from "../cluster-options.ts";
+import { formatBytes, ProgressLine } from "../progress-line.ts";
 
 const LOCAL_API = "http://127.0.0.1:8080";
 
@@ -66,11 +69,11 @@ export class SandboxApi {
     );
   }
 
-  async send(method: string, path: string, body?: object): Promise<Response> {
+  async send(method: string, path: string, body?: object, accept = "*/*"): Promise<Response> {
     const { url, headers, tls } = this;
     const init = {
       method,
-      headers,
+      headers: { ...headers, accept },
       tls,
       body: JSON.stringify(body),
       timeout: false,
@@ -96,6 +99,21 @@ export class SandboxApi {
     return (await (await this.send(method, path, body)).json()) as T;
   }
 
+  /** A POST that may move many bytes. Meanwhile standard error shows how far it is. */
+  async transfer<T>(path: string, body: object): Promise<T> {
+    const lines = new LineSplitter();
+    using meter = new ProgressLine();
+    for await (const chunk of (await this.send("POST", path, body, "application/x-ndjson")).body ??
+      []) {
+      for (const { progress, result, error } of lines.push(chunk).map((line) => JSON.parse(line))) {
+        if (error) throw new UserError(error);
+        if (result) return result;
+        meter.show(describeProgress(progress));
+      }
+    }
+    throw new UserError("the connection to davit broke; davit sandbox list shows how things stand");
+  }
+
   socket(path: string): WebSocket {
     const { url, headers, tls } = this;
     return new WebSocket(`${url.replace(/^http/, "ws")}/v1${path}`, { headers, tls });
@@ -104,6 +122,19 @@ export class SandboxApi {
 
 export function sandboxPath(id: string, rest = ""): string {
   return `/sandboxes/${encodeURIComponent(id)}${rest}`;
+}
+
+function describeProgress({ bytes, total }: { bytes: number; total?: number }): string {
+  if (total) return `Restoring: ${formatBytes(bytes)} of ${formatBytes(total)}`;
+  return bytes > 0 ? `Saving: ${formatBytes(bytes)}` : "Waiting";
+}
+
+export function queryOf(values: Record<string, string | number | undefined>): URLSearchParams {
+  return new URLSearchParams(
+    Object.entries(values).flatMap(([name, value]): [string, string][] =>
+      value === undefined ? [] : [[name, String(value)]],
+    ),
+  );
 }
 
 async function adminKey(kube: KubeClient, namespace: string): Promise<string> {

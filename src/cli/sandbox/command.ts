@@ -5,16 +5,19 @@ import { LineSplitter } from "../../lib/streams.ts";
 import type { SandboxView } from "../../sandbox/api/rest/sandboxes.ts";
 import type { CommandResult, LogEntry } from "../../sandbox/service/containers.ts";
 import { print, printAs, printError, table, write } from "../output.ts";
-import { type ApiOptions, SandboxApi, sandboxPath, withApiOptions } from "./api-client.ts";
+import { type ApiOptions, queryOf, SandboxApi, sandboxPath, withApiOptions } from "./api-client.ts";
 import { defineKeyCommands } from "./keys.ts";
 import { openShell } from "./shell.ts";
+import { defineSnapshotCommands } from "./snapshots.ts";
 
 const PAGE_SIZE = 1000;
 
 export function define(command: Command): void {
   command.enablePositionalOptions();
-  withApiOptions(command.command("create <pool>"), { output: true })
+  withApiOptions(command.command("create [pool]"), { output: true })
     .description("Claim a sandbox and print its id")
+    .option("--snapshot <id-or-name>", "start from this snapshot, in place of a pool")
+    .option("--auto-pause", "pause it at its idle timeout, and resume it at its next request")
     .option("--image <image>", "another image for the first container")
     .option("--idle-timeout <duration>", "such as 30m; 0 is none")
     .option("--startup-timeout <duration>", "how long to wait for a Pod")
@@ -22,7 +25,7 @@ export function define(command: Command): void {
   withApiOptions(command.command("list"), { output: true, allNamespaces: true })
     .description("List sandboxes")
     .option("--pool <name>", "only those of this pool")
-    .option("--status <list>", "such as Failed or Released; default: Starting,Running")
+    .option("--status <list>", "such as Failed or Released; default: Starting,Running,Paused")
     .action(list);
   withApiOptions(command.command("exec <id> <command...>"))
     .description("Run a command and exit with its code: davit sandbox exec ID -- ls -l")
@@ -40,17 +43,37 @@ export function define(command: Command): void {
     .option("--tail <lines>", "how many of the last lines", "1000")
     .action(logs);
   withApiOptions(command.command("kill <ids...>")).description("Release sandboxes").action(kill);
+  defineSnapshotCommands(command);
   defineKeyCommands(command.command("key").description("Manage tenants' API keys"));
 }
 
 async function create(
-  poolName: string,
-  options: ApiOptions & { image?: string; idleTimeout?: string; startupTimeout?: string },
+  poolName: string | undefined,
+  options: ApiOptions & {
+    snapshot?: string;
+    autoPause?: boolean;
+    image?: string;
+    idleTimeout?: string;
+    startupTimeout?: string;
+  },
 ): Promise<void> {
+  const { snapshot, autoPause, image, idleTimeout, startupTimeout } = options;
+  if (!poolName === !snapshot)
+    throw new UserError("name a pool, or else a snapshot with --snapshot");
   const api = await SandboxApi.open(options);
-  const { image, idleTimeout, startupTimeout } = options;
-  const request = { poolName, namespace: api.namespace, image, idleTimeout, startupTimeout };
-  const { sandbox } = await api.json<{ sandbox: SandboxView }>("POST", "/sandboxes", request);
+  const request = {
+    poolName,
+    snapshot,
+    namespace: api.namespace,
+    image,
+    idleTimeout,
+    startupTimeout,
+    autoPause,
+    autoResume: autoPause,
+  };
+  const { sandbox } = await (snapshot
+    ? api.transfer<{ sandbox: SandboxView }>("/sandboxes", request)
+    : api.json<{ sandbox: SandboxView }>("POST", "/sandboxes", request));
   await printAs(options.output, sandbox, () => sandbox.sandboxId);
 }
 
@@ -74,7 +97,7 @@ async function list(options: ApiOptions & { pool?: string; status?: string }): P
     it.namespace,
     it.sandboxId,
     it.poolName,
-    it.podName,
+    it.podName || "-",
     it.failureReason ?? it.status,
     formatAge(Date.now() - Date.parse(it.claimedAt)),
   ]);
@@ -135,12 +158,4 @@ async function kill(ids: string[], options: ApiOptions): Promise<void> {
       process.exitCode = 1;
     }
   }
-}
-
-function queryOf(values: Record<string, string | number | undefined>): URLSearchParams {
-  return new URLSearchParams(
-    Object.entries(values).flatMap(([name, value]): [string, string][] =>
-      value === undefined ? [] : [[name, String(value)]],
-    ),
-  );
 }

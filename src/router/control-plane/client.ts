@@ -64,6 +64,7 @@ export function connectRouter(
       const { lastActive } = await call(controlPlaneService.GetLastActive, {});
       return new Map(Object.entries(lastActive).map(([id, text]) => [id, endOfSecond(text, peer)]));
     },
+    waking: async () => (await call(controlPlaneService.GetWaking, {})).sandboxIds,
     close: () => client.close(),
   };
 }

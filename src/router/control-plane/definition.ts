@@ -21,6 +21,7 @@ type ControlPlaneService = {
   readonly PushRoute: MethodDefinition<PushRouteRequest, object>;
   readonly EvictRoute: MethodDefinition<EvictRouteRequest, object>;
   readonly GetLastActive: MethodDefinition<object, GetLastActiveResponse>;
+  readonly GetWaking: MethodDefinition<object, { readonly sandboxIds: string[] }>;
 };
 
 const definitions = fromJSON(parse(source).root.toJSON(), { defaults: true });

@@ -20,7 +20,14 @@ export interface RemoteOptions {
 
 type Closable = Routers & { close(): void };
 
-export function remoteRouters({ addresses, key, tls }: RemoteOptions): Closable {
+export interface RemoteRouters extends Closable {
+  /** Whether one answers that it cannot hold requests for paused sandboxes. */
+  includeFirstRelease(): Promise<boolean>;
+}
+
+const GRPC_UNIMPLEMENTED = 12;
+
+export function remoteRouters({ addresses, key, tls }: RemoteOptions): RemoteRouters {
   const clients = new Map<string, Closable>();
   let resolved: { at: number; result: ReturnType<typeof resolveAll> } | undefined;
   let isClosed = false;
@@ -56,7 +63,22 @@ export function remoteRouters({ addresses, key, tls }: RemoteOptions): Closable 
     });
   }
 
+  /** Like `onAll`, for what is of use even if some routers are silent. */
+  async function onEach(call: (router: Routers) => Promise<unknown>): Promise<void> {
+    await onAll(call).catch(() => undefined);
+  }
+
   return {
+    async waking() {
+      const ids: string[] = [];
+      await onEach(async (router) => ids.push(...(await router.waking())));
+      return ids;
+    },
+    async includeFirstRelease() {
+      const codes: unknown[] = [];
+      await onEach((router) => router.waking().catch((error) => codes.push(error.cause?.code)));
+      return codes.includes(GRPC_UNIMPLEMENTED);
+    },
     async push(route) {
       await onAll((router) => router.push(route));
     },

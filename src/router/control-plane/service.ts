@@ -51,6 +51,7 @@ export function createService(
       await routers.evict(checkedId(request.sandboxId));
       return {};
     }),
+    GetWaking: unary(async () => ({ sandboxIds: await routers.waking() })),
     GetLastActive: unary(async () => {
       const activity = [...(await routers.lastActive())];
       return { lastActive: Object.fromEntries(activity.map(([id, at]) => [id, timestamp(at)])) };

@@ -53,6 +53,8 @@ export interface Forward {
 export interface Wait {
   readonly kind: "wait";
   readonly otherwise: Rejection;
+  /** The id of a paused sandbox that this request resumes, which takes longer. */
+  readonly wakes?: string;
 }
 
 export type Decision = Forward | Rejection;
@@ -76,7 +78,20 @@ export function decide(head: RequestHead, view: View, now: number): Decision | W
   const hasAddress = sandbox.ipv4 !== NOT_IPV4 || sandbox.ip !== "";
   if (decision.kind === "refuse" || (sandbox.phase === "running" && hasAddress)) return decision;
   if (sandbox.phase === "stopping" || sandbox.phase === "idle") return notRunning(target);
+  if (sandbox.phase === "paused" || sandbox.phase === "asleep") return decidePaused(head, decision);
   return { kind: "wait", otherwise: rejection(502, "The sandbox is not running yet", target) };
+}
+
+/** Even one that does not wake is waited for: another replica may have resumed it a moment ago. */
+function decidePaused({ values }: RequestHead, { sandbox, target, addToken }: Forward): Wait {
+  const isVouchedFor =
+    addToken || sandbox.access === "public" || matchesSecret(values[ACCESS_TOKEN], sandbox.token);
+  // Asking whether it runs must not make it run, nor may a signature that nobody has checked.
+  const isUse = target.port !== AGENT_PORT || (isVouchedFor && !target.path.startsWith("/health"));
+  if (sandbox.phase === "paused" || !isUse)
+    return { kind: "wait", otherwise: rejection(502, "The sandbox is paused", target) };
+  const message = "The sandbox is paused, and did not resume in time. Resume it to learn why";
+  return { kind: "wait", otherwise: rejection(503, message, target), wakes: sandbox.id };
 }
 
 function authorize(

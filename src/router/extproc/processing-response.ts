@@ -24,11 +24,18 @@ import {
 
 const REQUEST_HEADERS = 1;
 const IMMEDIATE_RESPONSE = 7;
+const OVERRIDE_MESSAGE_TIMEOUT = 10;
 const OVERWRITE_IF_EXISTS_OR_ADD = 2;
 
 /** Lets a message other than the request's headers pass. Replies are numbered one lower. */
 export function writeContinue(bytes: Buffer, at: number, requestKind: number): number {
   return writeFieldHead(bytes, at, requestKind - 1, 0);
+}
+
+/** Asks Envoy to wait longer for the decision. `seconds` is below 128. */
+export function writeLongerTimeout(bytes: Buffer, start: number, seconds: number): number {
+  const at = writeFieldHead(bytes, start, OVERRIDE_MESSAGE_TIMEOUT, 2);
+  return writeVarint(bytes, writeVarint(bytes, at, tagOf(1, VARINT)), seconds);
 }
 
 export function writeDecision(bytes: Buffer, at: number, verdict: Decision, head: RequestHead) {

@@ -1,12 +1,13 @@
 // The three services on the ExtProc port: the external processor, the access log and gRPC health.
-import type { Decision } from "../decision/decide.ts";
+
+import type { Decision, Wait } from "../decision/decide.ts";
 import type { RequestHead } from "../decision/request-head.ts";
 import { EXT_PROC } from "../request-counts.ts";
-import { markActive, type Router } from "../router.ts";
+import { markActive, type Router, WAKE_TIMEOUT_SECONDS } from "../router.ts";
 import { sandboxesInUse } from "./access-log.ts";
 import { type GrpcConnection, type GrpcService, GrpcStatus, replies } from "./grpc-connection.ts";
 import { ProcessingRequest, REQUEST_HEADERS } from "./processing-request.ts";
-import { writeContinue, writeDecision } from "./processing-response.ts";
+import { writeContinue, writeDecision, writeLongerTimeout } from "./processing-response.ts";
 import { MalformedMessage, type Reader, tagOf, VARINT, writeVarint } from "./protobuf.ts";
 
 const PROCESSOR = "envoy.service.ext_proc.v3.ExternalProcessor";
@@ -76,8 +77,9 @@ export class GrpcServices implements GrpcService {
       this.#letPass(stream, request.kind);
     } else {
       const verdict = this.#router.route(request.head, EXT_PROC, now);
-      if (verdict) this.#answer(stream, verdict, request.head, request.hasProtocolConfig);
-      else this.#hold(stream, request.head.copy(), request.hasProtocolConfig);
+      if (verdict.kind !== "wait")
+        this.#answer(stream, verdict, request.head, request.hasProtocolConfig);
+      else this.#hold(stream, verdict, request.head.copy(), request.hasProtocolConfig);
     }
   }
 
@@ -96,10 +98,14 @@ export class GrpcServices implements GrpcService {
     this.#connection.reply(stream, end, GrpcStatus.open);
   }
 
-  #hold(stream: number, head: RequestHead, isEnvoy: boolean): void {
+  #hold(stream: number, wait: Wait, head: RequestHead, isEnvoy: boolean): void {
     const held: Held = { kinds: [], ended: false };
     this.#held.set(stream, held);
-    this.#router.wait(head, EXT_PROC, (verdict) => {
+    if (wait.wakes && isEnvoy) {
+      const end = writeLongerTimeout(replies, this.#connection.replyStart(), WAKE_TIMEOUT_SECONDS);
+      this.#connection.reply(stream, end, GrpcStatus.open);
+    }
+    this.#router.wait(head, EXT_PROC, wait, (verdict) => {
       this.#held.delete(stream);
       this.#answer(stream, verdict, head, isEnvoy);
       for (const kind of held.kinds) this.#letPass(stream, kind);

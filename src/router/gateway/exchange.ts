@@ -92,11 +92,11 @@ export class Exchange implements UpstreamUser {
     const problem = framingProblem(method, this.#headers, isHttp11, hasHost);
     if (problem) this.keepAlive = false;
     const verdict = problem ?? router.route(head, GATEWAY, Date.now());
-    if (verdict) {
+    if (verdict.kind !== "wait") {
       this.#follow(verdict);
       return;
     }
-    router.wait(head, GATEWAY, (late) => {
+    router.wait(head, GATEWAY, verdict, (late) => {
       if (this.state !== "deciding") return;
       this.#follow(late);
       this.#client.advance();

@@ -138,7 +138,7 @@ export class RouteTable {
   #index(sandbox: RouteEntry): void {
     if (!sandbox.signed) return;
     const holder = this.#signed.get(sandbox.id);
-    if (holder?.phase === "running") {
+    if (holder && (holder.phase === "running" || sandbox.phase === "stopping")) {
       this.#twins.add(sandbox);
       return;
     }

@@ -20,6 +20,7 @@ export interface ThreadCalls {
   ): Promise<void>;
   apply(changes: readonly RouterUpdate[]): void;
   lastActive(): Activity;
+  waking(): string[];
   drain(): Promise<Activity>;
 }
 
@@ -28,6 +29,8 @@ export interface MainCalls {
   push(route: PushedRoute): Promise<void>;
   evict(id: string): Promise<void>;
   lastActive(): Promise<Activity>;
+  waking(): Promise<string[]>;
+  wake(id: string): void;
   /** A thread has no log of its own. */
   logFault(fault: SocketFault): void;
 }

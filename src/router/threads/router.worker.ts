@@ -21,12 +21,14 @@ const channel: CallChannel<MainCalls, ThreadCalls> = new CallChannel<MainCalls, 
   {
     async start(settings, counts, changes) {
       const router = new Router(settings, counts);
+      router.onWake = (id) => void channel.call("wake", id);
       router.apply(changes);
       running = run(settings, router);
       await running.controlPlane;
     },
     apply: (changes) => running.router.apply(changes),
     lastActive: () => running.lastActive(),
+    waking: () => running.router.waking(),
     drain: () => running.drain(),
   },
 );
@@ -37,6 +39,7 @@ const wholeProcess: Routers = {
   push: (route) => channel.call("push", route),
   evict: (id) => channel.call("evict", id),
   lastActive: () => channel.call("lastActive"),
+  waking: () => channel.call("waking"),
 };
 
 function run(settings: RouterSettings, router: Router) {

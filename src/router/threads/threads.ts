@@ -42,6 +42,7 @@ export async function startRouters(
 
 class RouterThreads implements LocalRouters {
   readonly ports: LocalRouters["ports"];
+  onWake?: (id: string) => void;
   readonly #settings: RouterSettings;
   readonly #log: RouterLog;
   readonly #threads: RouterThread[] = [];
@@ -114,6 +115,14 @@ class RouterThreads implements LocalRouters {
     const reports =
       this.#drained ?? Promise.all(this.#threads.map((it) => it.calls.call("lastActive")));
     return mergeActivity(await reports);
+  }
+
+  async waking(): Promise<string[]> {
+    return (await Promise.all(this.#threads.map((it) => it.calls.call("waking")))).flat();
+  }
+
+  wake(id: string): void {
+    this.onWake?.(id);
   }
 
   logFault(fault: SocketFault): void {

@@ -1,6 +1,6 @@
 // The HTTP listener of both APIs: /v1 is the REST API, and the rest is E2B's.
 
-import type { Context as HonoContext } from "hono";
+import type { Context as HonoContext, MiddlewareHandler } from "hono";
 import type { App } from "../../http/app.ts";
 import { createApp, receiveBody, requireKey } from "../../http/app.ts";
 import { RequestError } from "../../http/errors.ts";
@@ -11,9 +11,11 @@ import type { Logger } from "../../runtime/log.ts";
 import type { Context } from "../../runtime/part.ts";
 import { version } from "../../version.ts";
 import { addE2bRoutes, unsupportedE2bCall } from "./e2b/routes.ts";
+import { addE2bSnapshotRoutes } from "./e2b/snapshots.ts";
 import { addCatalogRoutes } from "./rest/catalog.ts";
 import { addContainerRoutes } from "./rest/containers.ts";
 import { addSandboxRoutes } from "./rest/sandboxes.ts";
+import { addSnapshotRoutes } from "./rest/snapshots.ts";
 import {
   addTerminalRoutes,
   TERMINAL_PATH,
@@ -23,10 +25,10 @@ import {
 import type { ApiServices } from "./shared.ts";
 import { requestErrorOf } from "./shared.ts";
 
-const REST_PATHS = ["sandboxes", "sandboxpools", "sandbox-templates", "auth"].map(
+const REST_PATHS = ["sandboxes", "snapshots", "sandboxpools", "sandbox-templates", "auth"].map(
   (name) => `/v1/${name}/*`,
 );
-const E2B_PATHS = ["/sandboxes/*", "/v2/sandboxes/*"];
+const E2B_PATHS = ["/sandboxes/*", "/v2/sandboxes/*", "/snapshots"];
 
 export function serveApi(
   { log, clock }: Context,
@@ -42,22 +44,25 @@ export function serveApi(
 
 export function createApi(services: ApiServices, log: Logger): App {
   const app = createApp();
-  for (const path of [...REST_PATHS, ...E2B_PATHS]) {
-    app.use(path, (_, next) => {
-      if (services.isFit()) return next();
-      throw new RequestError(503, "UNAVAILABLE", "davit is not ready. Its /readyz says why.");
-    });
-  }
+  const fit: MiddlewareHandler = (_, next) => {
+    if (services.isFit()) return next();
+    throw new RequestError(503, "UNAVAILABLE", "davit is not ready. Its /readyz says why.");
+  };
+  for (const path of [...REST_PATHS, ...E2B_PATHS]) app.use(path, fit);
   app.use(TERMINAL_PATH, terminalTokenLogin(services));
   for (const path of REST_PATHS)
     app.use(path, requireKey(services.keys, "AGENTBOX-API-KEY"), receiveBody);
   for (const path of E2B_PATHS) app.use(path, requireKey(services.keys, "X-API-KEY"), receiveBody);
 
-  addSandboxRoutes(app, services);
+  app.delete("/templates/*", fit, requireKey(services.keys, "X-API-KEY"));
+
+  addSandboxRoutes(app, services, log);
+  addSnapshotRoutes(app, services, log);
   addContainerRoutes(app, services);
   addTerminalRoutes(app, services, log);
   addCatalogRoutes(app, services);
   addE2bRoutes(app, services);
+  addE2bSnapshotRoutes(app, services, log);
   const scheme = { type: "apiKey", in: "header", name: "AGENTBOX-API-KEY" } as const;
   app.openAPIRegistry.registerComponent("securitySchemes", "apiKey", scheme);
   for (const prefix of ["", "/v1"]) {

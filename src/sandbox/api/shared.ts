@@ -9,12 +9,17 @@ import { mapOf } from "../../lib/validation.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { SandboxErrorCode } from "../model/errors.ts";
 import { SandboxError } from "../model/errors.ts";
+import { SNAPSHOT_NAME } from "../model/snapshot.ts";
 import type { Catalog } from "../service/catalog.ts";
 import type { Containers } from "../service/containers.ts";
+import type { Pauses } from "../service/pauses.ts";
 import type { SandboxService } from "../service/sandboxes.ts";
+import type { Snapshots } from "../snapshot/snapshots.ts";
 
 export interface ApiServices {
   readonly sandboxes: SandboxService;
+  readonly pauses: Pauses;
+  readonly snapshots: Snapshots;
   readonly containers: Containers;
   readonly catalog: Catalog;
   readonly keys: KeyStore;
@@ -35,6 +40,10 @@ export function boundedText(maxKiB: number, key = z.string(), value = z.string()
   );
 }
 
+export const snapshotName = z
+  .string()
+  .regex(SNAPSHOT_NAME, "must be at most 128 lower-case letters, digits, dashes and underscores");
+export const forkCount = z.int().min(1).max(100).default(1);
 export const metadata = boundedText(32);
 export const envVars = boundedText(
   512,
@@ -53,6 +62,16 @@ const STATUS: Record<SandboxErrorCode, RequestError["status"]> = {
   POOL_NOT_FOUND: 404,
   TEMPLATE_NOT_FOUND: 404,
   SANDBOX_NOT_FOUND: 404,
+  SNAPSHOT_NOT_FOUND: 404,
+  // Not 409, which the SDK takes for "already paused".
+  OLD_AGENT: 400,
+  NO_OBJECT_STORE: 400,
+  MEMORY_NOT_KEPT: 400,
+  STORAGE_LIMIT: 400,
+  SNAPSHOT_FAILED: 500,
+  RESTORE_FAILED: 500,
+  ALREADY_PAUSED: 409,
+  CONFLICT: 409,
   POOL_CLOSED: 409,
   NOT_RUNNING: 409,
   KEY_QUOTA: 429,

@@ -1,4 +1,4 @@
-import type { Ending } from "./sandbox.ts";
+import type { Ending, Sandbox } from "./sandbox.ts";
 
 /** One upper-case word for programs. The REST API gives it as `errorCode`. */
 export type SandboxErrorCode =
@@ -9,6 +9,15 @@ export type SandboxErrorCode =
   | "POOL_NOT_FOUND"
   | "TEMPLATE_NOT_FOUND"
   | "SANDBOX_NOT_FOUND"
+  | "SNAPSHOT_NOT_FOUND"
+  | "OLD_AGENT"
+  | "NO_OBJECT_STORE"
+  | "MEMORY_NOT_KEPT"
+  | "STORAGE_LIMIT"
+  | "SNAPSHOT_FAILED"
+  | "RESTORE_FAILED"
+  | "ALREADY_PAUSED"
+  | "CONFLICT"
   | "POOL_CLOSED"
   | "NOT_RUNNING"
   | "KEY_QUOTA"
@@ -43,4 +52,8 @@ export function sandboxNotFound(id: string, ending?: Ending): SandboxError {
 
 export function startFailed(why: string, cause?: unknown): SandboxError {
   return new SandboxError("START_FAILED", `The sandbox did not start: ${why}`, { cause });
+}
+
+export function notRunning({ state }: Sandbox): SandboxError {
+  return new SandboxError("NOT_RUNNING", `The sandbox is ${state}.`);
 }

@@ -10,7 +10,11 @@ export interface Sandbox {
   readonly owner: string | undefined;
   /** Names the claim that made it. */
   readonly ticket: string;
-  readonly state: "starting" | "running" | "ended";
+  readonly state: "starting" | "running" | "paused" | "ended";
+  /** Counts its pauses and resumes, over all its Pods. */
+  readonly turn: number;
+  readonly pause: Pause | undefined;
+  readonly policy: PausePolicy;
   readonly ending: Ending | undefined;
   readonly access: Access;
   readonly metadata: Readonly<Record<string, string>>;
@@ -22,11 +26,43 @@ export interface Sandbox {
   readonly idleTimeout: string | undefined;
   /** Like the id, they last as long as the sandbox. Undefined unless its record is signed. */
   readonly tokens: Tokens | undefined;
-  /** Where it runs, or last ran. */
+  readonly internet: boolean;
+  readonly size: Size;
+  /** Where it runs, is frozen, or last ran. Undefined while its files are in storage. */
   readonly placement: Placement | undefined;
 }
 
 export type PlacedSandbox = Sandbox & { readonly placement: Placement };
+
+export interface Size {
+  readonly cpus: number;
+  readonly memory: number;
+  readonly disk: number;
+}
+
+export interface PausePolicy {
+  /** Its timeout pauses it, and does not end it. The value is what that pause keeps. */
+  readonly autoPause?: "memory" | "files" | undefined;
+  /** A request for one of its ports resumes it. */
+  readonly autoResume?: boolean | undefined;
+  /** How long it may stay paused, if that is less than its pool allows. */
+  readonly retentionMs?: number | undefined;
+  /** The lifetime that it was made with, which a resume that names none grants again. */
+  readonly lifetimeMs?: number | undefined;
+}
+
+export interface Pause {
+  readonly at: number;
+  /** Whether its processes will go on. */
+  readonly hasMemory: boolean;
+  /** When it is deleted. */
+  readonly expiresAt?: number | undefined;
+  /** No timeout runs during a pause. These two say which comes back. */
+  readonly hadDeadline: boolean;
+  readonly idleTimeout?: string | undefined;
+  /** Why its files have not gone to storage. */
+  readonly problem?: string | undefined;
+}
 
 export interface Tokens {
   /** Opens every port, the agent's too. */
@@ -45,7 +81,10 @@ export interface Placement {
   /** By container. */
   readonly images: Readonly<Record<string, string>>;
   readonly ports: readonly { readonly name: string | undefined; readonly port: number }[];
-  readonly size: { readonly cpus: number; readonly memory: number; readonly disk: number };
+  /** The digest of the image that its own container runs, as the node names it. */
+  readonly imageId: string | undefined;
+  /** Where that container mounts volumes that last only as long as the Pod. */
+  readonly scratch: readonly string[];
   /** The version of the signing key that its agent trusts. Undefined if it has no agent. */
   readonly agentKey: string | undefined;
   /** Whether its containers run the images that were asked for. */
@@ -80,6 +119,7 @@ export interface SandboxTerms {
   readonly idleTimeout?: string | undefined;
   /** Gives the sandbox a deadline. */
   readonly lifetimeMs?: number | undefined;
+  readonly policy?: PausePolicy | undefined;
 }
 
 /** What is left out stays as it is, and `null` takes the deadline off. */
@@ -99,6 +139,12 @@ export const ENDINGS = {
     message: "It was not used for its idle timeout.",
   },
   moved: { status: "Released", reason: "Moved", message: "It went on in another Pod." },
+  stored: { status: "Released", reason: "Stored", message: "Its files went to storage." },
+  expired: {
+    status: "Released",
+    reason: "Retention",
+    message: "It was paused for longer than its retention.",
+  },
   podDeleted: { status: "Failed", reason: "PodDeleted", message: "Its Pod was deleted." },
 } as const satisfies Record<string, Ending>;
 
@@ -107,8 +153,14 @@ export function startupTimeout({ placement }: Sandbox): Ending {
   return { status: "Failed", reason: "StartupTimeout", message };
 }
 
-export function statusOf({ state, ending }: Sandbox): Ending["status"] | "Starting" | "Running" {
-  return ending?.status ?? (state === "starting" ? "Starting" : "Running");
+export function statusOf({
+  state,
+  ending,
+}: Sandbox): Ending["status"] | "Starting" | "Running" | "Paused" {
+  return (
+    ending?.status ??
+    (state === "starting" ? "Starting" : state === "paused" ? "Paused" : "Running")
+  );
 }
 
 /** Undefined if no idle timeout applies to it. */

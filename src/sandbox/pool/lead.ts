@@ -4,16 +4,33 @@ import { ready } from "../../runtime/controller/conditions.ts";
 import { reconcileKind } from "../../runtime/controller/reconciler.ts";
 import type { Leader } from "../../runtime/part.ts";
 import { SandboxTemplates } from "../kinds.ts";
+import type { Services } from "../services.ts";
+import { runOffloads } from "../snapshot/offload-controller.ts";
+import { runSnapshots } from "../snapshot/snapshot-controller.ts";
+import { runSweeps } from "../snapshot/sweep.ts";
 import { runIdleTimeouts } from "./idle-timeouts.ts";
-import type { PoolInputs } from "./inputs.ts";
 import { runLifecycles } from "./lifecycle-controller.ts";
 import { runPools } from "./pool-controller.ts";
 
-export function leadSandboxes(leader: Leader, inputs: PoolInputs): void {
+const ASK_ROUTERS_MS = 200;
+
+export function leadSandboxes(leader: Leader, inputs: Services): void {
   reconcileKind(leader, SandboxTemplates, {
     reconcile: async () => ({ health: ready("Pools can use it.") }),
   });
   runPools(leader, inputs);
   runLifecycles(leader, inputs);
   runIdleTimeouts(leader, inputs);
+  runOffloads(leader, inputs);
+  runSnapshots(leader, inputs);
+  if (inputs.storage.objects) void runSweeps(leader, inputs.storage.objects);
+  if (inputs.settings.routers.length > 0) wakeForRouters(leader, inputs);
+}
+
+/** A router with read-only rights can hold a request, and cannot resume its sandbox. */
+function wakeForRouters({ clock, signal }: Leader, { store, pauses }: Services): void {
+  clock.every(ASK_ROUTERS_MS, signal, async () => {
+    if (store.routes.hasSleepers)
+      for (const id of await store.routes.remote.waking()) pauses.wake(id);
+  });
 }

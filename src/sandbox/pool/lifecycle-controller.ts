@@ -8,20 +8,26 @@ import { Controller } from "../../runtime/controller/controller.ts";
 import type { Leader } from "../../runtime/part.ts";
 import type { SandboxPool } from "../kinds.ts";
 import { startupTimeout } from "../model/sandbox.ts";
+import type { Services } from "../services.ts";
 import { idleChange } from "../store/changes.ts";
 import { poolKeys } from "../store/pods.ts";
 import type { ClaimedPod } from "../store/record.ts";
-import { readClaim, sandboxIdOf } from "../store/record.ts";
-import type { PoolInputs } from "./inputs.ts";
+import { movesOf, readClaim, sandboxIdOf } from "../store/record.ts";
+import { isResuming } from "../store/whereabouts.ts";
 import type { LifecycleStep } from "./lifecycle-plan.ts";
 import { nextStep } from "./lifecycle-plan.ts";
 
+const ALIGN_AGAIN_MS = 2000;
+/** They write nothing, so no event starts the next pass. */
+const AGENT_STEPS = ["checkAgent", "alignAgent"];
+
 export function runLifecycles(
   leader: Leader,
-  { catalog: { pools }, agents, ...inputs }: PoolInputs,
+  { catalog: { pools }, agents, pauses, ...inputs }: Services,
 ): void {
   const { cache } = inputs.store;
   const checkedAgents = new Set<string>();
+  const alignedTurns = new Map<string, number>();
 
   async function reconcile(key: string, pass: Pass): Promise<Requeue | undefined> {
     const pod = cache.pods.get(key);
@@ -34,11 +40,16 @@ export function runLifecycles(
       now,
       recyclesInPlace: pool.spec.recycle === "InPlace" && !pool.metadata.deletionTimestamp,
       isAgentChecked: checkedAgents.has(key),
-      hasMovedOn: !!claimed.sandbox.tokens && !cache.isCurrent(pod),
+      alignedTurn: claimed.sandbox.tokens ? alignedTurns.get(key) : claimed.sandbox.turn,
+      hasMovedOn: cache
+        .claimsOf(claimed.sandbox.id)
+        .some((other) => !isResuming(other) && movesOf(other) > movesOf(claimed)),
     });
     if (step.kind === "wait") return { requeueAfterMs: step.until && step.until - now };
     await take(step, claimed, pool, pass);
-    return step.kind === "checkAgent" ? { requeueAfterMs: 0 } : undefined;
+    if (step.kind === "alignAgent" && alignedTurns.get(key) !== claimed.sandbox.turn)
+      return { requeueAfterMs: ALIGN_AGAIN_MS };
+    return AGENT_STEPS.includes(step.kind) ? { requeueAfterMs: 0 } : undefined;
   }
 
   async function take(
@@ -49,6 +60,7 @@ export function runLifecycles(
   ): Promise<unknown> {
     const { sandbox, pod } = claimed;
     const store = inputs.store.using(kube);
+    if (claimed.isReleased) await store.discardOutdated(sandbox.id);
     const remove = () => kube.delete(Pods, pod, { ifUnchanged: true });
     switch (step.kind) {
       case "release": {
@@ -74,6 +86,20 @@ export function runLifecycles(
           ? store.endIfUnchanged(sandbox, startupTimeout(sandbox))
           : checkedAgents.add(keyOf(pod.metadata));
       }
+      case "pause":
+        return pauses.pauseIfUnchanged(store, sandbox);
+      case "alignAgent":
+        // An agent that is silent must not hold up its sandbox's timeouts, so this is no failure.
+        return agents
+          .align(sandbox, AbortSignal.any([signal, AbortSignal.timeout(ALIGN_AGAIN_MS)]))
+          .then(
+            () => alignedTurns.set(keyOf(pod.metadata), sandbox.turn),
+            (err: unknown) =>
+              leader.log.debug(
+                { err, sandbox: sandbox.id },
+                "An agent was not told of a pause or resume",
+              ),
+          );
       case "delete":
         return remove();
       case "swapBack":
@@ -88,11 +114,12 @@ export function runLifecycles(
     }
   }
 
-  const needs = [cache.pods, pools, cache.signing.keys.secrets];
+  const needs = [cache.pods, pools, cache.snapshots.informer, cache.signing.keys.secrets];
   const controller = new Controller(leader, { name: "sandbox", workers: 16, needs }, reconcile);
   cache.pods.subscribe((next, previous) => {
     const id = sandboxIdOf(next);
-    if (previous && sandboxIdOf(previous) !== id) checkedAgents.delete(keyOf(previous.metadata));
+    if (previous && sandboxIdOf(previous) !== id)
+      for (const known of [checkedAgents, alignedTurns]) known.delete(keyOf(previous.metadata));
     // With the Pod that a sandbox has left, if it is changing Pods.
     for (const { metadata } of id ? cache.podsWithId(id) : []) controller.enqueue(keyOf(metadata));
   }, leader.signal);

@@ -16,6 +16,9 @@ export type LifecycleStep =
   | { readonly kind: "release"; readonly ending: Ending }
   /** Ask the agent whether the replica that claimed it lived to hand over the token. */
   | { readonly kind: "checkAgent" }
+  | { readonly kind: "pause" }
+  /** Freeze or thaw it, in case the replica that wrote its last turn did not live to. */
+  | { readonly kind: "alignAgent" }
   | { readonly kind: "delete" }
   | { readonly kind: "swapBack"; readonly change: PodChange }
   | { readonly kind: "makeIdle"; readonly resetAgent: boolean };
@@ -24,14 +27,16 @@ export interface Circumstances {
   readonly now: number;
   readonly recyclesInPlace: boolean;
   readonly isAgentChecked: boolean;
+  /** The last pause or resume that its agent is known to have heard of. */
+  readonly alignedTurn?: number | undefined;
   /** Its sandbox runs in a later Pod. */
   readonly hasMovedOn: boolean;
 }
 
 export function nextStep(claimed: ClaimedPod, circumstances: Circumstances): LifecycleStep {
   const { pod, record, sandbox } = claimed;
-  const { state, ending, deadline, placement } = sandbox;
-  const { now, isAgentChecked, hasMovedOn } = circumstances;
+  const { state, ending, deadline, placement, pause, policy, turn } = sandbox;
+  const { now, isAgentChecked, alignedTurn = 0, hasMovedOn } = circumstances;
   if (pod.metadata.deletionTimestamp) return { kind: "wait" };
   if (claimed.isReleased) return afterRelease(claimed, circumstances);
   if (ending || hasMovedOn) return { kind: "release", ending: ending ?? ENDINGS.moved };
@@ -40,8 +45,12 @@ export function nextStep(claimed: ClaimedPod, circumstances: Circumstances): Lif
     return now < startBy
       ? { kind: "wait", until: startBy }
       : { kind: "release", ending: startupTimeout(sandbox) };
-  if (deadline !== undefined && now >= deadline)
-    return { kind: "release", ending: ENDINGS.deadline };
+  if (pause?.expiresAt !== undefined && now >= pause.expiresAt)
+    return { kind: "release", ending: ENDINGS.expired };
+  if (!pause && deadline !== undefined && now >= deadline)
+    return policy.autoPause ? { kind: "pause" } : { kind: "release", ending: ENDINGS.deadline };
+  if (turn > alignedTurn) return { kind: "alignAgent" };
+  if (pause) return { kind: "wait", until: pause.expiresAt };
   if (!placement.agentKey || isAgentChecked) return { kind: "wait", until: deadline };
   return now < startBy
     ? { kind: "wait", until: Math.min(startBy, deadline ?? startBy) }

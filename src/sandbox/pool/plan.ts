@@ -16,6 +16,7 @@ import {
 import type { SandboxPool } from "../kinds.ts";
 import {
   isClaimable,
+  isFrozen,
   isIdle,
   mainStatus,
   obstacleOf,
@@ -100,12 +101,14 @@ export function countPods(pods: readonly Pod[]) {
   const failed = pods.filter((pod) => hasEnded(pod) && !pod.metadata.deletionTimestamp).length;
   const inPhase = (phase: string): number => pods.filter((pod) => phaseOf(pod) === phase).length;
   const idleReplicas = pods.filter(isClaimable).length;
+  const pausedReplicas = pods.filter(isFrozen).length;
   return {
     replicas: pods.length,
     idleReplicas,
     unavailableIdleReplicas: inPhase("idle") - idleReplicas,
     startingReplicas: inPhase("starting"),
-    runningReplicas: inPhase("running"),
+    runningReplicas: inPhase("running") - pausedReplicas,
+    pausedReplicas,
     stoppingReplicas: inPhase("stopping") - failed,
     failedReplicas: failed,
   };

@@ -1,10 +1,10 @@
 // The Pods of a pool.
-
 import {
   AGENT_MOUNT_PATH,
   injectedAgentCommand,
   POD_UID_VARIABLE,
   PUBLIC_KEY_VARIABLE,
+  SNAPSHOTS_VARIABLE,
 } from "../../agent/contract.ts";
 import type { Container, Pod, PodSpec } from "../../kube/builtin.ts";
 import type { Draft } from "../../kube/resource.ts";
@@ -42,7 +42,7 @@ export function podTemplateOf(
     ...template.spec,
   };
   const { name: container = "", image } = spec.containers[0] ?? {};
-  if (agent !== "None") spec = withMain(spec, (main) => withAgentIdentity(main, source));
+  if (agent !== "None") spec = withMain(spec, (main) => withAgentVariables(main, source, pool));
   if (agent === "Inject") spec = withInjectedAgent(spec, source);
   if (idleImage) spec = withMain(spec, (main) => ({ ...main, image: idleImage }));
   const idle = idleMarks({
@@ -74,10 +74,15 @@ function withMain(spec: PodSpec, change: (main: Container) => Container): PodSpe
   };
 }
 
-function withAgentIdentity(main: Container, { publicKey }: AgentSource): Container {
+function withAgentVariables(
+  main: Container,
+  { publicKey }: AgentSource,
+  { spec }: SandboxPool,
+): Container {
   const identity = [
     { name: PUBLIC_KEY_VARIABLE, value: publicKey },
     { name: POD_UID_VARIABLE, valueFrom: { fieldRef: { fieldPath: "metadata.uid" } } },
+    ...(spec.snapshots?.contents ? [{ name: SNAPSHOTS_VARIABLE, value: "true" }] : []),
   ];
   return { ...main, env: [...(main.env ?? []), ...identity] };
 }

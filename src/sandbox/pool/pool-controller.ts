@@ -16,10 +16,10 @@ import { MANAGED } from "../../runtime/ownership/marks.ts";
 import type { Leader } from "../../runtime/part.ts";
 import { type SandboxPool, SandboxPools, templateProblems } from "../kinds.ts";
 import { poolPods } from "../metrics.ts";
+import type { Services } from "../services.ts";
 import { demandOn, dropLapsedDemand } from "../store/demand.ts";
 import { isIdle, poolKeys } from "../store/pods.ts";
 import { isClaimed } from "../store/record.ts";
-import type { PoolInputs } from "./inputs.ts";
 import { networkPoliciesOf } from "./network-policies.ts";
 import { countPods, planPool } from "./plan.ts";
 import { type PodTemplate, podTemplateOf } from "./pod-template.ts";
@@ -35,11 +35,12 @@ const PHASE_COUNTS = {
   unavailable: "unavailableIdleReplicas",
   starting: "startingReplicas",
   running: "runningReplicas",
+  paused: "pausedReplicas",
   stopping: "stoppingReplicas",
   failed: "failedReplicas",
 } as const;
 
-export function runPools(leader: Leader, inputs: PoolInputs): void {
+export function runPools(leader: Leader, inputs: Services): void {
   const {
     settings,
     catalog,
@@ -140,7 +141,7 @@ export function runPools(leader: Leader, inputs: PoolInputs): void {
   leader.signal.addEventListener("abort", () => cache.signing.off("change", onNewKey));
 }
 
-function templateOf(pool: SandboxPool, { catalog, store, settings }: PoolInputs): PodTemplate {
+function templateOf(pool: SandboxPool, { catalog, store, settings }: Services): PodTemplate {
   const { templateName } = pool.spec;
   const poolTemplate = catalog.templateOf(pool);
   if (!poolTemplate)

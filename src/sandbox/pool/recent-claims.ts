@@ -19,10 +19,10 @@ export class RecentClaims {
     pods.subscribe((next, previous) => {
       if (!next || sandboxIdOf(next) === sandboxIdOf(previous)) return;
       const [pool] = poolKeys(next);
-      const sandbox = readClaim(next)?.sandbox;
-      if (!pool || !sandbox) return;
+      const record = readClaim(next)?.record;
+      if (!pool || !record) return;
       const served = this.#byPool.get(pool) ?? lruMap<number>(MAX_PER_POOL);
-      this.#byPool.set(pool, served.set(sandbox.ticket, sandbox.createdAt));
+      this.#byPool.set(pool, served.set(record.ticket, record.claimedAt));
     }, signal);
   }
 

@@ -1,21 +1,34 @@
 // davit's own calls to a sandbox's agent, straight at its address.
 
-import type { AgentMetrics, ControlPath, InitRequest } from "../../agent/contract.ts";
+import type {
+  AgentMetrics,
+  ControlPath,
+  InitRequest,
+  SaveRequest,
+  SaveResult,
+  TurnRequest,
+} from "../../agent/contract.ts";
 import {
   AGENT_PORT,
   CALLS_HEADER,
   FIRST_RELEASE_CALLS,
   PROOF_HEADER,
   proofText,
+  RESTORE_HEADER,
 } from "../../agent/contract.ts";
 import { formatAddress } from "../../lib/address.ts";
 import type { Clock } from "../../lib/clock.ts";
+import { randomHex } from "../../lib/digest.ts";
 import { readAtMost } from "../../lib/streams.ts";
-import { startFailed } from "../model/errors.ts";
+import { escapeControls } from "../../lib/text.ts";
+import { SandboxError, startFailed } from "../model/errors.ts";
 import type { PlacedSandbox, Placement } from "../model/sandbox.ts";
+import { claimOf } from "../store/record.ts";
 import type { SigningKeys } from "../store/signing-keys.ts";
 
 const CALL_TIMEOUT_MS = 5000;
+/** Freezing may have to wait for processes that are in the kernel. */
+const TURN_TIMEOUT_MS = 30_000;
 /** A container that has just started may not listen yet. */
 const LISTEN_WAIT_MS = 15_000;
 /** Whatever answers at that port is the sandbox user's to choose. */
@@ -23,6 +36,9 @@ const MAX_REPLY_BYTES = 16_384;
 
 /** Pod IPs are reused, so no connection is kept. */
 const session = new Bun.FetchSession({ keepAlive: false, proxy: false });
+
+/** What the agent says went wrong. It is about the sandbox's own files, so its user may see it. */
+export class AgentRefusal extends Error {}
 
 export class AgentClient {
   constructor(
@@ -35,34 +51,92 @@ export class AgentClient {
     sandbox: PlacedSandbox,
     envVars: InitRequest["envVars"],
     signal: AbortSignal,
+    restored?: true,
   ): Promise<void> {
-    const giveUpAt = this.clock.monotonic() + LISTEN_WAIT_MS;
-    for (let attempt = 1; ; attempt++) {
-      const status = await this.#control(sandbox, "/init", { envVars }, signal).catch(
-        (cause: unknown) => {
-          signal.throwIfAborted();
-          if (this.clock.monotonic() < giveUpAt) return undefined;
-          throw startFailed("no agent answers; davit must be able to reach Pod IPs.", cause);
-        },
-      );
-      if (status !== undefined && status < 300) return;
-      if (status !== undefined)
-        throw startFailed(`the agent refused its sandbox with status ${status}`);
-      await this.clock.sleep(Math.min(5 * attempt, 100), signal);
-    }
+    const status = await this.#untilListening(
+      () => this.#status(sandbox, "/init", { envVars, restored }, signal),
+      signal,
+      (cause) => startFailed("no agent answers; davit must be able to reach Pod IPs.", cause),
+    );
+    if (status >= 300) throw startFailed(`the agent refused its sandbox with status ${status}`);
   }
 
   /** False if the agent cannot be made ready for another user. */
   async reset(sandbox: PlacedSandbox, signal: AbortSignal): Promise<boolean> {
     const calls = await this.calls(sandbox, signal);
-    return calls.includes("/reset") && (await this.#control(sandbox, "/reset", {}, signal)) === 204;
+    return calls.includes("/reset") && (await this.#status(sandbox, "/reset", {}, signal)) === 204;
   }
 
   /** Agents outlive upgrades, so ask before a call that not every agent has. */
   async calls({ placement }: PlacedSandbox, signal: AbortSignal): Promise<readonly string[]> {
-    const reply = await call(placement, "/health", { signal });
+    const reply = await call(placement, "/health", { signal: briefly(signal) });
     await reply.body?.cancel();
     return reply.headers.get(CALLS_HEADER)?.split(",") ?? FIRST_RELEASE_CALLS;
+  }
+
+  /** Waits until the agent listens, and throws unless it has this call. */
+  async require(sandbox: PlacedSandbox, path: ControlPath, signal: AbortSignal): Promise<void> {
+    if (!sandbox.placement.agentKey)
+      throw new SandboxError(
+        "NO_AGENT",
+        "Pausing and snapshots need the agent, and this sandbox has none.",
+      );
+    const calls = await this.#untilListening(
+      () => this.calls(sandbox, signal),
+      signal,
+      (cause) => new SandboxError("UNAVAILABLE", "The sandbox's agent does not answer.", { cause }),
+    );
+    if (calls.includes(path)) return;
+    throw new SandboxError(
+      "OLD_AGENT",
+      "This sandbox's agent is from davit's first release, or is not davit's, and can neither pause nor take snapshots. Sandboxes in Pods made since the upgrade can.",
+    );
+  }
+
+  /** Freezes or thaws it, as its record says. The call may be repeated, and may come late. */
+  async align(sandbox: PlacedSandbox, signal: AbortSignal): Promise<void> {
+    const request: TurnRequest = { turn: sandbox.turn, fresh: !!claimOf(sandbox).record.isFresh };
+    const limited = AbortSignal.any([signal, AbortSignal.timeout(TURN_TIMEOUT_MS)]);
+    await outcomeOf(
+      await this.#control(sandbox, sandbox.pause ? "/freeze" : "/thaw", request, limited),
+    );
+  }
+
+  /** Its changed files. The stream throws at its end, with the agent's reason, unless it is whole. */
+  async *save(
+    sandbox: PlacedSandbox,
+    options: Pick<SaveRequest, "maxEntries" | "turn">,
+    signal: AbortSignal,
+  ): AsyncGenerator<Uint8Array> {
+    const transfer = randomHex(8);
+    const request: SaveRequest = { ...options, transfer, scratch: sandbox.placement.scratch };
+    const reply = await this.#control(sandbox, "/snapshot", request, signal);
+    if (!reply.ok) await outcomeOf(reply);
+    let checksum = 0;
+    for await (const chunk of reply.body ?? []) {
+      checksum = Bun.hash.crc32(chunk, checksum);
+      yield chunk;
+    }
+    const result = await outcomeOf<SaveResult>(
+      await this.#control(sandbox, "/snapshot-result", { transfer }, signal),
+    );
+    if (result?.crc32 !== checksum)
+      throw new AgentRefusal("its bytes were damaged on their way from the sandbox");
+  }
+
+  async restore(
+    sandbox: PlacedSandbox,
+    bytes: AsyncIterable<Uint8Array>,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const json = JSON.stringify({ scratch: sandbox.placement.scratch });
+    const headers = {
+      [RESTORE_HEADER]: encodeURIComponent(json),
+      [PROOF_HEADER]: this.#prove(sandbox, "/restore", json),
+    };
+    await outcomeOf(
+      await call(sandbox.placement, "/restore", { method: "POST", headers, body: bytes, signal }),
+    );
   }
 
   /** Undefined if the agent does not know this sandbox. Rejects if it does not answer. */
@@ -72,7 +146,7 @@ export class AgentClient {
   ): Promise<AgentMetrics | undefined> {
     const reply = await call(placement, "/metrics", {
       headers: { "x-access-token": tokens?.token ?? "" },
-      signal,
+      signal: briefly(signal),
     });
     const body = await readAtMost(reply.body, MAX_REPLY_BYTES);
     if (reply.status === 401) return undefined;
@@ -81,32 +155,76 @@ export class AgentClient {
     return JSON.parse(body.toString()) as AgentMetrics;
   }
 
-  async #control(
-    { placement, tokens }: PlacedSandbox,
+  async #untilListening<T>(
+    ask: () => Promise<T>,
+    signal: AbortSignal,
+    failure: (cause: unknown) => Error,
+  ): Promise<T> {
+    const giveUpAt = this.clock.monotonic() + LISTEN_WAIT_MS;
+    for (let attempt = 1; ; attempt++) {
+      try {
+        return await ask();
+      } catch (cause) {
+        signal.throwIfAborted();
+        if (this.clock.monotonic() >= giveUpAt) throw failure(cause);
+      }
+      await this.clock.sleep(Math.min(5 * attempt, 100), signal);
+    }
+  }
+
+  async #status(
+    sandbox: PlacedSandbox,
     path: ControlPath,
     fields: object,
     signal: AbortSignal,
   ): Promise<number> {
-    const body = JSON.stringify({ accessToken: tokens?.token, ...fields });
-    const proof = this.signing
-      .required()
-      .prove(placement.agentKey ?? "", proofText(path, placement.uid, body));
-    const headers = { "content-type": "application/json", [PROOF_HEADER]: proof };
-    const reply = await call(placement, path, { method: "POST", headers, body, signal });
+    const reply = await this.#control(sandbox, path, fields, briefly(signal));
     await reply.body?.cancel();
     return reply.status;
   }
+
+  #control(
+    sandbox: PlacedSandbox,
+    path: ControlPath,
+    fields: object,
+    signal: AbortSignal,
+  ): Promise<Response> {
+    const body = JSON.stringify({ accessToken: sandbox.tokens?.token, ...fields });
+    const headers = {
+      "content-type": "application/json",
+      [PROOF_HEADER]: this.#prove(sandbox, path, body),
+    };
+    return call(sandbox.placement, path, { method: "POST", headers, body, signal });
+  }
+
+  #prove({ placement }: PlacedSandbox, path: ControlPath, json: string): string {
+    return this.signing
+      .required()
+      .prove(placement.agentKey ?? "", proofText(path, placement.uid, json));
+  }
+}
+
+function briefly(signal: AbortSignal): AbortSignal {
+  return AbortSignal.any([signal, AbortSignal.timeout(CALL_TIMEOUT_MS)]);
+}
+
+async function outcomeOf<T>(reply: Response): Promise<T | undefined> {
+  const json = JSON.parse((await readAtMost(reply.body, MAX_REPLY_BYTES))?.toString() || "null");
+  if (reply.ok) return json ?? undefined;
+  throw new AgentRefusal(
+    escapeControls(String(json?.message ?? `status ${reply.status}`)).slice(0, 1000),
+  );
 }
 
 async function call(
   { address: host }: Placement,
   path: string,
-  init: RequestInit & { signal: AbortSignal },
+  init: BunFetchRequestInit & { signal: AbortSignal },
 ): Promise<Response> {
   if (!host) throw new Error("the Pod has no IP");
   return session.fetch(`http://${formatAddress({ host, port: AGENT_PORT })}${path}`, {
     ...init,
-    signal: AbortSignal.any([init.signal, AbortSignal.timeout(CALL_TIMEOUT_MS)]),
+    timeout: false,
     redirect: "manual",
     decompress: false,
   });

@@ -4,14 +4,15 @@
 import type { AgentMetrics } from "../../agent/contract.ts";
 import type { Caller } from "../../http/keys/key-store.ts";
 import { durationMs } from "../../lib/duration.ts";
-import { SandboxError, sandboxNotFound } from "../model/errors.ts";
+import { notRunning, SandboxError, sandboxNotFound } from "../model/errors.ts";
 import type { LifetimeChange, PlacedSandbox, Sandbox, SandboxTerms } from "../model/sandbox.ts";
 import { ENDINGS, statusOf } from "../model/sandbox.ts";
 import type { SandboxStore } from "../store/store.ts";
 import type { AgentClient } from "./agent-client.ts";
 import type { Catalog } from "./catalog.ts";
 import { namespaceFor, scopeOf } from "./catalog.ts";
-import type { Claimer } from "./claim/claimer.ts";
+import type { Claimer, Restore } from "./claim/claimer.ts";
+import type { Rollout } from "./rollout.ts";
 
 export interface CreateRequest extends SandboxTerms {
   readonly pool: string;
@@ -23,6 +24,7 @@ export interface CreateRequest extends SandboxTerms {
   readonly maxWaitMs?: number;
   /** A claim that repeats one gets the first one's sandbox. */
   readonly idempotencyKey?: string | undefined;
+  readonly restore?: Restore | undefined;
 }
 
 export interface SandboxFilter {
@@ -41,6 +43,7 @@ export class SandboxService {
     readonly catalog: Catalog,
     readonly claimer: Claimer,
     readonly agents: AgentClient,
+    readonly rollout: Rollout,
   ) {}
 
   /** `signal` aborts when the caller hangs up, or this replica stops. */
@@ -55,6 +58,7 @@ export class SandboxService {
       const message = `The pool ${request.pool} has agent: None, and the E2B SDK needs an agent.`;
       throw new SandboxError("NO_AGENT", message);
     }
+    if (request.policy?.autoPause) await this.rollout.requireDone();
     const { startupTimeoutMs = durationMs(startupTimeout), maxWaitMs = startupTimeoutMs } = request;
     const terms = {
       ...request,
@@ -103,7 +107,10 @@ export class SandboxService {
   async getRunning(caller: Caller, id: string): Promise<PlacedSandbox> {
     const sandbox = await this.get(caller, id);
     if (sandbox.state === "running" && sandbox.placement) return sandbox as PlacedSandbox;
-    throw new SandboxError("NOT_RUNNING", `The sandbox is ${sandbox.state}.`);
+    // Another replica may have resumed it a moment ago.
+    const live = alive(id, await this.store.cache.reread(id, sandbox.namespace));
+    if (live.state === "running" && live.placement) return live as PlacedSandbox;
+    throw notRunning(live);
   }
 
   /** It is unroutable once this resolves. */
@@ -151,14 +158,18 @@ export class SandboxService {
     decide: (current: Sandbox, now: number) => LifetimeChange,
   ): Promise<Sandbox> {
     const { store } = this;
+    const ifAwake = (it: Sandbox): Sandbox => {
+      if (it.pause) throw notRunning(it);
+      return it;
+    };
     return alive(
       sandbox.id,
-      await store.changeLifetime(sandbox, (it) => decide(it, store.clock.now())),
+      await store.changeLifetime(ifAwake(sandbox), (it) => decide(ifAwake(it), store.clock.now())),
     );
   }
 }
 
-function alive(id: string, sandbox: Sandbox | undefined): Sandbox {
+export function alive(id: string, sandbox: Sandbox | undefined): Sandbox {
   if (!sandbox || sandbox.ending) throw sandboxNotFound(id, sandbox?.ending);
   return sandbox;
 }

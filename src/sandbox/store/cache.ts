@@ -1,10 +1,11 @@
-// This replica's view of the sandboxes, from the Pod informer. It writes nothing.
+// This replica's view of the sandboxes, from the informers of Pods and snapshots. It writes nothing.
 //
-// A Pod counts only if its record is signed for that very Pod. While a sandbox changes Pods, two
-// carry its id, and the later one stands for it. The last to end are remembered, so that a client
-// can ask why.
+// A Pod counts only if its record is signed for that very Pod. While a sandbox changes places,
+// several objects carry its id, and whereabouts.ts picks the one that stands for it. The last to end
+// are remembered, so that a client can ask why.
 
 import { EventEmitter } from "node:events";
+import type { KeyStore } from "../../http/keys/key-store.ts";
 import type { Pod } from "../../kube/builtin.ts";
 import { Pods } from "../../kube/builtin.ts";
 import type { Informer } from "../../kube/informer.ts";
@@ -14,15 +15,21 @@ import { isSandboxId } from "../../router/table/sandbox-id.ts";
 import { isOwnedBy } from "../../runtime/ownership/marks.ts";
 import type { Context } from "../../runtime/part.ts";
 import type { SandboxPool } from "../kinds.ts";
-import type { PlacedSandbox, Sandbox } from "../model/sandbox.ts";
+import { SandboxSnapshots } from "../kinds.ts";
+import { SandboxError } from "../model/errors.ts";
+import type { Ending, PlacedSandbox, Sandbox } from "../model/sandbox.ts";
 import { ENDINGS } from "../model/sandbox.ts";
 import { LABEL } from "./marks.ts";
 import { poolKeys, trimPod } from "./pods.ts";
 import type { ClaimedPod } from "./record.ts";
-import { isClaimed, movesOf, readClaim, sandboxIdOf, verifyClaim } from "./record.ts";
-import type { SigningKeys } from "./signing-keys.ts";
+import { isClaimed, readClaim, sandboxIdOf, verifyClaim } from "./record.ts";
+import { SigningKeys } from "./signing-keys.ts";
+import { SnapshotRecords } from "./snapshots.ts";
+import type { StoredSandbox } from "./stored.ts";
+import { isBetweenWatches, isStored, whereabouts } from "./whereabouts.ts";
 
 const MAX_ENDED = 1000;
+const CATCH_UP_MS = 5000;
 
 /** Why a claimed Pod is served by nobody: a newer davit wrote it, or its MAC does not hold. */
 export type ClaimFault = "UnreadableClaim" | "UnverifiedClaim";
@@ -31,9 +38,22 @@ export function watchSandboxPods(context: Context, watchSeconds: number): Inform
   return context.watch(Pods, { labelSelector: LABEL.phase, trim: trimPod, watchSeconds });
 }
 
+export function openCache(context: Context, keys: KeyStore, pods: Informer<Pod>): SandboxCache {
+  const snapshots = context.watch(SandboxSnapshots);
+  const signing = new SigningKeys(keys, pods, snapshots, context.log);
+  return new SandboxCache(
+    context,
+    pods,
+    signing,
+    new SnapshotRecords(snapshots, signing, context.signal),
+  );
+}
+
 export class SandboxCache extends EventEmitter<{
   /** After the cache has taken the change in. A new signing key changes every Pod. */
   pod: [next: Pod | undefined, previous: Pod | undefined];
+  /** Likewise, when a sandbox has gone to storage, has changed there, or has left it. */
+  stored: [next: StoredSandbox | undefined, previous: StoredSandbox | undefined];
 }> {
   /** A pool's Pods, by `namespace/name`. */
   readonly podsOf: (pool: string) => Pod[];
@@ -41,6 +61,7 @@ export class SandboxCache extends EventEmitter<{
 
   readonly #context: Context;
   readonly #current = new Map<string, ClaimedPod>();
+  readonly #stored = new Map<string, StoredSandbox>();
   readonly #ended = lruMap<Sandbox>(MAX_ENDED);
   readonly #faults = new Map<string, ClaimFault>();
   readonly #watchers = new Map<string, Set<() => void>>();
@@ -50,6 +71,7 @@ export class SandboxCache extends EventEmitter<{
     context: Context,
     readonly pods: Informer<Pod>,
     readonly signing: SigningKeys,
+    readonly snapshots: SnapshotRecords,
   ) {
     super();
     const { signal } = context;
@@ -57,6 +79,8 @@ export class SandboxCache extends EventEmitter<{
     this.podsOf = pods.index(poolKeys, signal);
     this.podsWithId = pods.index((pod) => [sandboxIdOf(pod) ?? []].flat(), signal);
     pods.subscribe((next, previous) => this.#changed(next, previous), signal);
+    snapshots.on("change", (id) => this.#settle(id));
+    for (const { spec } of snapshots.informer.list()) this.#settle(spec.sandbox);
     signing.on("change", () => {
       this.#verified = new WeakMap();
       for (const pod of pods.list()) this.#changed(pod, pod);
@@ -73,20 +97,63 @@ export class SandboxCache extends EventEmitter<{
   }
 
   list(): Sandbox[] {
-    return [...this.placed(), ...this.#ended.values()];
+    const stored = [...this.#stored.values()].map(({ sandbox }) => sandbox);
+    return [...this.placed(), ...stored, ...this.#ended.values()];
   }
 
   get(id: string): Sandbox | undefined {
-    return this.#current.get(id)?.sandbox ?? this.#ended.peek(id);
+    return (this.#current.get(id) ?? this.#stored.get(id))?.sandbox ?? this.#ended.peek(id);
+  }
+
+  /** Every Pod with that id and a signed record, whether it has the sandbox or not. */
+  claimsOf(id: string): ClaimedPod[] {
+    return this.podsWithId(id).flatMap((pod) => this.verified(pod) ?? []);
+  }
+
+  /** The sandbox as that very Pod shows it now. */
+  inSamePod({ id, placement }: PlacedSandbox): PlacedSandbox | undefined {
+    return this.claimsOf(id).find(({ pod }) => pod.metadata.uid === placement.uid)?.sandbox;
+  }
+
+  /** A stored sandbox leaves no Pod that could say why it ended. */
+  noteEnded(sandbox: Sandbox, ending: Ending): void {
+    const at = this.#context.clock.now();
+    if (!this.get(sandbox.id))
+      this.#ended.set(sandbox.id, {
+        ...sandbox,
+        state: "ended",
+        ending: { at, ...ending },
+        tokens: undefined,
+      });
   }
 
   /** Like `get`, but asks the API server about an id that the informer may not have reached. */
   async find(id: string, namespace: string | undefined): Promise<Sandbox | undefined> {
-    if (!this.get(id) && isSandboxId(id)) await this.#fetch(`${LABEL.id}=${id}`, namespace);
+    return this.get(id) ?? (isSandboxId(id) ? this.reread(id, namespace) : undefined);
+  }
+
+  /** As the API server has it now. */
+  async reread(id: string, namespace: string | undefined): Promise<Sandbox | undefined> {
+    const hasPod = async (): Promise<boolean> => {
+      const known = this.podsWithId(id).filter(({ metadata }) => metadata.namespace === namespace);
+      const pods = await this.#fetch(`${LABEL.id}=${id}`, namespace);
+      const gone = known
+        .map(({ metadata }) => metadata.uid)
+        .filter((uid) => !pods.some(({ metadata }) => metadata.uid === uid));
+      if (gone.length > 0) await this.#untilDropped(id, gone);
+      return (
+        pods.some((pod) => this.isCurrent(pod)) && this.claimsOf(id).every((it) => !isStored(it))
+      );
+    };
+    if (await hasPod()) return this.get(id);
+    await this.snapshots.refresh(this.#context.kube, namespace, id);
+    // A resume may have ended between the two lists.
+    if (!this.#stored.has(id) || this.#stored.get(id)?.snapshot.spec.resumedIn) await hasPod();
     return this.get(id);
   }
 
   isUnreadable(id: string, namespace: string | undefined): boolean {
+    if (this.snapshots.isUnreadable(id, namespace)) return true;
     return this.podsWithId(id).some(
       ({ metadata }) =>
         metadata.namespace === (namespace ?? metadata.namespace) &&
@@ -144,6 +211,19 @@ export class SandboxCache extends EventEmitter<{
     return promise.finally(() => over.abort());
   }
 
+  /** Only the watch can take a Pod out of the cache. */
+  async #untilDropped(id: string, uids: readonly string[]): Promise<void> {
+    const late = new AbortController();
+    const cancel = this.#context.clock.after(CATCH_UP_MS, () =>
+      late.abort(
+        new SandboxError("UNAVAILABLE", "This replica's view of the cluster is behind. Try again."),
+      ),
+    );
+    const isDropped = () =>
+      !this.podsWithId(id).some(({ metadata }) => uids.includes(metadata.uid));
+    await this.until(id, isDropped, late.signal).finally(cancel);
+  }
+
   async #fetch(selector: string, namespace: string | undefined): Promise<Pod[]> {
     const labelSelector = `${LABEL.phase},${selector}`;
     const pods = await this.#context.kube.list(Pods, { namespace, labelSelector });
@@ -158,21 +238,29 @@ export class SandboxCache extends EventEmitter<{
   }
 
   #settle(id: string): void {
-    const pods = this.podsWithId(id);
-    const [latest] = pods
-      .flatMap((pod) => this.verified(pod) ?? [])
-      .sort((a, b) => movesOf(b) - movesOf(a));
-    const before = this.#current.get(id)?.sandbox;
-    if (latest) {
-      this.#current.set(id, latest);
-      this.#ended.delete(id);
-    } else if (before) {
-      this.#current.delete(id);
-      // If its Pod is still there, it has not ended: it can no longer be read or verified.
-      const ending = { at: this.#context.clock.now(), ...(before.ending ?? ENDINGS.podDeleted) };
-      if (!pods.some(({ metadata }) => metadata.uid === before.placement.uid))
-        this.#ended.set(id, { ...before, state: "ended", ending, tokens: undefined });
-    }
+    const { snapshots } = this;
+    const pods = this.claimsOf(id);
+    const stored = snapshots
+      .pausesOf(id)
+      .filter(({ snapshot }) => !snapshots.isDiscarded(snapshot));
+    const [podBefore, storedBefore] = [this.#current.get(id), this.#stored.get(id)];
+    const before = podBefore ?? storedBefore;
+    const place =
+      whereabouts(pods, stored) ??
+      (before && isBetweenWatches(before, pods, stored) ? before : undefined);
+    if (place && "pod" in place) this.#current.set(id, place);
+    else this.#current.delete(id);
+    if (place && "snapshot" in place) this.#stored.set(id, place);
+    else this.#stored.delete(id);
+    if (place) this.#ended.delete(id);
+    // If its Pod is still there, it has not ended: it is stored, or can no longer be read or verified.
+    else if (
+      podBefore &&
+      !this.podsWithId(id).some(({ metadata }) => metadata.uid === podBefore.pod.metadata.uid)
+    )
+      this.noteEnded(podBefore.sandbox, podBefore.sandbox.ending ?? ENDINGS.podDeleted);
+    if (this.#stored.get(id) !== storedBefore)
+      this.emit("stored", this.#stored.get(id), storedBefore);
     for (const watcher of [...(this.#watchers.get(id) ?? [])]) watcher();
   }
 

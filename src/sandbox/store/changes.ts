@@ -3,12 +3,13 @@
 import type { Pod } from "../../kube/builtin.ts";
 import { containerStatus } from "../../kube/pod-status.ts";
 import { instant } from "../../lib/clock.ts";
-import type { Ending, LifetimeChange, Sandbox, SandboxTerms } from "../model/sandbox.ts";
+import type { ResumeTerms } from "../model/pause.ts";
+import { timeoutsAfter } from "../model/pause.ts";
+import type { Ending, LifetimeChange, Pause, Sandbox, SandboxTerms } from "../model/sandbox.ts";
 import { ANNOTATION, DO_NOT_EVICT, LABEL, TERMINAL_PREFIX } from "./marks.ts";
-import { imagesOf, mainContainer, mainStatus, mapIn } from "./pods.ts";
+import { imagesOf, isUnused, mainContainer, mainStatus, mapIn } from "./pods.ts";
 import type { ClaimedPod, ClaimRecord } from "./record.ts";
 import { RECORD_VERSION } from "./record.ts";
-import type { Origin } from "./signer.ts";
 
 /** `null` removes a key. */
 export interface PodChange {
@@ -24,7 +25,12 @@ export interface ClaimStamp {
   readonly owner: string | undefined;
   /** Stands for the claim's Idempotency-Key. */
   readonly requestId: string | undefined;
+  /** It stays `starting`, and unrouted, until its files are in place. */
+  readonly isRestoring?: boolean;
 }
+
+/** What a sandbox takes with it to its next Pod. */
+export type Past = Pick<ClaimRecord, "origin" | "createdAt" | "turn">;
 
 /** What a new Pod of a pool is marked with. */
 export function idleMarks(facts: { container: string; agentKey?: string; realImage?: string }) {
@@ -53,9 +59,9 @@ export function patchOf(pod: Pod, { labels, annotations, images = {} }: PodChang
 export function claimChange(
   pod: Pod,
   terms: SandboxTerms,
-  stamp: ClaimStamp & { id: string; mac: string; now: number; origin?: Origin | undefined },
+  stamp: ClaimStamp & { id: string; mac: string; now: number; past?: Past | undefined },
 ): PodChange {
-  const { id, mac, ticket, now, startBy, owner, requestId, origin } = stamp;
+  const { id, mac, ticket, now, startBy, owner, requestId, past, isRestoring } = stamp;
   const wanted = {
     ...mapIn(pod, ANNOTATION.images),
     ...(terms.image && { [mainContainer(pod)?.name ?? ""]: terms.image }),
@@ -68,8 +74,10 @@ export function claimChange(
   const annotations = { ...Object.fromEntries(marks), ...terms.annotations };
   const claim: ClaimRecord = {
     version: RECORD_VERSION,
-    origin,
-    isFirstUse: pod.metadata.annotations?.[ANNOTATION.unused] !== undefined,
+    ...past,
+    isRestoring,
+    policy: { lifetimeMs: terms.lifetimeMs, ...terms.policy },
+    isFirstUse: isUnused(pod),
     claimedAt: now,
     startBy,
     access: terms.access,
@@ -85,7 +93,7 @@ export function claimChange(
     labels: {
       ...terms.labels,
       [LABEL.id]: id,
-      [LABEL.phase]: swap ? "starting" : "running",
+      [LABEL.phase]: swap || isRestoring ? "starting" : "running",
       [LABEL.key]: owner ?? null,
       [LABEL.request]: requestId ?? null,
       [LABEL.internet]: terms.internet ? "true" : null,
@@ -115,16 +123,50 @@ export function swapChange(pod: Pod, wanted: Record<string, string>): PodChange 
   };
 }
 
-/** After a swap. The time that it took counts toward neither the deadline nor the idle timeout. */
+/** After a swap or a restore. The time that it took counts toward neither the deadline nor the idle timeout. */
 export function runningChange({ pod, record, sandbox }: ClaimedPod, now: number): PodChange {
-  const { deadline, createdAt } = sandbox;
+  const { deadline } = sandbox;
+  const started = { ...record, containerId: mainStatus(pod)?.containerID, isRestoring: undefined };
   return {
     labels: { [LABEL.phase]: "running" },
     annotations: {
-      [ANNOTATION.claim]: JSON.stringify({ ...record, containerId: mainStatus(pod)?.containerID }),
+      [ANNOTATION.claim]: JSON.stringify(started),
       [ANNOTATION.swap]: null,
       [ANNOTATION.lastActive]: instant(now),
-      [ANNOTATION.deadline]: deadline === undefined ? null : instant(deadline + now - createdAt),
+      [ANNOTATION.deadline]:
+        deadline === undefined ? null : instant(deadline + now - record.claimedAt),
+    },
+  };
+}
+
+export function recordChange({ record }: ClaimedPod, fields: Partial<ClaimRecord>): PodChange {
+  return { annotations: { [ANNOTATION.claim]: JSON.stringify({ ...record, ...fields }) } };
+}
+
+/** The timeouts come off the Pod, or a leader of the first release would end it by them. */
+export function pauseChange(claimed: ClaimedPod, pause: Pause): PodChange {
+  const fields = { pause: { ...pause }, turn: claimed.sandbox.turn + 1, isFresh: !pause.hasMemory };
+  return {
+    labels: { [LABEL.paused]: "true" },
+    annotations: {
+      ...recordChange(claimed, fields).annotations,
+      [ANNOTATION.deadline]: null,
+      [ANNOTATION.idleTimeout]: null,
+    },
+  };
+}
+
+export function resumeChange(claimed: ClaimedPod, asked: ResumeTerms, now: number): PodChange {
+  const { sandbox } = claimed;
+  const { lifetimeMs, idleTimeout } = timeoutsAfter(sandbox, asked);
+  const isFresh = asked.fresh || !sandbox.pause?.hasMemory;
+  return {
+    labels: { [LABEL.paused]: null },
+    annotations: {
+      ...recordChange(claimed, { pause: undefined, turn: sandbox.turn + 1, isFresh }).annotations,
+      [ANNOTATION.lastActive]: instant(now),
+      [ANNOTATION.deadline]: lifetimeMs === undefined ? null : instant(now + lifetimeMs),
+      [ANNOTATION.idleTimeout]: idleTimeout ?? null,
     },
   };
 }
@@ -145,7 +187,14 @@ export function idleChange({ pod, record }: ClaimedPod): PodChange {
   const { container: _, images: __, agentKey: ___, ...ofClaim } = ANNOTATION;
   return {
     labels: {
-      ...removed([...record.labels, LABEL.id, LABEL.key, LABEL.request, LABEL.internet]),
+      ...removed([
+        ...record.labels,
+        LABEL.id,
+        LABEL.key,
+        LABEL.request,
+        LABEL.internet,
+        LABEL.paused,
+      ]),
       [LABEL.phase]: "idle",
     },
     annotations: removed([...record.annotations, ...terminals, ...Object.values(ofClaim)]),

@@ -8,6 +8,8 @@ export const LABEL = {
   key: "davit.dev/sandbox-key",
   /** A digest of the claim's Idempotency-Key. */
   request: "davit.dev/sandbox-request",
+  /** Its phase stays `running`, since the first release would end a Pod in a phase that it does not know. */
+  paused: "davit.dev/sandbox-paused",
   /** Selected by the NetworkPolicy that opens the internet. */
   internet: "davit.dev/sandbox-internet",
 } as const;
@@ -38,6 +40,13 @@ export const TERMINAL_PREFIX = "terminal.davit.dev/";
 
 /** On a pool, followed by a replica's id: the claims that wait there. */
 export const DEMAND_PREFIX = "demand.davit.dev/";
+
+/** The label and annotations of a replica's own Lease. */
+export const REPLICA = {
+  label: "davit.dev/sandbox-replica",
+  question: "davit.dev/question",
+  answer: "davit.dev/answer",
+} as const;
 
 /** Keeps node autoscalers from evicting a claimed Pod. */
 export const DO_NOT_EVICT = {

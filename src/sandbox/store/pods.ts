@@ -1,7 +1,7 @@
 // What a pool's Pod says of itself, whether it is claimed or not.
 
 import { z } from "zod";
-import type { Container, ContainerStatus, Pod } from "../../kube/builtin.ts";
+import type { Container, ContainerStatus, Pod, PodSpec } from "../../kube/builtin.ts";
 import { containerStatus, hasEnded, isPodReady, startObstacles } from "../../kube/pod-status.ts";
 import type { NamespacedObject } from "../../kube/resource.ts";
 import { refOf } from "../../kube/resource.ts";
@@ -36,6 +36,21 @@ export function isClaimable(pod: Pod): boolean {
   return phaseOf(pod) === "idle" && isUp;
 }
 
+export function isFrozen(pod: Pod): boolean {
+  return phaseOf(pod) === "running" && !!pod.metadata.labels?.[LABEL.paused];
+}
+
+export function isUnused({ metadata }: Pod): boolean {
+  return metadata.annotations?.[ANNOTATION.unused] !== undefined;
+}
+
+/** A container's writable emptyDir mounts. */
+export function scratchMounts({ volumes = [] }: PodSpec, { volumeMounts = [] }: Container) {
+  return volumeMounts.filter(
+    ({ name, readOnly }) => !readOnly && volumes.some((it) => it.name === name && it.emptyDir),
+  );
+}
+
 export function poolRevisionOf(pod: Pod | undefined): string | undefined {
   return pod?.metadata.annotations?.[REVISION_ANNOTATION];
 }
@@ -48,6 +63,10 @@ export function mainContainer({ metadata, spec: { containers } }: Pod): Containe
 
 export function mainStatus(pod: Pod): ContainerStatus | undefined {
   return containerStatus(pod, mainContainer(pod)?.name);
+}
+
+export function imageIdOf(pod: Pod): string | undefined {
+  return mainStatus(pod)?.imageID?.replace(/^[\w-]+:\/\//, "") || undefined;
 }
 
 export function imagesOf(pod: Pod): Record<string, string> {
@@ -86,8 +105,16 @@ export function readJson<T>(schema: z.ZodType<T>, json: string | undefined): T |
 
 /** Only what the sandbox part reads, as a pool may have thousands of Pods. */
 export function trimPod({ apiVersion, kind, metadata, spec, status = {} }: Pod): Pod {
-  const slim = ({ name, containerID, ready, restartCount, state, lastState }: ContainerStatus) =>
-    ({ name, containerID, ready, restartCount, state, lastState }) as ContainerStatus;
+  const slim = ({
+    name,
+    containerID,
+    imageID,
+    ready,
+    restartCount,
+    state,
+    lastState,
+  }: ContainerStatus) =>
+    ({ name, containerID, imageID, ready, restartCount, state, lastState }) as ContainerStatus;
   const { phase, podIP, reason, message, conditions } = status;
   return {
     apiVersion,
@@ -95,12 +122,11 @@ export function trimPod({ apiVersion, kind, metadata, spec, status = {} }: Pod):
     metadata,
     spec: {
       nodeName: spec.nodeName,
-      containers: spec.containers.map(({ name, image, ports, resources }) => ({
-        name,
-        image,
-        ports,
-        resources,
-      })),
+      containers: spec.containers.map((container) => {
+        const { name, image, ports, resources } = container;
+        return { name, image, ports, resources, volumeMounts: scratchMounts(spec, container) };
+      }),
+      volumes: spec.volumes?.filter(({ emptyDir }) => emptyDir),
     },
     status: {
       phase,

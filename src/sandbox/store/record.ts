@@ -4,27 +4,48 @@
 // fields, and fields that this version does not know are kept. A record that it cannot read is still
 // a claim: its Pod is never handed out, recycled or deleted.
 
+import { posix } from "node:path";
 import { z } from "zod";
 import type { ContainerStatus, Pod } from "../../kube/builtin.ts";
 import { hasEnded, isPodReady, podCondition } from "../../kube/pod-status.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { KubeObject, NamespacedObject } from "../../kube/resource.ts";
 import { sandboxNotFound } from "../model/errors.ts";
-import type { Ending, PlacedSandbox, Placement, Sandbox } from "../model/sandbox.ts";
+import type { Ending, PlacedSandbox, Placement, Sandbox, Size } from "../model/sandbox.ts";
 import { ENDINGS } from "../model/sandbox.ts";
 import { ANNOTATION, LABEL } from "./marks.ts";
 import {
+  imageIdOf,
   imagesOf,
   isSwapDone,
   mainContainer,
   mainStatus,
   obstacleOf,
   readJson,
+  scratchMounts,
   textMap,
 } from "./pods.ts";
 import type { Signer } from "./signer.ts";
 
 export const RECORD_VERSION = 1;
+
+export const originRecord = z.object({ uid: z.string(), keyVersion: z.string(), moves: z.int() });
+
+export const pauseRecord = z.looseObject({
+  at: z.number(),
+  hasMemory: z.boolean(),
+  expiresAt: z.number().optional(),
+  hadDeadline: z.boolean(),
+  idleTimeout: z.string().optional(),
+  problem: z.string().optional(),
+});
+
+export const policyRecord = z.looseObject({
+  autoPause: z.enum(["memory", "files"]).optional(),
+  autoResume: z.boolean().optional(),
+  retentionMs: z.number().optional(),
+  lifetimeMs: z.number().optional(),
+});
 
 const claimRecord = z.looseObject({
   version: z.literal(RECORD_VERSION).optional(),
@@ -44,7 +65,16 @@ const claimRecord = z.looseObject({
   /** Nobody had this Pod before. */
   isFirstUse: z.boolean().optional(),
   /** Only on a sandbox's later Pods. On its first, the Pod's UID and the MAC say the same. */
-  origin: z.object({ uid: z.string(), keyVersion: z.string(), moves: z.int() }).optional(),
+  origin: originRecord.optional(),
+  /** Likewise: when it was claimed on its first. */
+  createdAt: z.number().optional(),
+  /** Until stored files are in place and the sandbox has begun to run on them. */
+  isRestoring: z.boolean().optional(),
+  turn: z.int().optional(),
+  /** The present turn ends the processes that came before it. */
+  isFresh: z.boolean().optional(),
+  pause: pauseRecord.optional(),
+  policy: policyRecord.optional(),
 });
 
 const endingRecord = z.object({
@@ -107,11 +137,20 @@ export function readClaim(pod: Pod): ClaimedPod | undefined {
     pool: labels[LABEL.pool] ?? "",
     owner: labels[LABEL.key],
     ticket: record.ticket,
-    state: ending ? "ended" : phase === "starting" ? "starting" : "running",
+    state: ending
+      ? "ended"
+      : phase === "starting"
+        ? "starting"
+        : record.pause
+          ? "paused"
+          : "running",
+    turn: record.turn ?? 0,
+    pause: record.pause,
+    policy: record.policy ?? {},
     ending,
     access: record.access,
     metadata: record.metadata,
-    createdAt: record.claimedAt,
+    createdAt: record.createdAt ?? record.claimedAt,
     lastActive: Math.max(
       record.claimedAt,
       Date.parse(annotations[ANNOTATION.lastActive] ?? "") || 0,
@@ -119,6 +158,8 @@ export function readClaim(pod: Pod): ClaimedPod | undefined {
     deadline: Date.parse(annotations[ANNOTATION.deadline] ?? "") || undefined,
     idleTimeout: annotations[ANNOTATION.idleTimeout],
     tokens: undefined,
+    internet: LABEL.internet in labels,
+    size: sizeOf(pod),
     placement: placementOf(pod, record),
   };
   const claimed = linked({ pod, record, sandbox, isReleased });
@@ -156,8 +197,6 @@ function linked(claimed: ClaimedPod): ClaimedPod {
 function placementOf(pod: Pod, record: ClaimRecord): Placement {
   const { metadata, spec, status } = pod;
   const main = mainContainer(pod);
-  const amounts = { ...main?.resources?.requests, ...main?.resources?.limits };
-  const amount = (name: string): number => parseQuantity(amounts[name] ?? 0) ?? 0;
   const obstacle = obstacleOf(pod);
   return {
     name: metadata.name,
@@ -169,13 +208,23 @@ function placementOf(pod: Pod, record: ClaimRecord): Placement {
     ports: spec.containers
       .flatMap(({ ports = [] }) => ports)
       .map(({ name, containerPort }) => ({ name, port: containerPort })),
-    size: { cpus: amount("cpu"), memory: amount("memory"), disk: amount("ephemeral-storage") },
+    imageId: imageIdOf(pod),
+    scratch: main
+      ? scratchMounts(spec, main).map(({ mountPath }) => posix.resolve("/", mountPath))
+      : [],
     agentKey: metadata.annotations?.[ANNOTATION.agentKey],
     hasStarted: isSwapDone(pod),
     isReady: isPodReady(pod),
     obstacle: obstacle && `${obstacle.reason}, ${obstacle.message}`,
     logsFrom: record.isFirstUse ? 0 : record.claimedAt,
   };
+}
+
+function sizeOf(pod: Pod): Size {
+  const { requests, limits } = mainContainer(pod)?.resources ?? {};
+  const amount = (name: string): number =>
+    parseQuantity(limits?.[name] ?? requests?.[name] ?? 0) ?? 0;
+  return { cpus: amount("cpu"), memory: amount("memory"), disk: amount("ephemeral-storage") };
 }
 
 /** Why a sandbox ended though nobody released it. */

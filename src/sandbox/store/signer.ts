@@ -38,6 +38,11 @@ export function keyVersionOf(mac = ""): string {
   return mac.split(".", 1)[0] ?? "";
 }
 
+function isSame(mac: string | undefined, ours: string): boolean {
+  const [given, expected] = [Buffer.from(mac ?? ""), Buffer.from(ours)];
+  return given.length === expected.length && timingSafeEqual(given, expected);
+}
+
 export class Signer {
   /** The highest version, which signs what is new. The others still verify. */
   readonly current: string;
@@ -58,12 +63,26 @@ export class Signer {
   /** The sandbox's tokens, if the MAC is ours and is for this very claim. */
   verify(claim: ClaimIdentity, mac: string | undefined): Tokens | undefined {
     const version = keyVersionOf(mac);
-    const { uid, keyVersion } = claim.origin ?? { uid: claim.uid, keyVersion: version };
-    if (!mac || !this.#keys.has(version) || !this.#keys.has(keyVersion)) return undefined;
-    const [given, expected] = [Buffer.from(mac), Buffer.from(this.mac(claim, version))];
-    if (given.length !== expected.length || !timingSafeEqual(given, expected)) return undefined;
-    const token = (use: string) => this.#derive(keyVersion, use, claim.id, uid).toString("hex");
-    return { token: token("token"), trafficToken: token("traffic") };
+    if (!this.#keys.has(version) || !isSame(mac, this.mac(claim, version))) return undefined;
+    return this.tokens(claim.id, claim.origin ?? { uid: claim.uid, keyVersion: version });
+  }
+
+  /** Undefined if the key that they derive from is gone. */
+  tokens(id: string, { uid, keyVersion }: Omit<Origin, "moves">): Tokens | undefined {
+    const token = (use: string) => this.#derive(keyVersion, use, id, uid).toString("hex");
+    return this.#keys.has(keyVersion)
+      ? { token: token("token"), trafficToken: token("traffic") }
+      : undefined;
+  }
+
+  /** `digest` stands for a snapshot's namespace, name and fields. */
+  snapshotMac(digest: string, version = this.current): string {
+    return `${version}.${this.#derive(version, "snapshot", digest).toString("hex")}`;
+  }
+
+  isSnapshotMac(digest: string, mac: string): boolean {
+    const version = keyVersionOf(mac);
+    return this.#keys.has(version) && isSame(mac, this.snapshotMac(digest, version));
   }
 
   /** What the agent of a new Pod checks proofs with. */

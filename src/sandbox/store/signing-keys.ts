@@ -1,7 +1,7 @@
 // Keeps hold of the signing key, without which no sandbox can be reached.
 //
 // The Secret can be deleted, and a replica that starts just then cannot tell that from a new
-// install. So a key is made only while no Pod carries a MAC, a replica that holds the key puts the
+// install. So a key is made only while no Pod or snapshot carries a MAC, a replica that holds the key puts the
 // Secret back, and a version that sandboxes depend on is never exchanged for other bytes.
 
 import { EventEmitter } from "node:events";
@@ -11,9 +11,11 @@ import { isMirror } from "../../kube/copies.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { randomHex } from "../../lib/digest.ts";
 import type { Logger } from "../../runtime/log.ts";
+import type { SandboxSnapshot } from "../kinds.ts";
 import { ANNOTATION, LABEL, SIGNING_SECRET } from "./marks.ts";
 import { verifyClaim } from "./record.ts";
 import { keyVersionOf, Signer } from "./signer.ts";
+import { readPaused } from "./stored.ts";
 
 export function signingKeysIn(secret: Secret | undefined): Map<string, Buffer> {
   const entries = secret && !isMirror(secret) ? Object.entries(secret.data ?? {}) : [];
@@ -32,6 +34,7 @@ export class SigningKeys extends EventEmitter<{ change: [] }> {
   constructor(
     readonly keys: KeyStore,
     readonly pods: Informer<Pod>,
+    readonly snapshots: Informer<SandboxSnapshot>,
     readonly log: Logger,
   ) {
     super();
@@ -43,7 +46,7 @@ export class SigningKeys extends EventEmitter<{ change: [] }> {
     if (this.signer) return undefined;
     const missing = this.keys.missing(SIGNING_SECRET);
     if (!this.#isInUse()) return missing;
-    return `${missing}, and sandboxes are signed with it. Restore it, or give them up: kubectl delete pods -A -l ${LABEL.id}`;
+    return `${missing}, and sandboxes are signed with it. Restore it, or give them up: kubectl delete pods,sandboxsnapshots -A -l ${LABEL.id}`;
   }
 
   required(): Signer {
@@ -56,11 +59,18 @@ export class SigningKeys extends EventEmitter<{ change: [] }> {
     this.#update();
     if (this.keys.secret(SIGNING_SECRET)) return;
     if (this.signer) return this.keys.create(SIGNING_SECRET, Object.fromEntries(this.#held));
-    if (this.pods.synced && !this.pods.problem && !this.#isInUse())
+    const isAllSeen = [this.pods, this.snapshots].every(
+      ({ synced, problem }) => synced && !problem,
+    );
+    if (isAllSeen && !this.#isInUse())
       await this.keys.create(SIGNING_SECRET, { v1: randomHex(32) });
   }
 
   #isInUse(version?: string): boolean {
+    const needsIt = ({ metadata, spec }: SandboxSnapshot): boolean =>
+      !metadata.deletionTimestamp &&
+      (!version || [keyVersionOf(spec.mac), readPaused(spec)?.origin.keyVersion].includes(version));
+    if (this.snapshots.list().some(needsIt)) return true;
     return this.pods.list().some((pod) => {
       const mac = pod.metadata.annotations?.[ANNOTATION.mac];
       if (!mac || pod.metadata.deletionTimestamp) return false;

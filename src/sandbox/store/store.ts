@@ -18,15 +18,22 @@ import type {
   Sandbox,
   SandboxTerms,
 } from "../model/sandbox.ts";
+import { ENDINGS } from "../model/sandbox.ts";
 import type { SandboxCache } from "./cache.ts";
 import type { ClaimStamp, PodChange } from "./changes.ts";
-import { claimChange, lifetimeChange, patchOf, releaseChange, runningChange } from "./changes.ts";
-import { ANNOTATION } from "./marks.ts";
+import {
+  claimChange,
+  lifetimeChange,
+  patchOf,
+  recordChange,
+  releaseChange,
+  runningChange,
+} from "./changes.ts";
 import type { ClaimedPod } from "./record.ts";
-import { claimOf, movesOf, readClaim, sandboxIdOf } from "./record.ts";
+import { claimOf, readClaim, sandboxIdOf } from "./record.ts";
 import type { RouteFeed } from "./routes.ts";
-import type { Origin } from "./signer.ts";
-import { keyVersionOf } from "./signer.ts";
+import { pastOf, storedOf } from "./stored.ts";
+import { isOutdatedBy, isResuming } from "./whereabouts.ts";
 
 const MAX_CONFLICTS = 20;
 
@@ -57,14 +64,14 @@ export class SandboxStore {
     const { namespace, uid } = pod.metadata;
     const now = this.clock.now();
     const id = moving?.id ?? newSandboxId(now);
-    const origin = moving && nextOrigin(claimOf(moving));
+    const past = moving && pastOf(moving);
     const mac = this.cache.signing
       .required()
-      .mac({ id, namespace, uid, access: terms.access, origin });
+      .mac({ id, namespace, uid, access: terms.access, origin: past?.origin });
     const written = await this.#writeClaim(
       pod,
       id,
-      claimChange(pod, terms, { ...stamp, id, mac, now, origin }),
+      claimChange(pod, terms, { ...stamp, id, mac, now, past }),
     );
     // The cache's own copy, if it has one: that is verified already.
     const cached = this.cache.pods.get(pod.metadata);
@@ -72,10 +79,19 @@ export class SandboxStore {
     return written && this.cache.verified(cached && isSame ? cached : written)?.sandbox;
   }
 
-  /** After its images are in place. */
+  /** After its images and files are in place. */
   markRunning(sandbox: Sandbox): Promise<PlacedSandbox | undefined> {
     return this.update(sandbox, (current) =>
       current.sandbox.state === "starting" ? runningChange(current, this.clock.now()) : undefined,
+    );
+  }
+
+  /** Gives the leader more time before it takes a sandbox that is starting for abandoned. */
+  async postponeStart(sandbox: Sandbox, ms: number): Promise<void> {
+    await this.update(sandbox, (current) =>
+      current.sandbox.state === "starting"
+        ? recordChange(current, { startBy: this.clock.now() + ms })
+        : undefined,
     );
   }
 
@@ -89,16 +105,44 @@ export class SandboxStore {
     );
   }
 
-  /** Ends a sandbox whatever else has happened to it. The leader then deletes or recycles its Pod. */
+  /** Ends a sandbox wherever it is, and whatever else is happening to it. */
   async end(sandbox: Sandbox, ending: Ending): Promise<void> {
+    const { id, namespace } = sandbox;
+    let current: Sandbox | undefined = sandbox;
+    for (let tries = 0; current && !(await this.#endInPlace(current, ending)); tries++) {
+      if (tries >= MAX_CONFLICTS) throw new Error(`the sandbox ${id} keeps changing places`);
+      current = await this.cache.reread(id, namespace);
+    }
+    await this.discardOutdated(id);
+    await this.routes.evict(id);
+  }
+
+  /** Gives up one Pod's part in a sandbox. The leader then deletes or recycles the Pod. */
+  async release(sandbox: Sandbox, ending: Ending): Promise<PlacedSandbox | undefined> {
     let written: Ending | undefined;
-    const isRouted = this.cache.isCurrent(claimOf(sandbox).pod);
-    await this.update(sandbox, (current) => {
+    const released = await this.update(sandbox, (current) => {
       written = current.isReleased ? undefined : (current.sandbox.ending ?? ending);
       return written && releaseChange(written, this.clock.now());
     });
     if (written) releases.inc({ reason: written.reason });
-    if (isRouted) await this.routes.evict(sandbox.id);
+    return released;
+  }
+
+  /** Gives back a Pod that was being restored into, unless another replica has made it run. */
+  async abandonResume(sandbox: Sandbox, ending: Ending): Promise<void> {
+    await this.update(sandbox, (current) =>
+      isResuming(current) && !current.isReleased
+        ? releaseChange(ending, this.clock.now())
+        : undefined,
+    );
+  }
+
+  /** Before their Pod goes, or a sandbox that has run on or ended would come back as it once was. */
+  async discardOutdated(id: string): Promise<void> {
+    const { snapshots } = this.cache;
+    for (const stored of snapshots.pausesOf(id))
+      if (this.cache.claimsOf(id).some((pod) => isOutdatedBy(pod, stored)))
+        await snapshots.discard(this.kube, stored.snapshot);
   }
 
   /** Fails with 409 unless the sandbox is still as it was when its end was decided. */
@@ -106,7 +150,8 @@ export class SandboxStore {
     const { pod } = claimOf(sandbox);
     await this.write(pod, releaseChange(ending, this.clock.now()));
     releases.inc({ reason: ending.reason });
-    if (this.cache.isCurrent(pod)) await this.routes.evict(sandbox.id);
+    if (this.cache.isCurrent(pod) && this.cache.get(sandbox.id)?.ending)
+      await this.routes.evict(sandbox.id);
   }
 
   /** Fails with 409 if the Pod has changed since it was read. */
@@ -139,6 +184,34 @@ export class SandboxStore {
     return undefined;
   }
 
+  /** False if it has moved meanwhile. */
+  async #endInPlace(sandbox: Sandbox, ending: Ending): Promise<boolean> {
+    if (sandbox.ending) return true;
+    const snapshot = storedOf(sandbox)?.snapshot;
+    if (!snapshot) {
+      const released = await this.release(sandbox, ending);
+      return released
+        ? released.ending?.reason !== ENDINGS.stored.reason
+        : sandbox.state !== "paused";
+    }
+    // A resume that has won goes on without the snapshot, so its Pod goes first.
+    if (snapshot.spec.resumedIn) await this.cache.reread(sandbox.id, sandbox.namespace);
+    for (const { pod, sandbox: resumed } of this.cache.claimsOf(sandbox.id))
+      if (pod.metadata.uid === snapshot.spec.resumedIn) await this.release(resumed, ending);
+    try {
+      await this.cache.snapshots.discard(this.kube, snapshot, true);
+    } catch (error) {
+      if (hasStatus(error, 409)) return false;
+      throw error;
+    }
+    // The snapshot may have been gone already, because the sandbox has been resumed.
+    const left = await this.cache.reread(sandbox.id, sandbox.namespace);
+    if (left) return !!left.ending;
+    this.cache.noteEnded(sandbox, ending);
+    releases.inc({ reason: ending.reason });
+    return true;
+  }
+
   /**
    * While the outcome is unknown it keeps to this Pod: trying another could leave two held. The
    * condition is the same each time, so of all these writes at most one takes effect.
@@ -164,13 +237,4 @@ export class SandboxStore {
       }
     }
   }
-}
-
-function nextOrigin(claimed: ClaimedPod): Origin {
-  const { uid, annotations } = claimed.pod.metadata;
-  const first = claimed.record.origin ?? {
-    uid,
-    keyVersion: keyVersionOf(annotations?.[ANNOTATION.mac]),
-  };
-  return { ...first, moves: movesOf(claimed) + 1 };
 }

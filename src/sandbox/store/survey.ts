@@ -40,5 +40,7 @@ export async function surveySandboxes(
       return { kind: Pods.kind, object: keyOf(pod.metadata), reason, message: ADVICE[reason] };
     });
   const running = pods.filter(({ metadata }) => metadata.labels?.[LABEL.phase] === "running");
-  return { summary: `sandboxes running: ${running.length}`, problems };
+  const frozen = running.filter(({ metadata }) => metadata.labels?.[LABEL.paused]).length;
+  const summary = `sandboxes running: ${running.length - frozen}${frozen > 0 ? `, frozen: ${frozen}` : ""}`;
+  return { summary, problems };
 }

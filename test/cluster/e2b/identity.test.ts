@@ -2,14 +2,8 @@
 
 import { afterAll, expect, test } from "bun:test";
 import { Sandbox } from "e2b";
-import { Pods, Secrets } from "../../../src/kube/builtin.ts";
-import { systemClock } from "../../../src/lib/clock.ts";
-import { AgentClient } from "../../../src/sandbox/service/agent-client.ts";
+import { Secrets } from "../../../src/kube/builtin.ts";
 import { SIGNING_SECRET } from "../../../src/sandbox/store/marks.ts";
-import { verifyClaim } from "../../../src/sandbox/store/record.ts";
-import { Signer } from "../../../src/sandbox/store/signer.ts";
-import { signingKeysIn } from "../../../src/sandbox/store/signing-keys.ts";
-import { SandboxStore } from "../../../src/sandbox/store/store.ts";
 import { installCrds, kube, kubectl, newNamespace } from "../../support/cluster.ts";
 import { davit as cli } from "../../support/command.ts";
 import { startDavit } from "../../support/davit.ts";
@@ -17,10 +11,8 @@ import { eventually } from "../../support/eventually.ts";
 import {
   BASH_POOL,
   createPool,
-  podsOf,
   restClient,
   startSandboxDavit,
-  untilWarm,
   visit,
   WEB_POOL,
 } from "../../support/sandbox.ts";
@@ -39,40 +31,6 @@ await createPool(namespace, "bash", { warm: 1, ...BASH_POOL });
 afterAll(async () => {
   await davit.stop();
   await kubectl(["delete", "sbp,pods", "--all", "-n", namespace, "--wait=false"]);
-});
-
-/** Writes the sandbox's record to an idle Pod, with the store's own code, and starts its agent. */
-async function moveToAnotherPod(id) {
-  const signer = new Signer(signingKeysIn(await kube.get(Secrets, signingSecret)));
-  const verified = (pod) => verifyClaim(pod, signer);
-  const signing = { required: () => signer };
-  const store = new SandboxStore(kube, systemClock, {
-    signing,
-    verified,
-    pods: { get() {}, absorb() {} },
-  });
-  const [held] = await podsOf(namespace, "bash", `davit.dev/sandbox-id=${id}`);
-  const [idle] = await untilWarm(namespace, "bash", 1);
-  const stamp = { ticket: "moved", startBy: Date.now() + 60_000 };
-  const moved = await store.claim(idle, { access: "public" }, stamp, verified(held).sandbox);
-  await new AgentClient(signing, systemClock).init(moved, {}, AbortSignal.timeout(30_000));
-  return moved.placement.name;
-}
-
-test("an SDK handle goes on working when its sandbox gets another Pod", async () => {
-  const sandbox = await Sandbox.create(`${namespace}/bash`, connection);
-  const host = async () => (await sandbox.commands.run("hostname")).stdout.trim();
-  const first = await host();
-  const second = await moveToAnotherPod(sandbox.sandboxId);
-  await eventually(async () => !(await kube.get(Pods, { namespace, name: first })));
-  expect([await host(), (await davit.get(sandbox.sandboxId)).body.podName]).toEqual([
-    second,
-    second,
-  ]);
-  expect((await Sandbox.connect(sandbox.sandboxId, connection)).envdAccessToken).toBe(
-    sandbox.envdAccessToken,
-  );
-  await sandbox.kill();
 });
 
 test("a replica that starts while the signing key is deleted makes no other", async () => {

@@ -126,7 +126,9 @@ test.concurrent("list filters by metadata and pages, on old and new routes", asy
     made.toReversed(),
   ]);
   expect(all[0]).toMatchObject({ metadata, templateId: "bash", state: "running" });
-  expect(await Sandbox.list({ ...gateway, query: { state: ["paused"] } }).nextItems()).toEqual([]);
+  expect(
+    await Sandbox.list({ ...gateway, query: { metadata, state: ["paused"] } }).nextItems(),
+  ).toEqual([]);
 
   const old = (method, path, body) =>
     davit.call(method, path, body, { headers: { "agentbox-api-key": apiKey } });
@@ -156,12 +158,14 @@ test.concurrent("what davit cannot honour is refused by name", async () => {
     ...BASH_POOL,
   });
   const create = (options) => Sandbox.create("none", { ...gateway, ...options });
-  await expect(create({ lifecycle: { onTimeout: "pause" } })).rejects.toThrow("autoPause");
   await expect(create({ network: { denyOut: ["0.0.0.0/0"] } })).rejects.toThrow("network.denyOut");
   await expect(create({ metadata: { big: "x".repeat(40_000) } })).rejects.toThrow("32 KiB");
   await expect(create({})).rejects.toBeInstanceOf(RateLimitError);
   await expect(Sandbox.create("absent", gateway)).rejects.toThrow("no SandboxPool");
-  await expect(Sandbox.pause("any", gateway)).rejects.toThrow("does not support pausing");
+  const storeless = await Sandbox.create("bash", gateway);
+  await expect(storeless.createSnapshot()).rejects.toThrow("sets no objectStore");
+  expect(await storeless.pause()).toBe(true);
+  await storeless.kill();
   expect((await davit.call("POST", "/v2/sandboxes", "{")).body).toEqual({
     code: 400,
     message: "The body is not valid JSON.",

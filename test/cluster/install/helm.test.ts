@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
 import { Sandbox } from "e2b";
+import { PersistentVolumeClaims } from "../../../src/kube/builtin.ts";
 import { SandboxPools } from "../../../src/sandbox/kinds.ts";
 import { kube, kubectl, newNamespace } from "../../support/cluster.ts";
 import { davit, output } from "../../support/command.ts";
@@ -15,8 +16,13 @@ test("the chart runs sandboxes through Envoy and routers of their own, and its r
     replicas: 1,
     routerReplicas: 1,
     envoy: { enabled: true, image: "localhost/envoy:1", replicas: 1 },
-    config: { controllers: ["sandbox"] },
+    objectStoreClaim: "objects",
+    config: { controllers: ["sandbox"], objectStore: { directory: "/var/lib/davit" } },
   };
+  await kube.create(PersistentVolumeClaims, {
+    metadata: { namespace: home, name: "objects" },
+    spec: { accessModes: ["ReadWriteOnce"], resources: { requests: { storage: "1Gi" } } },
+  });
   await output(
     ["helm", "install", "davit", "deploy/chart", "-n", home, "--take-ownership", "--values", "-"],
     { stdin: JSON.stringify(values) },
@@ -26,6 +32,7 @@ test("the chart runs sandboxes through Envoy and routers of their own, and its r
   const namespace = await newNamespace("helm");
   const pool = await createPool(namespace, "base", {
     warm: 0,
+    snapshots: { contents: "Files", keepPodFor: "0s" },
     template: { spec: { containers: [{ name: "main", image: "localhost/busybox:1" }] } },
   });
   const [api, envoy, apiKey] = await Promise.all([
@@ -55,6 +62,15 @@ test("the chart runs sandboxes through Envoy and routers of their own, and its r
   await client.call("PUT", `/v1/sandboxes/${busy.sandboxId}/timeout`, { timeout: "0" });
   await busy.files.write("/tmp/end", "");
   expect((await command.wait()).stdout).toBe("done\n");
+  await busy.pause();
+  await eventually(async () => (await client.get(busy.sandboxId)).body.podName === "");
+  expect(await (await busy.connect()).files.exists("/tmp/end")).toBe(true);
+  expect((await davit(["doctor", "--davit-namespace", home])).stdout).toMatch(
+    /ok +Object store +The Pod/,
+  );
+  await eventually(
+    async () => (await kubectl(["get", "sbs", "-n", namespace, "-o", "name"])) === "",
+  );
   expect(await logsOf(home)).not.toMatch(/forbidden/i);
 
   await output(["helm", "uninstall", "davit", "-n", home]);

@@ -100,7 +100,13 @@ test("status and doctor find nothing wrong, and then what is", async () => {
     /sandbox .*running: 1\nvalkey .*1\/1 ready\nmirror .*\nstack .*1\/1 ready\nworkspace .*1\/1 ready/,
   );
   const healthy = await davit(["doctor", "-o", "json"]);
-  expect(JSON.parse(healthy.stdout).findings.filter(({ verdict }) => verdict !== "ok")).toEqual([]);
+  expect(JSON.parse(healthy.stdout).findings.filter(({ verdict }) => verdict !== "ok")).toEqual([
+    {
+      subject: "Object store",
+      verdict: "warning",
+      message: expect.stringContaining("There is none"),
+    },
+  ]);
 
   const broken = await createPool("team", "broken", { templateName: "absent" });
   await untilHealth(SandboxPools, broken.metadata, { state: "stalled" });

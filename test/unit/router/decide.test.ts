@@ -3,7 +3,7 @@ import * as fc from "fast-check";
 import { decide } from "../../../src/router/decision/decide.ts";
 import { HEADER_NAMES, RequestHead } from "../../../src/router/decision/request-head.ts";
 import { newRequestCounts } from "../../../src/router/request-counts.ts";
-import { MAX_WAITERS, Router } from "../../../src/router/router.ts";
+import { MAX_WAITERS, MAX_WAKERS_OF_ONE, Router } from "../../../src/router/router.ts";
 import { newSandboxId, sandboxIdAge } from "../../../src/router/table/sandbox-id.ts";
 import { ADMIN_KEY, CONTROL_KEY, KEYS, OTHER_KEY, pod, TENANT_KEY, to } from "./rig.ts";
 
@@ -18,6 +18,8 @@ function makeRouter() {
     pod("open", { access: "public" }),
     pod("bare", { token: "", trafficToken: "" }),
     pod("starting", { phase: "starting" }),
+    pod("paused", { phase: "paused" }),
+    pod("asleep", { phase: "asleep" }),
     pod("stopping", { phase: "stopping" }),
     pod("a-b", { signed: false, access: "public" }),
     pod(ended),
@@ -190,7 +192,8 @@ describe("a sandbox that cannot be reached", () => {
     const own = makeRouter();
     const head = headOf(to(young, 80));
     const kinds: string[] = [];
-    for (let i = 0; i < MAX_WAITERS; i++) own.wait(head, 0, ({ kind }) => kinds.push(kind));
+    for (let i = 0; i < MAX_WAITERS; i++)
+      own.wait(head, 0, own.route(head, 0, now), ({ kind }) => kinds.push(kind));
     expect(own.route(head, 0, now)).toMatchObject({ status: 503 });
     own.apply([{ kind: "pod", pod: pod(young) }]);
     expect(kinds).toEqual(Array(MAX_WAITERS).fill("forward"));
@@ -203,4 +206,36 @@ test("ids are distinct, fit a DNS label with any port, and tell their age", () =
   for (const id of ids) expect(`65535-${id}`).toMatch(/^\d+-[a-z0-9]{32}$/);
   expect(sandboxIdAge(ids[0], 12_000)).toBe(7000);
   expect(sandboxIdAge(crypto.randomUUID(), now)).toBeUndefined();
+});
+
+describe("a paused sandbox", () => {
+  const own = { "x-access-token": "token-asleep" };
+  test.each([
+    ["a key, without autoResume", to("paused", 80), undefined],
+    ["a key", to("asleep", 80), "asleep"],
+    ["a key, for the agent", { ...to("asleep", AGENT), ":path": "/files" }, "asleep"],
+    ["its token", { ...e2b("asleep", AGENT), ...own, ":path": "/files" }, "asleep"],
+    ["a health check", { ...e2b("asleep", AGENT), ...own, ":path": "/health" }, undefined],
+    [
+      "an unchecked signature",
+      { ...e2b("asleep", AGENT), ":path": "/files?signature=a" },
+      undefined,
+    ],
+    ["no credential", e2b("asleep"), undefined],
+    ["another tenant's key", to("asleep", 80, OTHER_KEY), undefined],
+  ])("is woken, or not, by %s", (_name, headers, wakes) => {
+    const decision = decide(headOf(headers), router, now);
+    expect([decision.wakes, decision.kind === "forward"]).toEqual([wakes, false]);
+  });
+
+  test("holds only so many requests, and answers them when it runs", () => {
+    const own = makeRouter();
+    const head = headOf(to("asleep", 80));
+    const answers = [];
+    for (let i = 0; i < MAX_WAKERS_OF_ONE; i++)
+      own.wait(head, 0, own.route(head, 0, now), ({ kind }) => answers.push(kind));
+    expect([own.route(head, 0, now).status, own.waking()]).toEqual([503, ["asleep"]]);
+    own.apply([{ kind: "pod", pod: pod("asleep", { name: "next", uid: "next" }) }]);
+    expect([answers, own.waking()]).toEqual([Array(MAX_WAKERS_OF_ONE).fill("forward"), []]);
+  });
 });

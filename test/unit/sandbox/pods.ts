@@ -26,7 +26,13 @@ export function pod(
         { type: "Ready", status: ready ? "True" : "False", lastTransitionTime: ago(age) },
       ],
       containerStatuses: [
-        { name: "main", containerID: "c1", ready, state: ready ? { running: {} } : {} },
+        {
+          name: "main",
+          containerID: "c1",
+          imageID: "a@sha256:1",
+          ready,
+          state: ready ? { running: {} } : {},
+        },
       ],
       ...status,
     },

@@ -1,5 +1,5 @@
-// The sandbox part's replicas in process, on one API server in memory. Only the router threads and
-// the agents are stand-ins.
+// The sandbox part's replicas in process, on one API server in memory. Only the router threads, the
+// agents and the object store are stand-ins.
 
 import { KeyStore } from "../../../src/http/keys/key-store.ts";
 import { tenantKeySecret } from "../../../src/http/keys/secrets.ts";
@@ -12,20 +12,14 @@ import { createApi } from "../../../src/sandbox/api/server.ts";
 import { SandboxPools } from "../../../src/sandbox/kinds.ts";
 import { leadSandboxes } from "../../../src/sandbox/pool/lead.ts";
 import { podTemplateOf } from "../../../src/sandbox/pool/pod-template.ts";
-import { LocalActivity } from "../../../src/sandbox/service/activity.ts";
-import { Catalog } from "../../../src/sandbox/service/catalog.ts";
-import { Claimer } from "../../../src/sandbox/service/claim/claimer.ts";
-import { WaitingLines } from "../../../src/sandbox/service/claim/waiting-line.ts";
-import { Containers } from "../../../src/sandbox/service/containers.ts";
-import { SandboxService } from "../../../src/sandbox/service/sandboxes.ts";
+import { createServices } from "../../../src/sandbox/services.ts";
 import { sandboxSettings } from "../../../src/sandbox/settings.ts";
-import { SandboxCache, watchSandboxPods } from "../../../src/sandbox/store/cache.ts";
+import { openCache, watchSandboxPods } from "../../../src/sandbox/store/cache.ts";
 import { RouteFeed } from "../../../src/sandbox/store/routes.ts";
-import { SigningKeys } from "../../../src/sandbox/store/signing-keys.ts";
-import { SandboxStore } from "../../../src/sandbox/store/store.ts";
 import { settle } from "../../support/clock.ts";
 import { FakeApi } from "../../support/fake-api.ts";
 import { pod } from "./pods.ts";
+import { FakeAgents, MemoryStore } from "./stand-ins.ts";
 
 export const POOL = { namespace: "team", name: "web" };
 const TEMPLATE = { spec: { containers: [{ name: "main", image: "a" }] } };
@@ -46,6 +40,7 @@ export async function setUp(spec = {}) {
     { template: TEMPLATE, agent: "Image" },
     { keyVersion: "v1" },
   );
+  const world = { agents: new FakeAgents(), objects: new MemoryStore() };
   let made = 0;
   return {
     api,
@@ -58,14 +53,19 @@ export async function setUp(spec = {}) {
         await kube.create(Pods, { ...template.named(`web-${++made}`), status: pod("").status });
       await settle();
     },
-    replica: () => startReplica(api),
+    ...world,
+    replica: (config) => startReplica(api, world, config),
     [Symbol.dispose]: () => api[Symbol.dispose](),
   };
 }
 
-async function startReplica(api) {
-  const { context, client, leader, logged, stop } = api.process();
-  const { clock, kube, log } = context;
+async function startReplica(api, world, { settings = {}, ...config } = {}) {
+  const { context, client, leader, logged, stop } = api.process({
+    listen: { api: crypto.randomUUID() },
+    ...config,
+  });
+  const { clock, log } = context;
+  const uses = new Map();
   const table = new RouteTable();
   const change = async (it) => table.apply(it, clock.now());
   const router = {
@@ -73,31 +73,22 @@ async function startReplica(api) {
     removePod: (namespace, name) => change({ kind: "podGone", namespace, name }),
     push: (route) => change({ kind: "push", route, at: clock.now() }),
     evict: (id) => change({ kind: "end", id, evicted: true, at: clock.now() }),
-    lastActive: async () => new Map(),
+    lastActive: async () => new Map(uses),
   };
   const remote = remoteRouters({ addresses: [] });
-  const agents = { init: async () => {}, reset: async () => true, metrics: async () => ({}) };
-
+  const agents = world.agents.client();
   const keys = new KeyStore(context, {}, 30);
-  const pods = watchSandboxPods(context, 30);
-  const signing = new SigningKeys(keys, pods, log);
-  const cache = new SandboxCache(context, pods, signing);
-  const store = new SandboxStore(kube, clock, cache, new RouteFeed(context, cache, router, remote));
-  const catalog = new Catalog(context);
-  const lines = new WaitingLines(context, cache);
-  const activity = new LocalActivity(store, log);
-  const sandboxes = new SandboxService(
-    store,
-    catalog,
-    new Claimer(context, store, catalog, lines, agents),
+  const cache = openCache(context, keys, watchSandboxPods(context, 30));
+  const { signing } = cache;
+  const routes = new RouteFeed(context, cache, router, remote);
+  const services = createServices(context, sandboxSettings.parse(settings), {
+    routes,
     agents,
-  );
-  const containers = new Containers(store, keys, activity);
+    objects: world.objects,
+  });
+  const { store, sandboxes } = services;
   const gateway = { scheme: "http", domain: "localhost" };
-  const app = createApi(
-    { sandboxes, containers, catalog, keys, clock, gateway, isFit: () => true },
-    log,
-  );
+  const app = createApi({ ...services, gateway, isFit: () => true }, log);
   const provide = async () => {
     await settle();
     await signing.provide();
@@ -107,6 +98,10 @@ async function startReplica(api) {
   await provide();
   const caller = keys.callerOf(sha256("tenant-key"));
   return {
+    ...services,
+    leader,
+    /** What its router has seen. */
+    uses,
     client,
     logged,
     table,
@@ -126,14 +121,7 @@ async function startReplica(api) {
         signal,
       ),
     lead() {
-      leadSandboxes(leader, {
-        settings: sandboxSettings.parse({}),
-        catalog,
-        store,
-        agents,
-        activity,
-        lines,
-      });
+      leadSandboxes(leader, services);
       return settle();
     },
     async call(method, path, body, key = "tenant-key") {

@@ -1,17 +1,17 @@
-// E2B's control API. A template is a pool.
+// E2B's control API. A template is a pool, or a snapshot.
 
 import { z } from "zod";
 import type { AgentMetrics } from "../../../agent/contract.ts";
-import { ENVD_VERSION } from "../../../agent/contract.ts";
 import type { App } from "../../../http/app.ts";
 import { jsonBody } from "../../../http/app.ts";
 import { RequestError } from "../../../http/errors.ts";
+import type { Caller } from "../../../http/keys/key-store.ts";
 import { instant } from "../../../lib/clock.ts";
-import type { Sandbox } from "../../model/sandbox.ts";
-import { idleTimeoutMs } from "../../model/sandbox.ts";
+import { namespaceFor } from "../../service/catalog.ts";
 import type { CreateRequest } from "../../service/sandboxes.ts";
 import type { ApiServices } from "../shared.ts";
 import { params } from "../shared.ts";
+import { hidden, MAX_WAIT_MS, pageOf, splitName, withoutTag } from "./conventions.ts";
 import {
   createBody,
   DEFAULT_TIMEOUT_SECONDS,
@@ -19,15 +19,9 @@ import {
   refuseUnsupported,
   timeout,
 } from "./schemas.ts";
-
-/** The SDK gives up on a request after 60 s, and should hear why before that. */
-const MAX_WAIT_MS = 55_000;
-const NEVER = Date.parse("9999-12-31T00:00:00Z");
+import { connectionOf, detailOf } from "./views.ts";
 
 const UNSUPPORTED: readonly [RegExp, string][] = [
-  [/\/pause$/, "pausing a sandbox"],
-  [/\/snapshots(\/|$)/, "snapshots"],
-  [/\/fork$/, "forking a sandbox"],
   [/\/network$/, "changing a sandbox's network rules"],
   [
     /^(\/v\d)?\/templates(\/|$)/,
@@ -42,46 +36,9 @@ export function unsupportedE2bCall(path: string): RequestError | undefined {
   return what ? new RequestError(501, "UNSUPPORTED", `davit does not support ${what}.`) : undefined;
 }
 
-// Without `domain`, the SDK would make the sandbox's hosts under a third party's.
-function summaryOf({ id, pool }: Sandbox, domain: string) {
-  return {
-    sandboxID: id,
-    templateID: pool,
-    alias: pool,
-    clientID: "davit",
-    envdVersion: ENVD_VERSION,
-    domain,
-  };
-}
-
-function connectionOf(sandbox: Sandbox, domain: string) {
-  const { token, trafficToken } = sandbox.tokens ?? {};
-  const trafficAccessToken = sandbox.access === "private" ? trafficToken : undefined;
-  return { ...summaryOf(sandbox, domain), envdAccessToken: token, trafficAccessToken };
-}
-
-function detailOf(sandbox: Sandbox, domain: string) {
-  const { cpus = 0, memory = 0, disk = 0 } = sandbox.placement?.size ?? {};
-  const idleMs = idleTimeoutMs(sandbox);
-  return {
-    ...summaryOf(sandbox, domain),
-    state: "running",
-    startedAt: instant(sandbox.createdAt),
-    endAt: instant(sandbox.deadline ?? (idleMs ? sandbox.lastActive + idleMs : NEVER)),
-    cpuCount: Math.ceil(cpus),
-    memoryMB: Math.ceil(memory / 2 ** 20),
-    diskSizeMB: Math.ceil(disk / 2 ** 20),
-    metadata: sandbox.metadata,
-    // Both are about pausing, but the Python SDK requires them of every sandbox.
-    pausedRetentionSeconds: null,
-    expiresAt: null,
-  };
-}
-
 function requestOf(body: z.output<typeof createBody>): CreateRequest {
   refuseUnsupported(body);
-  // `namespace/pool` is how the admin key reaches beyond `default`.
-  const [pool = "", namespace] = body.templateID.split(/\/(.*)/s, 2).reverse();
+  const { name: pool, namespace } = splitName(body.templateID);
   return {
     pool,
     namespace,
@@ -91,26 +48,37 @@ function requestOf(body: z.output<typeof createBody>): CreateRequest {
     metadata: body.metadata ?? undefined,
     envVars: body.envVars ?? undefined,
     lifetimeMs: body.timeout * 1000,
+    policy: {
+      autoPause: body.autoPause ? (body.autoPauseMemory === false ? "files" : "memory") : undefined,
+      autoResume: body.autoResume?.enabled || undefined,
+      retentionMs: body.pausedRetentionSeconds ? body.pausedRetentionSeconds * 1000 : undefined,
+    },
     maxWaitMs: MAX_WAIT_MS,
   };
 }
 
-/** A position in the order, not an offset, so that pages hold while sandboxes come and go. */
-function cursorOf({ createdAt, id }: Sandbox): string {
-  return `${String(createdAt).padStart(16, "0")}-${id}`;
-}
-
-/** E2B's own document describes these routes, so ours leaves them out. */
-const hidden = { hide: true, responses: { 200: { description: "Success" } } } as const;
 const seconds = z.coerce.number<string>().optional();
 
 export function addE2bRoutes(
   app: App,
-  { sandboxes, clock, gateway: { domain } }: ApiServices,
+  { sandboxes, snapshots, pauses, catalog, clock, gateway: { domain } }: ApiServices,
 ): void {
-  for (const [path, defaultLimit] of [
-    ["/sandboxes", Number.POSITIVE_INFINITY],
-    ["/v2/sandboxes", 100],
+  /** With a tag it is a snapshot. Without, a pool of that name comes first. */
+  function create(caller: Caller, request: CreateRequest, signal: AbortSignal) {
+    const ref = { namespace: request.namespace, snapshot: withoutTag(request.pool) };
+    const isPool = () =>
+      catalog.pools.get({
+        namespace: namespaceFor(caller, ref.namespace) ?? "default",
+        name: request.pool,
+      });
+    return ref.snapshot !== request.pool || (!isPool() && snapshots.isKnown(caller, ref))
+      ? snapshots.start(caller, ref, request, signal)
+      : sandboxes.create(caller, request, signal);
+  }
+
+  for (const [path, defaultLimit, defaultState] of [
+    ["/sandboxes", Number.POSITIVE_INFINITY, "running"],
+    ["/v2/sandboxes", 100, "running,paused"],
   ] as const) {
     app.openapi(
       { ...hidden, method: "post", path, request: { body: jsonBody(createBody) } },
@@ -119,16 +87,13 @@ export function addE2bRoutes(
           ...requestOf(c.req.valid("json")),
           idempotencyKey: c.req.header("idempotency-key"),
         };
-        return c.json(
-          connectionOf(await sandboxes.create(c.var.caller, request, c.var.signal), domain),
-          201,
-        );
+        return c.json(connectionOf(await create(c.var.caller, request, c.var.signal), domain), 201);
       },
     );
 
     app.openapi({ ...hidden, method: "get", path, request: { query: listQuery } }, (c) => {
       const {
-        state,
+        state = defaultState,
         template: pool,
         metadata,
         startedAfter,
@@ -143,17 +108,15 @@ export function addE2bRoutes(
         metadata,
         createdAfter,
       });
-      const found = (order === "asc" ? all.reverse() : all).filter(
-        (it) =>
-          !nextToken || (order === "asc" ? cursorOf(it) > nextToken : cursorOf(it) < nextToken),
-      );
-      const last = found.length > limit ? found[limit - 1] : undefined;
-      c.header("x-next-token", last && cursorOf(last));
-      return c.json(found.slice(0, limit).map((sandbox) => detailOf(sandbox, domain)));
+      const { items, next } = pageOf(all, { order, limit, nextToken });
+      c.header("x-next-token", next);
+      return c.json(items.map((sandbox) => detailOf(sandbox, domain)));
     });
   }
 
-  const connectBody = jsonBody(z.object({ timeout: timeout.default(DEFAULT_TIMEOUT_SECONDS) }));
+  const connectBody = jsonBody(
+    z.object({ timeout: timeout.default(DEFAULT_TIMEOUT_SECONDS), memory: z.boolean().nullish() }),
+  );
   for (const path of [
     "/sandboxes/{name}/connect",
     "/v2/sandboxes/{name}/connect",
@@ -162,10 +125,15 @@ export function addE2bRoutes(
     app.openapi(
       { ...hidden, method: "post", path, request: { params, body: connectBody } },
       async (c) => {
-        const ms = c.req.valid("json").timeout * 1000;
-        return c.json(
-          connectionOf(await sandboxes.extend(c.var.caller, c.req.valid("param").name, ms), domain),
+        const { timeout: seconds, memory } = c.req.valid("json");
+        const terms = { lifetimeMs: seconds * 1000, fresh: memory === false };
+        const { sandbox, wasPaused } = await pauses.resume(
+          c.var.caller,
+          c.req.valid("param").name,
+          terms,
         );
+        if (!wasPaused) await sandboxes.extend(c.var.caller, sandbox.id, terms.lifetimeMs);
+        return c.json(connectionOf(sandbox, domain), wasPaused ? 201 : 200);
       },
     );
   }

@@ -10,17 +10,27 @@ const MAX_TIMEOUT_SECONDS = 366 * 86_400;
 
 export const timeout = z.int().min(0).max(MAX_TIMEOUT_SECONDS);
 
+export const retention = z
+  .int()
+  .min(1)
+  .max(100 * 365 * 86_400)
+  .nullish();
+
 export const createBody = z.looseObject({
   templateID: z.string().min(1).max(320).default("base"),
   timeout: timeout.default(DEFAULT_TIMEOUT_SECONDS),
   metadata: metadata.nullish(),
   envVars: envVars.nullish(),
+  autoPause: z.boolean().nullish(),
+  autoPauseMemory: z.boolean().nullish(),
+  autoResume: z.object({ enabled: z.boolean().nullish() }).nullish(),
+  pausedRetentionSeconds: retention,
   allow_internet_access: z.boolean().nullish(),
   network: z.looseObject({ allowPublicTraffic: z.boolean().nullish() }).nullish(),
 });
 
-/** `secure` is always so. `autoPauseMemory` says how to pause, and means nothing without `autoPause`. */
-const HARMLESS = ["secure", "autoPauseMemory"];
+/** `secure` is always so. */
+const HARMLESS = ["secure"];
 
 /** An option that we cannot honour is refused by name, unless it asks for nothing. */
 export function refuseUnsupported(body: z.output<typeof createBody>): void {
@@ -52,7 +62,7 @@ export const listQuery = z.object({
   state: z.coerce
     .string<string>()
     .regex(/^(running|paused)(,(running|paused))*$/, "must be running, paused or both")
-    .default("running"),
+    .optional(),
   template: z.string().optional(),
   startedAfter: z
     .string()
@@ -62,7 +72,7 @@ export const listQuery = z.object({
   limit: wholeNumber(1, 1000).optional(),
   nextToken: z
     .string()
-    .regex(/^[0-9]{16}-[0-9a-z]+$/, "is not a token of this API")
+    .regex(/^[0-9]{16}-[-0-9a-z]+$/, "is not a token of this API")
     .optional(),
 });
 

@@ -7,17 +7,19 @@ import { instant } from "../../../lib/clock.ts";
 import { durationMs } from "../../../lib/duration.ts";
 import { duration } from "../../../runtime/kinds/fields.ts";
 import { dnsLabel } from "../../../runtime/kinds/names.ts";
+import type { Logger } from "../../../runtime/log.ts";
 import { sandboxNotFound } from "../../model/errors.ts";
 import type { Sandbox } from "../../model/sandbox.ts";
 import { statusOf } from "../../model/sandbox.ts";
 import type { ApiServices } from "../shared.ts";
 import { boundedText, envVars, metadata, params } from "../shared.ts";
+import { withProgress } from "./progress.ts";
 import { replies } from "./replies.ts";
 
 const MAX_STARTUP_MS = 3_600_000;
 const MAX_TIMEOUT_MS = 366 * 86_400_000;
 
-const timeout = z
+export const timeout = z
   .union(
     [z.literal("0"), duration.refine((text) => durationMs(text) <= MAX_TIMEOUT_MS)],
     "must be 0, or a duration such as 30m of at most a year",
@@ -25,13 +27,13 @@ const timeout = z
   .describe("A duration such as 30m. 0 is none.");
 const textMap = z.record(z.string(), z.string());
 
-const sandboxView = z.object({
+export const sandboxView = z.object({
   sandboxId: z.string(),
   namespace: z.string(),
   poolName: z.string(),
   podName: z.string(),
   nodeName: z.string().optional(),
-  status: z.enum(["Starting", "Running", "Completed", "Released", "Canceled", "Failed"]),
+  status: z.enum(["Starting", "Running", "Paused", "Completed", "Released", "Canceled", "Failed"]),
   claimedAt: z.string(),
   lastActiveAt: z.string().describe("As last recorded, which may be up to a minute behind."),
   idleTimeout: z.string().optional(),
@@ -45,6 +47,15 @@ const sandboxView = z.object({
     .string()
     .optional()
     .describe("Opens this sandbox alone, in the header X-Access-Token."),
+  autoPause: z.boolean().optional(),
+  autoResume: z.boolean().optional(),
+  pausedAt: z.string().optional(),
+  pauseKeeps: z
+    .enum(["Memory", "Files"])
+    .optional()
+    .describe("Memory means that its processes will go on."),
+  pauseProblem: z.string().optional().describe("Why its files have not gone to storage."),
+  expiresAt: z.string().optional().describe("When the paused sandbox is deleted."),
   terminatedAt: z.string().optional(),
   failureReason: z.string().optional(),
   failureMessage: z.string().optional(),
@@ -54,30 +65,46 @@ const sandboxView = z.object({
 export type SandboxView = z.output<typeof sandboxView>;
 
 /** The fields stand twice: some clients read them at the top, and others under `sandbox`. */
-const sandboxReply = sandboxView.extend({ sandbox: sandboxView });
+export const sandboxReply = sandboxView.extend({ sandbox: sandboxView });
 
-const createBody = z.strictObject({
-  poolName: z.string().min(1).max(253),
-  namespace: dnsLabel.optional().describe("For the admin key. Defaults to `default`."),
-  image: z.string().max(512).optional().describe("Another image for the first container."),
-  containerImages: boundedText(16).optional().describe("Other images, by container name."),
-  labels: boundedText(16).optional(),
-  annotations: boundedText(32).optional(),
-  metadata: metadata.optional(),
-  envVars: envVars.optional().describe("For the commands that the agent runs."),
-  startupTimeout: duration
-    .refine(
-      (text) => durationMs(text) > 0 && durationMs(text) <= MAX_STARTUP_MS,
-      "must be more than 0s and at most 1h",
-    )
-    .optional(),
-  idleTimeout: timeout.optional(),
-  access: z
-    .enum(["private", "public"])
-    .default("private")
-    .describe("public opens the sandbox's own ports to anyone who knows its id."),
-  allowInternetAccess: z.boolean().default(true),
-});
+const createBody = z
+  .strictObject({
+    poolName: z.string().min(1).max(253).optional().describe("Or use snapshot."),
+    snapshot: z
+      .string()
+      .min(1)
+      .max(128)
+      .optional()
+      .describe("The id or name of a snapshot to start from, in its own pool."),
+    namespace: dnsLabel.optional().describe("For the admin key. Defaults to `default`."),
+    image: z.string().max(512).optional().describe("Another image for the first container."),
+    containerImages: boundedText(16).optional().describe("Other images, by container name."),
+    labels: boundedText(16).optional(),
+    annotations: boundedText(32).optional(),
+    metadata: metadata.optional(),
+    envVars: envVars.optional().describe("For the commands that the agent runs."),
+    startupTimeout: duration
+      .refine(
+        (text) => durationMs(text) > 0 && durationMs(text) <= MAX_STARTUP_MS,
+        "must be more than 0s and at most 1h",
+      )
+      .optional(),
+    idleTimeout: timeout.optional(),
+    access: z
+      .enum(["private", "public"])
+      .default("private")
+      .describe("public opens the sandbox's own ports to anyone who knows its id."),
+    allowInternetAccess: z.boolean().default(true),
+    autoPause: z.boolean().optional().describe("Its idle timeout pauses it, and does not end it."),
+    autoResume: z
+      .boolean()
+      .optional()
+      .describe("While it is paused, a request for one of its ports resumes it."),
+  })
+  .refine(({ poolName, snapshot }) => !poolName !== !snapshot, {
+    path: ["poolName"],
+    error: "is required, or else snapshot, and not both",
+  });
 
 const listQuery = z.object({
   namespace: z
@@ -85,7 +112,7 @@ const listQuery = z.object({
     .optional()
     .describe("For the admin key, which otherwise lists all namespaces."),
   poolName: z.string().optional(),
-  status: z.string().default("Starting,Running").describe("Statuses, with commas between."),
+  status: z.string().default("Starting,Running,Paused").describe("Statuses, with commas between."),
   limit: wholeNumber(1, 1000).default(20),
   offset: wholeNumber(0, 1e9).default(0),
 });
@@ -106,7 +133,8 @@ function namesOf({ id, namespace, pool, placement }: Sandbox) {
 }
 
 function viewOf(sandbox: Sandbox, { scheme, domain }: ApiServices["gateway"]): SandboxView {
-  const { id, placement, ending, deadline } = sandbox;
+  const { id, placement, ending, deadline, policy } = sandbox;
+  const pause = ending ? undefined : sandbox.pause;
   const endpoints = placement?.ports.map(({ name, port }) => [
     name ?? String(port),
     { url: `${scheme}://${port}-${id}.${domain}` },
@@ -123,6 +151,12 @@ function viewOf(sandbox: Sandbox, { scheme, domain }: ApiServices["gateway"]): S
     containerImages: placement?.images ?? {},
     metadata: sandbox.metadata,
     endpoints: Object.fromEntries(endpoints ?? []),
+    autoPause: policy.autoPause && true,
+    autoResume: policy.autoResume,
+    pausedAt: pause && instant(pause.at),
+    pauseKeeps: pause && (pause.hasMemory ? "Memory" : "Files"),
+    pauseProblem: pause?.problem,
+    expiresAt: pause?.expiresAt === undefined ? undefined : instant(pause.expiresAt),
     terminatedAt: ending?.at === undefined ? undefined : instant(ending.at),
     failureReason: failure?.reason,
     failureMessage: failure?.message,
@@ -130,15 +164,22 @@ function viewOf(sandbox: Sandbox, { scheme, domain }: ApiServices["gateway"]): S
   };
 }
 
-export function addSandboxRoutes(app: App, { sandboxes, gateway }: ApiServices): void {
-  const replyOf = (sandbox: Sandbox) => {
-    const view = {
-      ...viewOf(sandbox, gateway),
-      accessToken: sandbox.ending ? undefined : sandbox.tokens?.token,
-    };
-    return { ...view, sandbox: view };
+export function replyOf(
+  sandbox: Sandbox,
+  gateway: ApiServices["gateway"],
+): z.output<typeof sandboxReply> {
+  const view = {
+    ...viewOf(sandbox, gateway),
+    accessToken: sandbox.ending ? undefined : sandbox.tokens?.token,
   };
+  return { ...view, sandbox: view };
+}
 
+export function addSandboxRoutes(
+  app: App,
+  { sandboxes, snapshots, gateway }: ApiServices,
+  log: Logger,
+): void {
   app.openapi(
     {
       method: "post",
@@ -151,13 +192,26 @@ export function addSandboxRoutes(app: App, { sandboxes, gateway }: ApiServices):
       const body = c.req.valid("json");
       const request = {
         ...body,
-        pool: body.poolName,
+        pool: body.poolName ?? "",
+        policy: {
+          autoPause: body.autoPause ? ("memory" as const) : undefined,
+          autoResume: body.autoResume,
+        },
         namespace: body.namespace ?? c.req.valid("query").namespace,
         internet: body.allowInternetAccess,
         startupTimeoutMs: body.startupTimeout ? durationMs(body.startupTimeout) : undefined,
         idempotencyKey: c.req.header("idempotency-key"),
       };
-      return c.json(replyOf(await sandboxes.create(c.var.caller, request, c.var.signal)), 201);
+      const { caller, signal } = c.var;
+      const { snapshot, namespace } = request;
+      if (!snapshot)
+        return c.json(replyOf(await sandboxes.create(caller, request, signal), gateway), 201);
+      return withProgress(c, 201, log, async (onProgress) =>
+        replyOf(
+          await snapshots.start(caller, { snapshot, namespace }, request, signal, onProgress),
+          gateway,
+        ),
+      );
     },
   );
 
@@ -194,7 +248,7 @@ export function addSandboxRoutes(app: App, { sandboxes, gateway }: ApiServices):
       const sandbox = await sandboxes.find(c.var.caller, c.req.valid("param").name);
       if (sandbox.ending && sandbox.ending.status !== "Failed")
         throw sandboxNotFound(sandbox.id, sandbox.ending);
-      return c.json(replyOf(sandbox), 200);
+      return c.json(replyOf(sandbox, gateway), 200);
     },
   );
 

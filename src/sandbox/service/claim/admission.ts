@@ -18,12 +18,9 @@ export function admit(
   terms: SandboxTerms,
   caller: Caller,
 ): void {
-  const { spec, metadata } = pool;
-  const closed = whyClosed(pool);
-  if (closed) throw new SandboxError("POOL_CLOSED", `The pool ${metadata.name} is ${closed}.`);
-  if (poolTemplate.agent === "None" && Object.keys(terms.envVars ?? {}).length > 0) {
-    throw invalid("envVars needs an agent, and the pool has agent: None.");
-  }
+  const { spec } = pool;
+  requireOpen(pool);
+  if (poolTemplate.agent === "None") refuseWhatNeedsAgent(terms);
   const permit = (
     what: string,
     value: string,
@@ -57,6 +54,16 @@ export function admit(
     checkKey("annotation", key, poolTemplate.template.metadata?.annotations);
     permit("annotation", key, "allowedAnnotations");
   }
+}
+
+export function requireOpen(pool: SandboxPool): void {
+  const closed = whyClosed(pool);
+  if (closed) throw new SandboxError("POOL_CLOSED", `The pool ${pool.metadata.name} is ${closed}.`);
+}
+
+function refuseWhatNeedsAgent({ envVars = {}, policy }: SandboxTerms): void {
+  const what = policy?.autoPause ? "autoPause" : Object.keys(envVars).length > 0 && "envVars";
+  if (what) throw invalid(`${what} needs an agent, and the pool has agent: None.`);
 }
 
 function whyClosed({ metadata, spec }: SandboxPool): string | undefined {

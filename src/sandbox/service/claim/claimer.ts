@@ -6,6 +6,7 @@
 // at the time that the record names.
 
 import type { Caller } from "../../../http/keys/key-store.ts";
+import type { Pod } from "../../../kube/builtin.ts";
 import { keyOf } from "../../../kube/resource.ts";
 import { backoffMs } from "../../../lib/clock.ts";
 import { hashOf, randomHex } from "../../../lib/digest.ts";
@@ -16,10 +17,11 @@ import { claimSeconds, claims } from "../../metrics.ts";
 import { SandboxError, startFailed } from "../../model/errors.ts";
 import type { Ending, PlacedSandbox, Sandbox, SandboxTerms } from "../../model/sandbox.ts";
 import { ENDINGS, startupTimeout } from "../../model/sandbox.ts";
+import { imageIdOf, imagesOf, mainContainer } from "../../store/pods.ts";
 import type { SandboxStore } from "../../store/store.ts";
 import type { AgentClient } from "../agent-client.ts";
 import type { Catalog } from "../catalog.ts";
-import { admit } from "./admission.ts";
+import { admit, requireOpen } from "./admission.ts";
 import { KeyQuota } from "./key-quota.ts";
 import type { Ticket, WaitingLines } from "./waiting-line.ts";
 
@@ -31,12 +33,24 @@ export interface ClaimRequest extends SandboxTerms {
   readonly pool: SandboxPool;
   readonly timeoutMs: number;
   readonly idempotencyKey?: string | undefined;
+  readonly restore?: Restore | undefined;
+}
+
+/** For a sandbox that starts from stored files. */
+export interface Restore {
+  /** The paused sandbox that is to go on in the Pod. Undefined for a new one. */
+  readonly resumes?: Sandbox;
+  /** The image to swap in, unless this Pod runs the one that the files lie over. */
+  imageFor(imageId: string | undefined): string | undefined;
+  /** Puts the files in place. The claim's time limit does not apply to it. */
+  run(sandbox: PlacedSandbox, signal: AbortSignal): Promise<void>;
 }
 
 interface Attempt extends ClaimRequest {
   readonly owner: string | undefined;
   readonly ticket: Ticket;
   readonly signal: AbortSignal;
+  stopClock(): void;
 }
 
 export class Claimer {
@@ -49,7 +63,7 @@ export class Claimer {
     readonly store: SandboxStore,
     readonly catalog: Catalog,
     readonly lines: WaitingLines,
-    readonly agents: Pick<AgentClient, "init">,
+    readonly agents: Pick<AgentClient, "init" | "require">,
   ) {
     this.#quota = new KeyQuota(store.cache);
   }
@@ -64,7 +78,9 @@ export class Claimer {
           "POOL_CLOSED",
           `The pool's SandboxTemplate ${pool.spec.templateName} does not exist.`,
         );
-      admit(pool, template, request, caller);
+      // What a resumed sandbox asks for was allowed when it was first claimed.
+      if (request.restore?.resumes) requireOpen(pool);
+      else admit(pool, template, request, caller);
       const sandbox = await this.#claimInTime(request, hungUp);
       observe();
       claims.inc({ result: "ok" });
@@ -74,6 +90,18 @@ export class Claimer {
       claims.inc({ result: error instanceof SandboxError ? error.code : unexpected });
       throw error;
     }
+  }
+
+  /** The last steps of a start, which another replica may be taking too. */
+  async finish(
+    sandbox: PlacedSandbox,
+    { envVars, restore, signal }: Pick<Attempt, "envVars" | "signal"> & { restore?: unknown },
+  ): Promise<PlacedSandbox> {
+    if (sandbox.placement.agentKey)
+      await this.agents.init(sandbox, envVars, signal, restore ? true : undefined);
+    const running = stillThere(await this.store.markRunning(sandbox));
+    await this.store.routes.push(running);
+    return running;
   }
 
   /** Resolves when the claims that were given up have let go of their Pods. */
@@ -91,16 +119,23 @@ export class Claimer {
       arrivedAt: clock.monotonic(),
     };
     const late = new AbortController();
-    const cancel = clock.after(timeoutMs, () => late.abort(this.#tooLate(request, ticket)));
+    const overdue = Promise.withResolvers<never>();
+    const timers = [
+      clock.after(timeoutMs, () => late.abort(this.#tooLate(request, ticket))),
+      clock.after(timeoutMs + OVERDUE_MS, () => overdue.reject(signal.reason)),
+    ];
+    const stopClock = (): void => {
+      for (const cancel of timers) cancel();
+    };
     const signal = AbortSignal.any([hungUp, late.signal]);
-    const owner = caller.role === "tenant" ? caller.id : undefined;
-    const work = this.#claimOnce({ ...request, owner, ticket, signal });
+    const { owner } = request.restore?.resumes ?? {
+      owner: caller.role === "tenant" ? caller.id : undefined,
+    };
+    const work = this.#claimOnce({ ...request, owner, ticket, signal, stopClock });
     this.#underWay.add(work);
     const done = (): boolean => this.#underWay.delete(work);
     work.then(done, done);
-    return clock
-      .within(timeoutMs + OVERDUE_MS, work, () => Promise.reject(signal.reason))
-      .finally(cancel);
+    return Promise.race([work, overdue.promise]).finally(stopClock);
   }
 
   /** Claims with one Idempotency-Key take turns, and a later one gets the earlier one's sandbox. */
@@ -112,8 +147,15 @@ export class Claimer {
       .catch(() => undefined)
       .then(async () => {
         const earlier = await this.store.cache.findByRequest(requestId, pool.metadata.namespace);
-        // Its claimer may have died halfway. Starting it again does no harm.
-        return earlier ? this.#start(earlier, attempt) : this.#acquire(attempt, requestId);
+        if (!earlier) return this.#acquire(attempt, requestId);
+        // Its claimer may have died halfway. Starting it again does no harm, but for a restore.
+        if (!attempt.restore) return this.#start(earlier, attempt);
+        const settled = await this.store.cache.until(
+          earlier.id,
+          (it) => it?.state !== "starting",
+          attempt.signal,
+        );
+        return settled && !settled.ending ? stillThere(settled) : this.#acquire(attempt, requestId);
       });
     this.#byRequestId.set(requestId, turn);
     return turn.finally(
@@ -124,11 +166,14 @@ export class Claimer {
   async #acquire(attempt: Attempt, requestId: string | undefined): Promise<PlacedSandbox> {
     const { pool, owner, ticket, signal } = attempt;
     using reservation = this.#quota.reserve(pool, owner, ticket.id);
-    const sandbox = await this.#takePod(attempt, requestId);
+    const sandbox = await this.#takePod(attempt, requestId).finally(() =>
+      this.lines.withdraw(keyOf(pool.metadata), ticket),
+    );
     try {
       await reservation.confirm();
       const started = await this.#start(sandbox, attempt);
-      signal.throwIfAborted();
+      // Once it runs, a resumed sandbox is nowhere else, so it is not given up.
+      if (!attempt.restore?.resumes) signal.throwIfAborted();
       return started;
     } catch (error) {
       const known = error instanceof SandboxError ? error : undefined;
@@ -136,6 +181,7 @@ export class Claimer {
       const message = known?.message ?? "davit failed to start it.";
       await this.#letGo(
         sandbox,
+        attempt,
         isGivenUp ? ENDINGS.canceled : { status: "Failed", reason: "StartFailed", message },
       );
       throw error;
@@ -143,39 +189,61 @@ export class Claimer {
   }
 
   async #takePod(attempt: Attempt, requestId: string | undefined): Promise<PlacedSandbox> {
-    const { owner, ticket, signal } = attempt;
+    const { owner, ticket, signal, restore } = attempt;
     const pool = keyOf(attempt.pool.metadata);
-    const stamp = { ticket: ticket.id, startBy: ticket.until, owner, requestId };
+    const stamp = {
+      ticket: ticket.id,
+      startBy: ticket.until,
+      owner,
+      requestId,
+      isRestoring: restore && true,
+    };
     for (;;) {
       const pod = await this.lines.next(pool, ticket, signal);
-      const sandbox = await this.store.claim(pod, attempt, stamp).catch((error: unknown) => {
-        this.lines.putBack(pool, pod);
-        throw error;
-      });
+      const terms = restore ? termsToRestore(attempt, restore, pod) : attempt;
+      const sandbox = await this.store
+        .claim(pod, terms, stamp, restore?.resumes)
+        .catch((error: unknown) => {
+          this.lines.putBack(pool, pod);
+          throw error;
+        });
       if (sandbox) return sandbox;
     }
   }
 
-  async #start(claimed: PlacedSandbox, { envVars, signal }: Attempt): Promise<PlacedSandbox> {
+  async #start(claimed: PlacedSandbox, attempt: Attempt): Promise<PlacedSandbox> {
     const { cache, routes } = this.store;
-    const init = (it: PlacedSandbox) =>
-      it.placement.agentKey && this.agents.init(it, envVars, signal);
-    if (claimed.state !== "starting")
-      return Promise.all([init(claimed), routes.push(claimed)]).then(() => claimed);
-    const isSwapOver = (it: Sandbox | undefined) =>
-      !it || !!it.ending || !!it.placement?.hasStarted;
-    const swapped = stillThere(await cache.until(claimed.id, isSwapOver, signal));
-    await init(swapped);
-    const running = stillThere(await this.store.markRunning(swapped));
-    await routes.push(running);
-    return running;
+    const { envVars, signal, restore, policy } = attempt;
+    const started = claimed.state === "starting" ? await this.#afterSwap(claimed, signal) : claimed;
+    if (restore || policy?.autoPause)
+      await this.agents.require(started, restore ? "/restore" : "/freeze", signal);
+    if (restore) {
+      attempt.stopClock();
+      await restore.run(started, signal);
+    }
+    if (claimed.state === "starting")
+      return this.finish(cache.inSamePod(started) ?? started, attempt);
+    await Promise.all([
+      claimed.placement.agentKey && this.agents.init(claimed, envVars, signal),
+      routes.push(claimed),
+    ]);
+    return claimed;
   }
 
-  async #letGo(sandbox: Sandbox, ending: Ending): Promise<void> {
+  async #afterSwap(claimed: PlacedSandbox, signal: AbortSignal): Promise<PlacedSandbox> {
+    const { cache } = this.store;
+    const isOver = (it = cache.inSamePod(claimed)) => !it || !!it.ending || it.placement.hasStarted;
+    await cache.until(claimed.id, () => isOver(), signal);
+    return stillThere(cache.inSamePod(claimed));
+  }
+
+  async #letGo(sandbox: Sandbox, { restore }: Attempt, ending: Ending): Promise<void> {
     const { clock, log, signal } = this.context;
     for (let failures = 1; !signal.aborted; failures++) {
       try {
-        return await this.store.end(sandbox, ending);
+        return await (restore?.resumes
+          ? this.store.abandonResume(sandbox, ending)
+          : this.store.end(sandbox, ending));
       } catch (err) {
         log.warn(
           { err, pod: sandbox.placement?.name, namespace: sandbox.namespace },
@@ -189,7 +257,10 @@ export class Claimer {
   #tooLate({ pool: { metadata }, timeoutMs }: ClaimRequest, ticket: Ticket): SandboxError {
     const { cache } = this.store;
     const within = `within ${timeoutMs / 1000} s`;
-    const starting = cache.placed().find((it) => it.ticket === ticket.id);
+    const starting = cache
+      .podsOf(keyOf(metadata))
+      .map((pod) => cache.verified(pod)?.sandbox)
+      .find((it) => it?.ticket === ticket.id);
     if (starting)
       return new SandboxError(
         "STARTUP_TIMEOUT",
@@ -208,4 +279,14 @@ export class Claimer {
 function stillThere(sandbox: Sandbox | undefined): PlacedSandbox {
   if (sandbox?.placement && !sandbox.ending) return sandbox as PlacedSandbox;
   throw startFailed(sandbox?.ending?.message ?? "its Pod is gone");
+}
+
+/** The pool may have changed since the files were stored, and have other containers. */
+function termsToRestore(terms: SandboxTerms, restore: Restore, pod: Pod): SandboxTerms {
+  const images = imagesOf(pod);
+  const others = Object.entries(terms.containerImages ?? {}).filter(
+    ([name]) => name in images && name !== mainContainer(pod)?.name,
+  );
+  const image = restore.imageFor(imageIdOf(pod)) ?? mainContainer(pod)?.image;
+  return { ...terms, image, containerImages: Object.fromEntries(others) };
 }

@@ -27,11 +27,13 @@ export class WaitingLines {
   readonly announcer: DemandAnnouncer;
   readonly #cache: SandboxCache;
   readonly #lines = new Map<string, Waiter[]>();
+  /** The claims that had to wait, until they are written: a Pod that was made for one is idle until then. */
+  readonly #demand = new Map<string, Ticket[]>();
   readonly #offered = new WeakSet<Pod>();
 
   constructor(context: Pick<Context, "kube" | "clock" | "log" | "signal">, cache: SandboxCache) {
     this.#cache = cache;
-    this.announcer = new DemandAnnouncer(context, this.#lines);
+    this.announcer = new DemandAnnouncer(context, this.#demand);
     cache.pods.subscribe((next) => {
       if (next && this.#lines.size > 0 && isClaimable(next))
         for (const pool of poolKeys(next)) this.#serve(pool);
@@ -39,7 +41,7 @@ export class WaitingLines {
   }
 
   ticketsFor(pool: string): string[] {
-    return this.#lines.get(pool)?.map(({ id }) => id) ?? [];
+    return this.#demand.get(pool)?.map(({ id }) => id) ?? [];
   }
 
   /** A Pod that was idle when last seen. Only the conditional write makes it ours. */
@@ -61,11 +63,23 @@ export class WaitingLines {
       reject(signal.reason);
     };
     signal.addEventListener("abort", leave);
+    const demand = this.#demand.get(pool) ?? [];
+    if (!demand.includes(ticket)) this.#setDemand(pool, [...demand, ticket]);
     this.#setLine(
       pool,
       [...line, waiter].sort((a, b) => a.arrivedAt - b.arrivedAt),
     );
     return promise.finally(() => signal.removeEventListener("abort", leave));
+  }
+
+  /** Once the claim is written, or given up. */
+  withdraw(pool: string, ticket: Ticket): void {
+    const demand = this.#demand.get(pool);
+    if (demand?.includes(ticket))
+      this.#setDemand(
+        pool,
+        demand.filter((other) => other !== ticket),
+      );
   }
 
   /** For a Pod that was offered and is surely unchanged. */
@@ -104,6 +118,11 @@ export class WaitingLines {
   #setLine(pool: string, line: Waiter[]): void {
     if (line.length > 0) this.#lines.set(pool, line);
     else this.#lines.delete(pool);
+  }
+
+  #setDemand(pool: string, tickets: Ticket[]): void {
+    if (tickets.length > 0) this.#demand.set(pool, tickets);
+    else this.#demand.delete(pool);
     this.announcer.changed(pool);
   }
 }

@@ -85,7 +85,9 @@ test.each([
   ["GET", "/v1/sandboxes?limit=0", undefined, 400, "limit: must be at least 1"],
   ["GET", "/v2/sandboxes?metadata=a%3D100%25", undefined, 400, "percent-encoded"],
   ["POST", "/v1/sandboxpools", {}, 405, "kubectl"],
-  ["POST", "/sandboxes/x/fork", {}, 501, "forking"],
+  ["PUT", "/sandboxes/x/network", {}, 501, "network rules"],
+  ["POST", "/sandboxes/x/fork", { count: 101 }, 400, "count"],
+  ["POST", "/sandboxes/x/snapshots", { name: "A b" }, 400, "lower-case"],
   ["GET", "/absent", undefined, 404, "There is no route"],
 ])("bad request %# is refused with the cause", async (method, path, body, status, words) => {
   using it = await setUp();

@@ -1,10 +1,12 @@
 import { describe, expect, test } from "bun:test";
+import { Pods } from "../../../../src/kube/builtin.ts";
 import { ApiError } from "../../../../src/kube/transport.ts";
 import { SandboxPools } from "../../../../src/sandbox/kinds.ts";
 import { startFailed } from "../../../../src/sandbox/model/errors.ts";
 import { demandOn } from "../../../../src/sandbox/store/demand.ts";
 import { readClaim, sandboxIdOf } from "../../../../src/sandbox/store/record.ts";
 import { settle } from "../../../support/clock.ts";
+import { pod } from "../pods.ts";
 import { isPodWrite, POOL, setUp, track } from "../replica.ts";
 
 const fault = (status) => new ApiError(status, "", "the server's own words");
@@ -211,4 +213,20 @@ describe("a key's quota", () => {
     await expect(b.claim()).rejects.toMatchObject({ code: "KEY_QUOTA" });
     expect((await it.pods("davit.dev/sandbox-phase=running")).map(sandboxIdOf)).toEqual([id]);
   });
+});
+
+test("a Pod that was made for a waiting claim is not removed while that claim is being written", async () => {
+  using it = await setUp({ warm: 0 });
+  const replica = await it.replica();
+  await replica.lead();
+  const release = replica.client.hold(
+    ({ method, body }) => method === "PATCH" && body.metadata?.labels?.["davit.dev/sandbox-id"],
+  );
+  const claim = track(replica.claim());
+  await it.clock.advance(200);
+  const [made] = await it.pods("davit.dev/sandbox-phase");
+  await it.kube.patch(Pods, made.metadata, { status: pod("").status });
+  await it.clock.advance(200);
+  await release();
+  expect(claim.value?.placement.uid).toBe(made.metadata.uid);
 });

@@ -1,0 +1,68 @@
+// One replica's services, put together. The APIs and the leader's controllers use these.
+
+import { durationMs } from "../lib/duration.ts";
+import type { ObjectStore } from "../objects/store.ts";
+import type { Context } from "../runtime/part.ts";
+import { LocalActivity } from "./service/activity.ts";
+import type { AgentClient } from "./service/agent-client.ts";
+import { Catalog } from "./service/catalog.ts";
+import { Claimer } from "./service/claim/claimer.ts";
+import { WaitingLines } from "./service/claim/waiting-line.ts";
+import { Containers } from "./service/containers.ts";
+import { Pauses } from "./service/pauses.ts";
+import { Rollout } from "./service/rollout.ts";
+import { SandboxService } from "./service/sandboxes.ts";
+import type { SandboxSettings } from "./settings.ts";
+import { Resumer } from "./snapshot/resumer.ts";
+import { Snapshots } from "./snapshot/snapshots.ts";
+import { SnapshotStorage } from "./snapshot/storage.ts";
+import { Replicas } from "./store/replicas.ts";
+import type { RouteFeed } from "./store/routes.ts";
+import { SandboxStore } from "./store/store.ts";
+
+export type Services = ReturnType<typeof createServices>;
+
+export function createServices(
+  context: Context,
+  settings: SandboxSettings,
+  {
+    routes,
+    agents,
+    objects,
+  }: { routes: RouteFeed; agents: AgentClient; objects: ObjectStore | undefined },
+) {
+  const { kube, clock, log, signal } = context;
+  const { cache } = routes;
+  const { keys } = cache.signing;
+  const store = new SandboxStore(kube, clock, cache, routes);
+  const catalog = new Catalog(context);
+  const activity = new LocalActivity(store, log);
+  const replicas = new Replicas(context, durationMs(settings.maxRouteStaleness), () =>
+    activity.lastActive(),
+  );
+  const rollout = new Rollout(replicas, routes.remote, clock);
+  const lines = new WaitingLines(context, cache);
+  const claimer = new Claimer(context, store, catalog, lines, agents);
+  const sandboxes = new SandboxService(store, catalog, claimer, agents, rollout);
+  const storage = new SnapshotStorage(objects, settings.snapshots, store, agents, keys.namespaces);
+  const pauses = new Pauses(context, sandboxes, new Resumer(sandboxes, storage, signal));
+  routes.local.onWake = (id) => pauses.wake(id);
+  return {
+    ...{
+      settings,
+      keys,
+      clock,
+      store,
+      catalog,
+      agents,
+      activity,
+      replicas,
+      rollout,
+      lines,
+      claimer,
+    },
+    ...{ sandboxes, storage, pauses },
+    snapshots: new Snapshots(sandboxes, storage, signal),
+    containers: new Containers(store, keys, activity),
+  };
+}
