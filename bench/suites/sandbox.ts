@@ -3,9 +3,6 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { Sandbox } from "e2b";
 import { type Pod, Pods } from "../../src/kube/builtin.ts";
-import { exec } from "../../src/kube/exec.ts";
-import { isPodReady } from "../../src/kube/pod-status.ts";
-import { watch } from "../../src/kube/watch.ts";
 import { installCrds, kube, kubectl, newNamespace } from "../../test/support/cluster.ts";
 import { eventually } from "../../test/support/eventually.ts";
 import {
@@ -17,6 +14,7 @@ import {
   untilWarm,
   WEB_POOL,
 } from "../../test/support/sandbox.ts";
+import { coldStart, millis } from "../sandbox/timing.ts";
 import {
   budget,
   compare,
@@ -28,12 +26,6 @@ import {
 } from "../suite.ts";
 
 const BURST = 30;
-
-async function millis(work: () => Promise<unknown>): Promise<number> {
-  const started = performance.now();
-  await work();
-  return performance.now() - started;
-}
 
 /** The pool is at its cap, so no refill competes with either side for the two cores. */
 async function claimRows(davit: SandboxDavit, namespace: string, rounds: number): Promise<Row[]> {
@@ -77,36 +69,6 @@ async function claimRows(davit: SandboxDavit, namespace: string, rounds: number)
       gate: { atMost: 2.3 },
     }),
   ];
-}
-
-/** The same image with no agent: create, wait on a watch, and exec. */
-async function coldStart(namespace: string): Promise<number> {
-  const metadata = { namespace, name: `cold-${crypto.randomUUID().slice(0, 8)}` };
-  let created: Pod | undefined;
-  const time = await millis(async () => {
-    created = await kube.create(Pods, {
-      metadata,
-      spec: { ...BASH_POOL.template.spec, automountServiceAccountToken: false },
-    });
-    const ready = new AbortController();
-    const options = {
-      namespace,
-      fieldSelector: `metadata.name=${metadata.name}`,
-      resourceVersion: created.metadata.resourceVersion,
-      timeoutSeconds: 120,
-    };
-    await watch(kube.within({ signal: ready.signal }), Pods, options, ({ object }) => {
-      if (isPodReady(object)) ready.abort();
-    }).catch((error) => ready.signal.aborted || Promise.reject(error));
-    const session = await exec(kube, metadata, {
-      command: ["bash", "-l", "-c", "echo hi"],
-      onOutput: () => undefined,
-    });
-    if ((await session.exited) !== 0) throw new Error("the cold Pod's command failed");
-  });
-  if (created) await kube.delete(Pods, created);
-  await eventually(async () => !(await kube.get(Pods, metadata)));
-  return time;
 }
 
 async function createRows(davit: SandboxDavit, namespace: string, gate: boolean): Promise<Row[]> {
