@@ -106,8 +106,8 @@ test("readiness, endpoints, pools and the OpenAPI document are served", async ()
   expect((await davit.call("GET", "/v1/sandbox-templates/absent")).status).toBe(404);
   const document = await (await fetch(`http://${davit.listen.api}/openapi.json`)).json();
   expect(
-    document.paths["/v1/sandboxes"].post.requestBody.content["application/json"].schema.required,
-  ).toEqual(["poolName"]);
+    document.paths["/v1/sandboxes"].post.requestBody.content["application/json"].schema.properties,
+  ).toContainKeys(["poolName", "snapshot"]);
 });
 
 test("a person creates, lists, enters and kills a sandbox from the command line", async () => {
