@@ -8,11 +8,14 @@ import { startDavit } from "../../support/davit.ts";
 import { eventually } from "../../support/eventually.ts";
 import { storedKey } from "../../support/sandbox.ts";
 
-async function startReplica() {
+async function startReplica(listen = {}) {
   const proxy = await startApiProxy();
   return {
     proxy,
-    ...(await startDavit({ config: CHURN_CONFIG, args: ["--kubeconfig", proxy.kubeconfig] })),
+    ...(await startDavit({
+      config: { ...CHURN_CONFIG, listen },
+      args: ["--kubeconfig", proxy.kubeconfig],
+    })),
   };
 }
 
@@ -53,7 +56,8 @@ test("the leader is killed", () =>
     await killed.stop("SIGKILL");
     killed.proxy[Symbol.dispose]();
     await leader();
-    replicas.push(await startReplica());
+    // At the same addresses, as a restarted container is, so that the leader waits for no stranger.
+    replicas.push(await startReplica(killed.listen));
   }));
 
 test("a frozen leader wakes without its Lease, and reconciles nothing more", () =>
