@@ -10,6 +10,7 @@ import { z } from "zod";
 import { type Lease, Leases, Pods } from "../../kube/builtin.ts";
 import type { Informer } from "../../kube/informer.ts";
 import { isPodReady } from "../../kube/pod-status.ts";
+import { isNewer } from "../../kube/resource.ts";
 import { hashOf, randomHex } from "../../lib/digest.ts";
 import { mapOf } from "../../lib/validation.ts";
 import { mergeActivity } from "../../router/threads/activity.ts";
@@ -113,11 +114,16 @@ export class Replicas {
       .then(async () => {
         if (!this.#leases?.synced || this.#left.signal.aborted) return;
         const own = this.#leases.get(this.#own);
-        const [asked] = this.#others()
-          .sort((a, b) => Number(b.metadata.resourceVersion) - Number(a.metadata.resourceVersion))
-          .flatMap(
-            ({ metadata }) => readJson(question, metadata.annotations?.[REPLICA.question]) ?? [],
-          );
+        const latest = this.#leases
+          .list()
+          .filter(({ metadata }) => metadata.annotations?.[REPLICA.question])
+          .sort((a, b) =>
+            isNewer(a.metadata.resourceVersion, b.metadata.resourceVersion) ? -1 : 1,
+          )[0];
+        const asked =
+          latest === own
+            ? undefined
+            : readJson(question, latest?.metadata.annotations?.[REPLICA.question]);
         const answered = readJson(answer, own?.metadata.annotations?.[REPLICA.answer])?.to;
         if (!asked || asked.id === answered) return own ? undefined : this.#write({});
         const uses = await this.lastActive();

@@ -2,7 +2,7 @@
 
 import { expect, test } from "bun:test";
 import { Leases } from "../../../../src/kube/builtin.ts";
-import { isPodWrite, setUp } from "../replica.ts";
+import { isPodWrite, setUp, track } from "../replica.ts";
 
 async function withFollower(count, terms) {
   const world = await setUp({ warm: 0, idleTimeout: "20s" });
@@ -45,4 +45,27 @@ test("a replica that has left is not waited for, and autoPause pauses", async ()
   it.follower.stop();
   await it.clock.advance(25_000);
   expect(it.states()).toEqual(["paused"]);
+});
+
+test("a new leader writes no answer over its own question", async () => {
+  using it = await withFollower(1);
+  // As the API server does, an apply drops the annotation that it leaves out.
+  const dropped = { "davit.dev/question": null, "davit.dev/answer": null };
+  it.follower.client.intercept = (request, run) => {
+    const { metadata } = request.body ?? {};
+    if (request.contentType?.includes("apply"))
+      metadata.annotations = { ...dropped, ...metadata.annotations };
+    return run();
+  };
+  await it.leader.replicas.ask(it.ids);
+  it.leader.stop();
+  const asked = track(it.follower.replicas.ask(it.ids));
+  await it.clock.advance(5000);
+  const questions = (await it.kube.list(Leases)).filter(
+    ({ metadata }) => metadata.annotations["davit.dev/question"],
+  );
+  expect([questions.length, asked.error.message]).toEqual([
+    2,
+    expect.stringContaining("does not answer"),
+  ]);
 });
