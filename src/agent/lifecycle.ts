@@ -6,6 +6,7 @@
 import { messageOf } from "../lib/errors.ts";
 import { isSameSecret } from "./access.ts";
 import type { SaveResult } from "./contract.ts";
+import { listeningPorts, untilListening } from "./ports.ts";
 import { Children } from "./processes/children.ts";
 import { describeExit } from "./processes/command.ts";
 import { freeze } from "./processes/freeze.ts";
@@ -18,6 +19,9 @@ import type { SavedSettings } from "./snapshot/format.ts";
 
 /** How long processes have to act on TERM before the agent kills them. */
 const STOP_GRACE_MS = 1000;
+
+/** Less than davit waits for `/init`. */
+const SERVE_AGAIN_MS = 10_000;
 
 interface Present {
   readonly session: Session;
@@ -38,6 +42,8 @@ export class Lifecycle {
   #isFirstUse = true;
   #isMainStopped = false;
   #restored: SavedSettings | undefined;
+  /** Where the template's command listened before the restore stopped it. */
+  #servedPorts: ReadonlySet<number> = new Set();
   #archiver: Archiver | undefined;
   #queue: Promise<unknown> = Promise.resolve();
 
@@ -87,6 +93,8 @@ export class Lifecycle {
       this.#present = { session, initBody: body, turn: 0, holds: new Set() };
       this.#restored = undefined;
       this.#restartMainCommand();
+      // A request may be held for this sandbox, and is sent on as soon as we answer.
+      if (saved) await untilListening(this.#servedPorts, SERVE_AGAIN_MS);
     });
   }
 
@@ -161,6 +169,7 @@ export class Lifecycle {
       if (!this.#isFirstUse) throw reused();
       const scratch = Message.parse(request).texts("scratch");
       this.#dirty = true;
+      this.#servedPorts = this.#mainCommand.length > 0 ? listeningPorts() : new Set();
       await this.#killAll();
       this.#restored = await (await this.#loadArchiver()).restore(scratch, bytes);
       this.#dirty = false;

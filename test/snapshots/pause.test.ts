@@ -21,7 +21,13 @@ beforeAll(async () => {
     config: { listen: { controlPlane: routerPort } },
   });
   await rig.pool("frozen", { warm: 1, snapshots: undefined });
-  await rig.pool("web", { warm: 1, template: { spec: { containers: [WEB_CONTAINER] } } });
+  // A server that takes a while to start, as most do.
+  const command = ["sh", "-c", `sleep 0.5; ${WEB_CONTAINER.command[2]}`];
+  const readinessProbe = { tcpSocket: { port: 8080 }, periodSeconds: 1 };
+  await rig.pool("web", {
+    warm: 1,
+    template: { spec: { containers: [{ ...WEB_CONTAINER, command, readinessProbe }] } },
+  });
 });
 afterAll(async () => {
   await router.stop();
@@ -161,7 +167,8 @@ test.each([
       onNode(
         sandbox,
         `${realpathSync(".tools/python/bin/python")} ${realpathSync("test/fixtures/manifest.py")} "$0" ${paths}`,
-      );
+        // The agent's own add-on, which each new agent unpacks again, is no part of a snapshot.
+      ).then((lines) => lines.replace(/^.*\.bun-.*\n/gm, ""));
     const before = await manifest();
     expect(before).toContain("user.e2b.a");
     for (let round = 0; round < 2; round++) {
