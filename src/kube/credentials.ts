@@ -3,17 +3,22 @@
 import { existsSync, readFileSync } from "node:fs";
 import type { RequestOptions } from "node:https";
 import { delimiter, join } from "node:path";
+import type { KubeConfig } from "@kubernetes/client-node";
 import { formatHost } from "../lib/address.ts";
 import { systemClock } from "../lib/clock.ts";
+import { type Issued, runExecPlugin } from "./exec-plugin.ts";
+import { impersonationHeaders } from "./impersonation.ts";
 import { type Login, parseKubeconfig, selectLogin } from "./kubeconfig.ts";
 
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 const REREAD_MS = 60_000;
-const PLUGIN_TIMEOUT_MS = 60_000;
+const PROVIDER_TIMEOUT_MS = 60_000;
 
+/** All that a connection to the API server needs, as options of `fetch` and of `WebSocket`. */
 export interface Credentials {
-  readonly authorization: string | undefined;
+  readonly headers: Record<string, string>;
   readonly tls: Bun.TLSOptions;
+  readonly proxy: { url: string; respectNoProxy: boolean } | undefined;
 }
 
 export interface LoginOptions {
@@ -56,9 +61,11 @@ function serviceAccountLogin(lookedIn: string): Login {
 /** Reads a login's files again every minute and after a 401, since they rotate on disk. */
 export class CredentialCache {
   readonly #login: Login;
-  #current: Promise<Credentials> | undefined;
-  #readAt = 0;
-  #plugin: ((options: RequestOptions) => Promise<void>) | undefined;
+  readonly #impersonation: Record<string, string>;
+  /** Shared by all who ask meanwhile, so that a plugin prompts once. */
+  #reading: Promise<Credentials> | undefined;
+  #current: { credentials: Credentials; until: number } | undefined;
+  #issued: Issued | undefined;
 
   constructor(login: Login) {
     if (login.cluster["insecure-skip-tls-verify"]) {
@@ -67,71 +74,82 @@ export class CredentialCache {
       );
     }
     this.#login = login;
+    this.#impersonation = impersonationHeaders(login.user);
   }
 
-  get(): Promise<Credentials> {
-    if (!this.#current || performance.now() - this.#readAt > REREAD_MS) {
-      this.#readAt = performance.now();
-      this.#current = this.#read().catch((cause: unknown) => {
-        this.#current = undefined;
-        throw cause;
-      });
-    }
-    return this.#current;
+  async get(): Promise<Credentials> {
+    const hasExpired = this.#issued !== undefined && this.#issued.expiresAt <= Date.now();
+    if (hasExpired) this.#current = this.#issued = undefined;
+    if (this.#current && performance.now() < this.#current.until) return this.#current.credentials;
+    this.#reading ??= this.#read().finally(() => {
+      this.#reading = undefined;
+    });
+    return this.#reading;
   }
 
-  forget(): void {
-    this.#current = undefined;
-    this.#plugin = undefined;
+  /** A late 401 for credentials that have been replaced since changes nothing. */
+  forget(refused: Credentials): void {
+    if (this.#current?.credentials === refused) this.#current = this.#issued = undefined;
   }
 
   async #read(): Promise<Credentials> {
     const { cluster, user } = this.#login;
-    const issued = user.exec || user["auth-provider"] ? await this.#runPlugin() : {};
+    const ca = pem(cluster["certificate-authority-data"], cluster["certificate-authority"]);
+    const issued = this.#issued ?? (await issue(this.#login, ca));
+    this.#issued = issued;
     const token = user.tokenFile ? readFileSync(user.tokenFile, "utf8").trim() : user.token;
-    return {
-      authorization: issued.authorization ?? (token ? `Bearer ${token}` : undefined),
-      tls: {
-        rejectUnauthorized: true,
-        serverName: cluster["tls-server-name"],
-        ca: pem(cluster["certificate-authority-data"], cluster["certificate-authority"]),
-        cert: issued.cert ?? pem(user["client-certificate-data"], user["client-certificate"]),
-        key: issued.key ?? pem(user["client-key-data"], user["client-key"]),
-      },
+    const authorization = issued?.authorization ?? (token && `Bearer ${token}`);
+    const tls = {
+      rejectUnauthorized: true,
+      // As Go does, trust the kubeconfig's CA even if it is not a root.
+      allowPartialTrustChain: true,
+      serverName: cluster["tls-server-name"],
+      ca,
+      cert: issued?.cert ?? pem(user["client-certificate-data"], user["client-certificate"]),
+      key: issued?.key ?? pem(user["client-key-data"], user["client-key"]),
     };
-  }
-
-  async #runPlugin(): Promise<{ authorization?: string; cert?: string; key?: string }> {
-    this.#plugin ??= await loadPlugin(this.#login);
-    const headers: Record<string, string> = {};
-    const options: RequestOptions = { headers };
-    await systemClock.within(PLUGIN_TIMEOUT_MS, this.#plugin(options), () => {
-      throw new Error("the credential plugin hangs");
-    });
-    const { cert, key } = options;
-    return { authorization: headers.Authorization, cert: cert?.toString(), key: key?.toString() };
+    const url = cluster["proxy-url"];
+    const credentials = {
+      headers: { ...this.#impersonation, ...(authorization && { authorization }) },
+      tls,
+      proxy: url ? { url, respectNoProxy: false } : undefined,
+    };
+    this.#current = { credentials, until: performance.now() + REREAD_MS };
+    return credentials;
   }
 }
 
-/** The library runs exec and auth-provider plugins, and keeps their result until it expires. */
-async function loadPlugin({ cluster, user }: Login) {
-  const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
-  const { exec } = user;
-  const info = {
-    apiVersion: exec?.apiVersion,
-    kind: "ExecCredential",
-    spec: { interactive: false },
+async function issue({ cluster, user }: Login, ca?: string): Promise<Issued | undefined> {
+  if (user.exec) return runExecPlugin(user.exec, cluster, ca);
+  return user["auth-provider"] && askAuthProvider({ cluster, user });
+}
+
+/** Each keeps its tokens, and renews them when they expire. */
+const providers = new WeakMap<object, KubeConfig>();
+
+/** The library knows the old providers, such as oidc. */
+async function askAuthProvider({ cluster, user }: Omit<Login, "namespace">): Promise<Issued> {
+  let config = providers.get(user);
+  if (!config) {
+    const { KubeConfig } = await import("@kubernetes/client-node/dist/config.js");
+    config = new KubeConfig();
+    config.loadFromClusterAndUser(
+      { name: "cluster", server: cluster.server, skipTLSVerify: false },
+      { name: "user", authProvider: user["auth-provider"] },
+    );
+    providers.set(user, config);
+  }
+  const headers: Record<string, string> = {};
+  const options: RequestOptions = { headers };
+  await systemClock.within(PROVIDER_TIMEOUT_MS, config.applyToHTTPSOptions(options), () => {
+    throw new Error("the kubeconfig's auth-provider hangs");
+  });
+  return {
+    authorization: headers.Authorization,
+    cert: options.cert?.toString(),
+    key: options.key?.toString(),
+    expiresAt: Date.now() + REREAD_MS,
   };
-  const env = [
-    ...(Array.isArray(exec?.env) ? exec.env : []),
-    { name: "KUBERNETES_EXEC_INFO", value: JSON.stringify(info) },
-  ];
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser(
-    { name: "cluster", server: cluster.server, skipTLSVerify: false },
-    { name: "user", exec: exec && { ...exec, env }, authProvider: user["auth-provider"] },
-  );
-  return (options: RequestOptions) => config.applyToHTTPSOptions(options);
 }
 
 function pem(base64: string | undefined, file: string | undefined): string | undefined {

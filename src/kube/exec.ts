@@ -2,6 +2,7 @@
 import { Pods } from "./builtin.ts";
 import type { KubeClient } from "./client.ts";
 import { pathOf, type Ref } from "./resource.ts";
+import { openWebSocket } from "./websocket.ts";
 
 const CHANNEL = { stdin: 0, stdout: 1, stderr: 2, status: 3, resize: 4, close: 255 } as const;
 
@@ -40,14 +41,12 @@ interface ExecStatus {
 export async function exec(kube: KubeClient, pod: Ref, options: ExecOptions): Promise<ExecSession> {
   const { container, command, stdin = false, tty = false } = options;
   const { signal, guard } = kube.scope;
-  const { authorization, tls } = await kube.transport.credentials();
-  signal?.throwIfAborted();
-  guard?.();
   const query = { container, command, stdin, tty, stdout: true, stderr: !tty };
-  const url = kube.transport.urlOf(pathOf(Pods, pod, "exec"), query).replace(/^http/, "ws");
-  const headers: Record<string, string> = authorization ? { authorization } : {};
-  const socket = new WebSocket(url, { protocols: ["v5.channel.k8s.io"], headers, tls });
-  socket.binaryType = "nodebuffer";
+  const target = { path: pathOf(Pods, pod, "exec"), query, protocol: "v5.channel.k8s.io" };
+  const socket = await openWebSocket(kube.transport, target, () => {
+    signal?.throwIfAborted();
+    guard?.();
+  });
 
   const opened = Promise.withResolvers<void>();
   const exited = Promise.withResolvers<number>();

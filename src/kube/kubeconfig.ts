@@ -8,12 +8,23 @@ import { decodeText, parseDocuments } from "../lib/documents.ts";
 const text = z.string().optional();
 
 const cluster = z.looseObject({
-  server: z.string(),
+  server: text,
   "certificate-authority": text,
   "certificate-authority-data": text,
   "insecure-skip-tls-verify": z.boolean().optional(),
   "tls-server-name": text,
   "proxy-url": text,
+  extensions: z.array(z.object({ name: text, extension: z.unknown().optional() })).optional(),
+});
+
+const execPlugin = z.looseObject({
+  apiVersion: text,
+  command: z.string().default(""),
+  args: z.array(z.string()).optional(),
+  env: z.array(z.object({ name: z.string(), value: z.string().default("") })).optional(),
+  installHint: text,
+  interactiveMode: text,
+  provideClusterInfo: z.boolean().optional(),
 });
 
 const user = z.looseObject({
@@ -23,24 +34,32 @@ const user = z.looseObject({
   "client-certificate-data": text,
   "client-key": text,
   "client-key-data": text,
-  exec: z.looseObject({ command: z.string() }).nullish(),
-  "auth-provider": z.looseObject({}).nullish(),
+  as: text,
+  "as-uid": text,
+  "as-groups": z.array(z.string()).optional(),
+  "as-user-extra": z.record(z.string(), z.array(z.string())).optional(),
+  exec: execPlugin.optional(),
+  "auth-provider": z.looseObject({}).optional(),
 });
 
-const context = z.object({ cluster: z.string(), user: text, namespace: text });
+const context = z.object({ cluster: text, user: text, namespace: text });
 
+const entryName = z.string().default("");
+
+/** Only the entries that are used must be complete. */
 const kubeconfig = z.object({
-  "current-context": z.string().nullish(),
-  clusters: z.array(z.object({ name: z.string(), cluster })).nullish(),
-  users: z.array(z.object({ name: z.string(), user: user.nullish() })).nullish(),
-  contexts: z.array(z.object({ name: z.string(), context })).nullish(),
+  "current-context": text,
+  clusters: z.array(z.object({ name: entryName, cluster: cluster.prefault({}) })).optional(),
+  users: z.array(z.object({ name: entryName, user: user.prefault({}) })).optional(),
+  contexts: z.array(z.object({ name: entryName, context: context.prefault({}) })).optional(),
 });
 
 export type Kubeconfig = z.infer<typeof kubeconfig>;
+export type ExecPlugin = z.infer<typeof execPlugin>;
 
 /** What one context of a kubeconfig names. */
 export interface Login {
-  readonly cluster: z.infer<typeof cluster>;
+  readonly cluster: z.infer<typeof cluster> & { server: string };
   readonly user: z.infer<typeof user>;
   readonly namespace: string;
 }
@@ -48,7 +67,7 @@ export interface Login {
 /** With `file`, relative paths are taken from its folder. Errors never quote the text. */
 export function parseKubeconfig(bytes: Uint8Array, file?: string): Kubeconfig {
   const [document] = parseDocuments(decodeText(bytes, "line"), "line", { isSecret: true });
-  const parsed = kubeconfig.safeParse(document?.value ?? {});
+  const parsed = kubeconfig.safeParse(withoutNulls(document?.value ?? {}));
   if (!parsed.success) {
     throw new Error(`it is not a kubeconfig (at "${parsed.error.issues[0]?.path.join(".")}")`);
   }
@@ -56,12 +75,16 @@ export function parseKubeconfig(bytes: Uint8Array, file?: string): Kubeconfig {
   return parsed.data;
 }
 
+/** To kubectl, null is the same as left out. */
+function withoutNulls(value: unknown): unknown {
+  return JSON.parse(JSON.stringify(value), (_key, item: unknown) => item ?? undefined);
+}
+
 function anchorPaths(config: Kubeconfig, folder: string): void {
   for (const { cluster } of config.clusters ?? []) {
     cluster["certificate-authority"] &&= resolve(folder, cluster["certificate-authority"]);
   }
   for (const { user } of config.users ?? []) {
-    if (!user) continue;
     for (const key of ["tokenFile", "client-certificate", "client-key"] as const) {
       user[key] &&= resolve(folder, user[key]);
     }
@@ -81,11 +104,17 @@ export function selectLogin(configs: readonly Kubeconfig[], contextName?: string
   const { cluster } = named(
     configs.flatMap((c) => c.clusters ?? []),
     "cluster",
-    context.cluster,
+    context.cluster ?? "",
   );
+  const { server } = cluster;
+  if (!server) throw new Error(`its cluster "${context.cluster}" has no server`);
   const users = configs.flatMap((c) => c.users ?? []);
   const user = context.user ? named(users, "user", context.user).user : undefined;
-  return { cluster, user: user ?? {}, namespace: context.namespace || "default" };
+  return {
+    cluster: { ...cluster, server },
+    user: user ?? {},
+    namespace: context.namespace || "default",
+  };
 }
 
 function named<T extends { name: string }>(entries: T[], what: string, name: string): T {

@@ -3,6 +3,7 @@ import type { Socket } from "node:net";
 import { Pods } from "./builtin.ts";
 import type { KubeClient } from "./client.ts";
 import { pathOf, type Ref } from "./resource.ts";
+import { openWebSocket } from "./websocket.ts";
 
 const CHANNEL = { data: 0, error: 1 } as const;
 const MAX_UNSENT = 1024 * 1024;
@@ -17,15 +18,11 @@ export async function tunnelToPod(
   port: number,
   local: Socket,
 ): Promise<void> {
-  const { authorization, tls } = await kube.transport.credentials();
-  const url = kube.transport.urlOf(pathOf(Pods, pod, "portforward"), { ports: port });
-  const headers: Record<string, string> = authorization ? { authorization } : {};
-  const remote = new WebSocket(url.replace(/^http/, "ws"), {
-    protocols: ["v4.channel.k8s.io"],
-    headers,
-    tls,
+  const remote = await openWebSocket(kube.transport, {
+    path: pathOf(Pods, pod, "portforward"),
+    query: { ports: port },
+    protocol: "v4.channel.k8s.io",
   });
-  remote.binaryType = "nodebuffer";
   const ended = Promise.withResolvers<void>();
   const greeted = new Set<number | undefined>();
 

@@ -72,7 +72,7 @@ export class Transport {
     this.server = login.cluster.server.replace(/\/+$/, "");
     this.#host = new URL(this.server).host;
     this.#credentials = new CredentialCache(login);
-    this.#session = new Bun.FetchSession({ proxy: login.cluster["proxy-url"] });
+    this.#session = new Bun.FetchSession();
     this.#observe = observe;
   }
 
@@ -92,13 +92,14 @@ export class Transport {
   async send(request: ApiRequest): Promise<Response> {
     let followsFault = false;
     for (let attempt = 1; ; attempt++) {
-      const response = await this.#attempt(request);
+      const credentials = await this.#credentials.get();
+      const response = await this.#attempt(request, credentials);
       if (response.ok) return response;
       const { status, headers } = response;
       const error = Object.assign(await errorOf(response), { followsFault });
       const isInvited = status === 429 || (status >= 500 && headers.has("retry-after"));
       if (status === 401 && attempt === 1) {
-        this.#credentials.forget();
+        this.#credentials.forget(credentials);
       } else if (isInvited && attempt <= MAX_RETRIES && !request.noRetry) {
         followsFault ||= status >= 500;
         const askedMs = Math.min(Number(headers.get("retry-after")) * 1000, 10_000);
@@ -113,16 +114,15 @@ export class Transport {
     this.#session.close();
   }
 
-  async #attempt(request: ApiRequest): Promise<Response> {
+  async #attempt(request: ApiRequest, credentials: Credentials): Promise<Response> {
     const { method = "GET", body, timeoutMs = REQUEST_TIMEOUT_MS } = request;
-    const { authorization, tls } = await this.#credentials.get();
     request.signal?.throwIfAborted();
     request.guard?.();
     const headers: Record<string, string> = {
+      ...credentials.headers,
       accept: request.accept ?? "application/json",
       "user-agent": "davit",
     };
-    if (authorization) headers.authorization = authorization;
     if (body !== undefined) headers["content-type"] = request.contentType ?? "application/json";
     const signals = [request.signal ?? [], timeoutMs ? AbortSignal.timeout(timeoutMs) : []].flat();
     try {
@@ -133,7 +133,8 @@ export class Transport {
         signal: signals.length > 1 ? AbortSignal.any(signals) : signals[0],
         redirect: "manual",
         timeout: false,
-        tls,
+        tls: credentials.tls,
+        proxy: credentials.proxy,
       });
       this.#observe?.(request, String(response.status), this.#host);
       return response;

@@ -4,6 +4,7 @@ import type { Command } from "commander";
 import { ADMIN_SECRET, keyIn } from "../../http/keys/secrets.ts";
 import { Secrets, Services } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
+import type { Credentials } from "../../kube/credentials.ts";
 import { pathOf } from "../../kube/resource.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
 import { LineSplitter } from "../../lib/streams.ts";
@@ -36,7 +37,7 @@ export class SandboxApi {
   constructor(
     readonly url: string,
     readonly headers: Record<string, string>,
-    readonly tls: Bun.TLSOptions | undefined,
+    readonly connection: Omit<Credentials, "headers"> | undefined,
     /** Undefined leaves the choice to the key. */
     readonly namespace: string | undefined,
   ) {}
@@ -59,22 +60,17 @@ export class SandboxApi {
       : await kube.get(Services, { namespace: options.davitNamespace, name: "davit" });
     if (!service) return new SandboxApi(url ?? LOCAL_API, headers, undefined, scope);
     // Through the API server, so that no port-forward is needed.
-    const { authorization, tls } = await kube.transport.credentials();
+    const { headers: login, ...connection } = await kube.transport.credentials();
     const proxy = kube.transport.urlOf(`${pathOf(Services, service.metadata)}:api/proxy`);
-    return new SandboxApi(
-      proxy,
-      { ...headers, ...(authorization && { authorization }) },
-      tls,
-      scope,
-    );
+    return new SandboxApi(proxy, { ...headers, ...login }, connection, scope);
   }
 
   async send(method: string, path: string, body?: object, accept = "*/*"): Promise<Response> {
-    const { url, headers, tls } = this;
+    const { url, headers, connection } = this;
     const init = {
       method,
       headers: { ...headers, accept },
-      tls,
+      ...connection,
       body: JSON.stringify(body),
       timeout: false,
       redirect: "manual" as const,
@@ -115,8 +111,8 @@ export class SandboxApi {
   }
 
   socket(path: string): WebSocket {
-    const { url, headers, tls } = this;
-    return new WebSocket(`${url.replace(/^http/, "ws")}/v1${path}`, { headers, tls });
+    const { url, headers, connection } = this;
+    return new WebSocket(`${url.replace(/^http/, "ws")}/v1${path}`, { headers, ...connection });
   }
 }
 

@@ -32,6 +32,10 @@ function inlineOnly({ cluster, user, namespace }: Login): Login {
   const forbidden = {
     exec: user.exec,
     "auth-provider": user["auth-provider"],
+    as: user.as,
+    "as-uid": user["as-uid"],
+    "as-groups": user["as-groups"]?.length,
+    "as-user-extra": Object.keys(user["as-user-extra"] ?? {}).length,
     tokenFile: user.tokenFile,
     "client-certificate": user["client-certificate"],
     "client-key": user["client-key"],

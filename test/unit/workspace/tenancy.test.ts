@@ -16,12 +16,14 @@ function kubeconfig(cluster = {}, user = {}, annotations = {}) {
 }
 
 test("a kubeconfig with inline credentials is taken, less all else", () => {
-  expect(loginFrom(kubeconfig({}, { as: "admin" })).user).toEqual({ token: "t" });
+  expect(loginFrom(kubeconfig({}, { username: "admin" })).user).toEqual({ token: "t" });
 });
 
 test.each([
   [kubeconfig({}, { exec: { command: "true" } }), "exec"],
   [kubeconfig({}, { "auth-provider": {} }), "auth-provider"],
+  [kubeconfig({}, { as: "viewer" }), "it uses as,"],
+  [kubeconfig({}, { "as-groups": ["viewers"] }), "as-groups"],
   [kubeconfig({}, { tokenFile: "token" }), "tokenFile"],
   [kubeconfig({}, { "client-key": "key" }), "client-key"],
   [kubeconfig({}, { token: undefined }), "no credentials"],
