@@ -1,4 +1,4 @@
-// What `up` and `destroy` would do, worked out from reads alone.
+// What `up` and `destroy` would do, worked out from reads and dry runs.
 import { Deployments, Ingresses, type Secret, Secrets } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Draft, KubeObject } from "../kube/resource.ts";
@@ -9,7 +9,12 @@ import { Jobs } from "../workloads/jobs.ts";
 import { Observed, workloadOf } from "../workloads/observed.ts";
 import { render } from "../workloads/render/render.ts";
 import { WORKLOAD_KINDS } from "../workloads/rollout/caches.ts";
-import { changesOf, changesOfDestroy, type PlannedChange } from "../workloads/rollout/changes.ts";
+import {
+  changesOf,
+  changesOfDestroy,
+  forecastOf,
+  type PlannedChange,
+} from "../workloads/rollout/changes.ts";
 import { secretNamesOf } from "../workloads/spec/references.ts";
 import { type Stack, Stacks } from "./kind.ts";
 
@@ -37,7 +42,8 @@ export async function previewUp(
   const seen = new Observed(whole, [], secrets);
   const location = { owner, namespace, ownerReferences: live && [ownerReference(live)] };
   const rendered = render(spec, location, seen).map((it) => (kube ? it : { ...it, waits: [] }));
-  return changesOf(rendered, seen, { owner, strangers: new Observed(others) });
+  const forecast = kube && (await forecastOf(kube, rendered, seen, owner));
+  return changesOf(rendered, seen, { owner, strangers: new Observed(others), forecast });
 }
 
 export async function previewDestroy(kube: KubeClient, stack: Stack): Promise<PlannedChange[]> {

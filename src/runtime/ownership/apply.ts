@@ -1,18 +1,17 @@
 // Server-side apply that never takes over a stranger's object, and writes nothing at rest.
 //
-// Whether a write would change anything is for the API server to say: it adds defaults, drops zero
-// values and runs webhooks. So an object that does not visibly hold its draft is first applied as
-// a dry run, and the answer is remembered until the draft or the object changes.
+// An object that does not visibly hold its draft is checked for drift, and the answer is remembered
+// until the draft or the object changes.
 
 import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
-import type { DraftMeta } from "../../kube/resource.ts";
 import { type Draft, type KubeObject, keyOf, type Resource } from "../../kube/resource.ts";
 import { hasStatus } from "../../kube/transport.ts";
 import { hashOf } from "../../lib/digest.ts";
 import { lruMap } from "../../lib/lru.ts";
 import { Stall } from "../controller/outcomes.ts";
-import { contains, hasMoreItems } from "./compare.ts";
+import { contains } from "./compare.ts";
+import { applying, contentOf, trimmingLists, writeIfChanging } from "./drift.ts";
 import { isOwnedBy, type Owner, ownerMarks } from "./marks.ts";
 
 /** Shows that a field has left our intent, which a comparison of values cannot. */
@@ -47,10 +46,9 @@ export async function applyOwned<T extends KubeObject>(
   const cached = cache?.get(wanted.metadata);
   if (cached && satisfied.get(cached) === digest) return cached;
 
-  const apply = (condition: Partial<DraftMeta>, dryRun = false): Promise<T> =>
-    kube.apply(resource, { ...wanted, metadata: { ...wanted.metadata, ...condition } }, { dryRun });
   // No stored object has this version, so the apply can only create.
-  const create = (): Promise<T> => apply({ resourceVersion: "1" });
+  const create = (): Promise<T> =>
+    kube.apply(resource, { ...wanted, metadata: { ...wanted.metadata, resourceVersion: "1" } });
   const agreement = (live: T): string => `${digest} ${hashOf(contentOf(live), 32)}`;
   const update = async (live: T | undefined): Promise<T> => {
     if (!live) return create();
@@ -59,15 +57,10 @@ export async function applyOwned<T extends KubeObject>(
     if (contains(live, wanted) || agreed.get(uid) === agreement(live)) return live;
     const isNewDraft =
       annotations?.[INTENT_ANNOTATION] !== wanted.metadata.annotations?.[INTENT_ANNOTATION];
-    const applied = await (isNewDraft
-      ? apply({ uid })
-      : writeIfChanging(live, (dryRun) => apply({ uid }, dryRun)));
-    const { spec } = wanted as { spec?: object };
-    if (!ownsLists || !hasMoreItems((applied as { spec?: object }).spec, spec)) return applied;
-    const patch = { metadata: { resourceVersion: applied.metadata.resourceVersion }, spec };
-    return writeIfChanging(applied, (dryRun) =>
-      kube.patch(resource, live.metadata, patch, { dryRun }),
-    );
+    const apply = applying(kube, resource, live, wanted);
+    const applied = await (isNewDraft ? apply(false) : writeIfChanging(apply, live));
+    const trim = ownsLists && trimmingLists(kube, resource, applied, wanted);
+    return trim ? writeIfChanging(trim, applied) : applied;
   };
   const readAndUpdate = async (): Promise<T> => update(await kube.get(resource, wanted.metadata));
 
@@ -85,18 +78,6 @@ export async function applyOwned<T extends KubeObject>(
   if (stored?.metadata.resourceVersion === result.metadata.resourceVersion)
     satisfied.set(stored, digest);
   return result;
-}
-
-async function writeIfChanging<T extends KubeObject>(
-  live: T,
-  write: (dryRun: boolean) => Promise<T>,
-): Promise<T> {
-  return Bun.deepEquals(contentOf(await write(true)), contentOf(live)) ? live : write(false);
-}
-
-function contentOf(object: KubeObject): object {
-  const metadata = { ...object.metadata, resourceVersion: undefined, generation: undefined };
-  return { ...object, metadata, status: undefined };
 }
 
 /** Deletes the owner's objects that `keep` does not name. An unsynced cache deletes nothing. */
