@@ -118,7 +118,7 @@ export const sandboxSettings = z.strictObject({
         .max(16)
         .optional()
         .describe(
-          "Where sandboxes may send DNS queries. Defaults to `k8s-app: kube-dns` in kube-system.",
+          "Where sandboxes may send DNS queries. Defaults to the DNS Pods of Kubernetes and OpenShift, and the nameservers of davit's own Pod.",
         ),
     })
     .default({})

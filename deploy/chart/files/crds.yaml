@@ -1449,7 +1449,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 3f7cb5d3f3a328de
+    davit.dev/schema-digest: 21d6022409c9e80d
 spec:
   group: davit.dev
   scope: Namespaced
@@ -1595,6 +1595,20 @@ spec:
                       items:
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                    podLabels:
+                      description: Labels for the Pods.
+                      type: object
+                      maxProperties: 128
+                      additionalProperties:
+                        type: string
+                        maxLength: 65536
+                    podAnnotations:
+                      description: Annotations for the Pods.
+                      type: object
+                      maxProperties: 128
+                      additionalProperties:
+                        type: string
+                        maxLength: 65536
                 sentinelRef:
                   description: A shared ValkeySentinel in this namespace.
                   type: object
@@ -2784,7 +2798,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 4392b3e0a43fee77
+    davit.dev/schema-digest: cdd08e469acdbeee
 spec:
   group: davit.dev
   scope: Namespaced
@@ -3670,6 +3684,36 @@ spec:
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             description: A Secret of registry credentials.
+                    labels:
+                      description: Labels for the Pods. davit's own outrank them.
+                      type: object
+                      maxProperties: 128
+                      additionalProperties:
+                        type: string
+                        maxLength: 65536
+                    annotations:
+                      description: Annotations for the Pods.
+                      type: object
+                      maxProperties: 128
+                      additionalProperties:
+                        type: string
+                        maxLength: 65536
+                    affinity:
+                      description: As in a Pod.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    topologySpreadConstraints:
+                      description: As in a Pod.
+                      maxItems: 16
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    priorityClassName:
+                      description: As in a Pod.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     nodeSelector:
                       description: Labels that a node must have.
                       type: object
@@ -3850,7 +3894,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 221a017762b19a1d
+    davit.dev/schema-digest: 878da7d38577c014
 spec:
   group: davit.dev
   scope: Cluster
@@ -4648,6 +4692,36 @@ spec:
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             description: A Secret of registry credentials.
+                    labels:
+                      description: Labels for the Pods. davit's own outrank them.
+                      type: object
+                      maxProperties: 128
+                      additionalProperties:
+                        type: string
+                        maxLength: 65536
+                    annotations:
+                      description: Annotations for the Pods.
+                      type: object
+                      maxProperties: 128
+                      additionalProperties:
+                        type: string
+                        maxLength: 65536
+                    affinity:
+                      description: As in a Pod.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    topologySpreadConstraints:
+                      description: As in a Pod.
+                      maxItems: 16
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    priorityClassName:
+                      description: As in a Pod.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     nodeSelector:
                       description: Labels that a node must have.
                       type: object

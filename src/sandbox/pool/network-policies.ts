@@ -1,5 +1,7 @@
 // What may reach a pool's sandboxes, and what they may reach.
 
+import { getServers } from "node:dns";
+import { isIP } from "node:net";
 import type { NetworkPolicy } from "../../kube/builtin.ts";
 import type { Draft } from "../../kube/resource.ts";
 import { ownerReference, ownerSelector } from "../../runtime/ownership/marks.ts";
@@ -38,10 +40,7 @@ export function networkPoliciesOf(
     ownerReferences: [ownerReference(pool)],
   });
   const from = peers.from ?? [podsIn(davitNamespace, { "app.kubernetes.io/part-of": "davit" })];
-  const dns = {
-    to: peers.dns ?? [podsIn("kube-system", { "k8s-app": "kube-dns" })],
-    ports: ["UDP", "TCP"].map((protocol) => ({ protocol, port: 53 })),
-  };
+  const dns = peers.dns ? [dnsRule(peers.dns)] : usualDns(clusterNameservers());
   return [
     {
       metadata: metadata("sandbox"),
@@ -49,7 +48,7 @@ export function networkPoliciesOf(
         podSelector: { matchLabels: ownerSelector(pool) },
         policyTypes: ["Ingress", "Egress"],
         ingress: [{ from }],
-        egress: [dns, ...allowEgress],
+        egress: [...dns, ...allowEgress],
       },
     },
     {
@@ -61,6 +60,29 @@ export function networkPoliciesOf(
       },
     },
   ];
+}
+
+function dnsRule<Peer>(to: Peer[], port = 53) {
+  return { to, ports: ["UDP", "TCP"].map((protocol) => ({ protocol, port })) };
+}
+
+/** A nameserver that is no Pod, such as a cache on each node, can be named only by its address. */
+function usualDns(nameservers: readonly string[]) {
+  const blocks = nameservers.map((ip) => ({
+    ipBlock: { cidr: `${ip}/${isIP(ip) === 4 ? 32 : 128}` },
+  }));
+  const pods = ["kube-dns", "node-local-dns"].map((app) =>
+    podsIn("kube-system", { "k8s-app": app }),
+  );
+  const openShift = podsIn("openshift-dns", {
+    "dns.operator.openshift.io/daemonset-dns": "default",
+  });
+  return [dnsRule([...pods, ...blocks]), dnsRule([openShift], 5353)];
+}
+
+/** In a Pod, davit has the nameservers that the kubelet gives to sandboxes too. */
+function clusterNameservers(): string[] {
+  return process.env.KUBERNETES_SERVICE_HOST ? getServers().filter(isIP).sort() : [];
 }
 
 function podsIn(namespace: string, matchLabels: Record<string, string>) {

@@ -98,7 +98,8 @@ function withInjectedAgent(spec: PodSpec, { image }: AgentSource): PodSpec {
     resources: spec.containers[0]?.resources,
     securityContext: {
       runAsNonRoot: true,
-      runAsUser: 65_532,
+      // The image names its user, and OpenShift refuses one that is named here.
+      ...(spec.securityContext?.runAsUser === 0 && { runAsUser: 65_532 }),
       allowPrivilegeEscalation: false,
       readOnlyRootFilesystem: true,
       capabilities: { drop: ["ALL"] },

@@ -80,12 +80,15 @@ export function mapIn({ metadata }: Pod, annotation: string): Record<string, str
 
 /**
  * Neither Ready, the observed generation nor the reported image name shows that a swap is over:
- * only a new container that runs and is ready does.
+ * only a new container that runs and is ready does. None comes if a webhook has turned the image
+ * that was asked for into the one in `before`.
  */
-export function isSwapDone(pod: Pod): boolean {
+export function isSwapDone(pod: Pod, before: Record<string, string> = {}): boolean {
+  const images = imagesOf(pod);
   return Object.entries(mapIn(pod, ANNOTATION.swap)).every(([name, oldId]) => {
     const status = containerStatus(pod, name);
-    return !!status?.state?.running && status.ready && status.containerID !== oldId;
+    const isCurrent = status?.containerID !== oldId || images[name] === before[name];
+    return !!status?.state?.running && status.ready && isCurrent;
   });
 }
 

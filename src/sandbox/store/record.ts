@@ -213,7 +213,7 @@ function placementOf(pod: Pod, record: ClaimRecord): Placement {
       ? scratchMounts(spec, main).map(({ mountPath }) => posix.resolve("/", mountPath))
       : [],
     agentKey: metadata.annotations?.[ANNOTATION.agentKey],
-    hasStarted: isSwapDone(pod),
+    hasStarted: isSwapDone(pod, metadata.annotations?.[ANNOTATION.ending] ? {} : record.idleImages),
     isReady: isPodReady(pod),
     obstacle: obstacle && `${obstacle.reason}, ${obstacle.message}`,
     logsFrom: record.isFirstUse ? 0 : record.claimedAt,

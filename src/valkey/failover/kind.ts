@@ -36,6 +36,8 @@ const spec = withRules(
         affinity,
         nodeSelector,
         tolerations,
+        podLabels: podFields.podLabels,
+        podAnnotations: podFields.podAnnotations,
       })
       .optional()
       .describe("Sentinels of its own, as the ValkeySentinel <name>-sentinel."),

@@ -73,6 +73,8 @@ restarted=
 if [ "$MODE" != sentinel ] || [ -z "$restarted" ]; then
   {
     "prepare_$MODE"
+    # Behind a sidecar, a primary sees its replicas connect from another address.
+    [ "$MODE" = sentinel ] || echo "replica-announce-ip $ip"
     [ -z "$MAXMEMORY" ] || echo "maxmemory $MAXMEMORY"
     add_settings
     echo "user davit-state off $tags"

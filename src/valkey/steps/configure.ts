@@ -41,6 +41,7 @@ import {
   announceSettings,
   applyPodServices,
   isExposed,
+  isHiddenFromSentinels,
   unannounced,
 } from "../workloads/services.ts";
 import type { Sizes } from "../workloads/stateful-sets.ts";
@@ -150,6 +151,7 @@ async function applyAroundPods({ instance, members }: Snapshot): Promise<(Health
       image === spec.image && !outdated && obstacle && isImageFault(obstacle),
   );
   const hidden = members.find(({ announced }) => isExposed(instance) && !announced);
+  const byName = members.find(({ announced }) => isHiddenFromSentinels(spec, announced));
   return [
     await problemOf(() => applyPodServices(instance, members)),
     await problemOf(() => updateClaims(instance)),
@@ -157,6 +159,11 @@ async function applyAroundPods({ instance, members }: Snapshot): Promise<(Health
     ...members.map(faultOf),
     broken &&
       stalled("InvalidImage", `${broken.pod} cannot pull or start ${image}. Check spec.image.`),
+    byName &&
+      stalled(
+        "AddressNotAnIp",
+        `The balancer of ${byName.pod} has only a host name, so Sentinels give out Pod IPs, which work only inside the cluster. Use access.type NodePort, or no Sentinels.`,
+      ),
     hidden &&
       reconciling("WaitingForAddress", `The Service ${hidden.pod} has no outside address yet.`),
   ];

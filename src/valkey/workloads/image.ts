@@ -52,7 +52,10 @@ function startCheck(instance: Instance, name: string): Promise<Pod> {
     resources: { requests: amounts, limits: amounts },
   };
   return instance.apply(instance.caches.pods.cache, {
-    metadata: instance.meta(name, { labels: { [NAME_LABEL]: IMAGE_CHECK_NAME } }),
+    metadata: instance.meta(name, {
+      labels: { ...spec.podLabels, [NAME_LABEL]: IMAGE_CHECK_NAME },
+      annotations: spec.podAnnotations,
+    }),
     spec: { ...placement(spec), restartPolicy: "Never", containers: [container] },
   });
 }

@@ -5,6 +5,8 @@ import { type Pod, type Service, Services } from "../../kube/builtin.ts";
 import type { Health } from "../../runtime/controller/conditions.ts";
 import { problemOf } from "../../runtime/controller/outcomes.ts";
 import type { Settings } from "../config/settings.ts";
+import type { ValkeyFailover } from "../failover/kind.ts";
+import type { InstanceSpec } from "../fields.ts";
 import type { Instance } from "../instance/instance.ts";
 import {
   BUS_PORT,
@@ -103,6 +105,17 @@ export function announcedBy(
   return at && port ? { host: at, port, busPort } : undefined;
 }
 
+/** Sentinels take no host names, and would lose sight of a replica that announced one. */
+export function isHiddenFromSentinels(
+  spec: InstanceSpec,
+  announced: Announced | undefined,
+): boolean {
+  const { sentinel, sentinelRef, externalSentinels } = spec as ValkeyFailover["spec"];
+  return Boolean(
+    (sentinel || sentinelRef || externalSentinels) && announced && !isIP(announced.host),
+  );
+}
+
 /** What a data server needs in order to give out its outside address. */
 export function announceSettings(
   { mode, spec }: Instance,
@@ -112,6 +125,7 @@ export function announceSettings(
   if (!announced || mode === "sentinel") return {};
   const { host, busPort } = announced;
   const port = String(announced.port);
+  if (isHiddenFromSentinels(spec, announced)) return {};
   if (mode === "failover") return { "replica-announce-ip": host, "replica-announce-port": port };
   const portKey = spec.tls ? "tls-port" : "port";
   const isNew = compareVersions(version, "9.0") >= 0;
@@ -139,7 +153,7 @@ export function announceSettings(
 /** What the keys of `announceSettings` are when nothing is announced. */
 export function unannounced(ip: string): Settings {
   return {
-    "replica-announce-ip": "",
+    "replica-announce-ip": ip,
     "replica-announce-port": "0",
     "cluster-announce-ip": ip,
     "cluster-announce-port": "0",

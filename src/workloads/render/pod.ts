@@ -75,6 +75,8 @@ export function renderPod(
     imagePullSecrets: podDefaults.imagePullSecrets,
     nodeSelector: podDefaults.nodeSelector,
     tolerations: podDefaults.tolerations,
+    topologySpreadConstraints: podDefaults.topologySpreadConstraints,
+    priorityClassName: podDefaults.priorityClassName,
     restartPolicy: workload.job && "Never",
     terminationGracePeriodSeconds:
       workload.terminationGracePeriodSeconds ?? podDefaults.terminationGracePeriodSeconds,

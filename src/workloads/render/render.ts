@@ -169,13 +169,21 @@ function renderTemplate(workload: Workload, inputs: Inputs, digest: string) {
     labelSelector: { matchLabels: sharing },
     topologyKey: "kubernetes.io/hostname",
   };
+  const { labels, annotations, affinity } = workloadSet.podDefaults ?? {};
+  const required = affinity?.podAffinity?.requiredDuringSchedulingIgnoredDuringExecution ?? [];
+  const podAffinity = {
+    ...affinity?.podAffinity,
+    requiredDuringSchedulingIgnoredDuringExecution: [...required, together],
+  };
   const pod: PodSpec = {
     ...renderPod(workload, values, workloadSet, owner.metadata.name),
-    affinity: sharing && {
-      podAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [together] },
-    },
+    affinity: sharing ? { ...affinity, podAffinity } : affinity,
   };
-  const revision = hashOf([pod, digest]);
+  const revision = hashOf([
+    pod,
+    digest,
+    ...(labels || annotations ? [{ labels, annotations }] : []),
+  ]);
   const inFolder = Object.keys(workload.persistence ?? {}).filter(
     (key) =>
       isStack(location) &&
@@ -183,8 +191,14 @@ function renderTemplate(workload: Workload, inputs: Inputs, digest: string) {
   );
   const marks = ownerMarks(owner);
   const metadata = {
-    labels: { ...marks.labels, ...sharing, [WORKLOAD_LABEL]: name, "app.kubernetes.io/name": name },
-    annotations: { ...marks.annotations, [REVISION_ANNOTATION]: revision },
+    labels: {
+      ...labels,
+      ...marks.labels,
+      ...sharing,
+      [WORKLOAD_LABEL]: name,
+      "app.kubernetes.io/name": name,
+    },
+    annotations: { ...annotations, ...marks.annotations, [REVISION_ANNOTATION]: revision },
   };
   return { revision, template: { metadata, spec: fitToClaims(pod, workload, inFolder) } };
 }

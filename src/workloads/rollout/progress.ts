@@ -1,8 +1,9 @@
 // How far a rollout is, and the real reason if it is stuck.
 
 import type { ContainerStatus, Deployment, Pod } from "../../kube/builtin.ts";
-import { isPodReady, startObstacles } from "../../kube/pod-status.ts";
+import { containerStatus, isPodReady, startObstacles } from "../../kube/pod-status.ts";
 import { REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
+import { workloadOf } from "../observed.ts";
 import type { WorkloadStatus } from "../spec/schema.ts";
 
 export type Progress = Pick<WorkloadStatus, "state" | "reason" | "message">;
@@ -18,12 +19,10 @@ export function currentPods(pods: readonly Pod[], revision: string): Pod[] {
   return pods.filter((pod) => revisionOf(pod) === revision && !pod.metadata.deletionTimestamp);
 }
 
-export function hasStarted({ status }: Pod): boolean {
-  return (
-    status?.containerStatuses?.some(
-      (it) => it.state?.running || it.state?.terminated || it.restartCount > 0,
-    ) ?? false
-  );
+/** Of the workload's own container: a mesh's proxy may start long before it. */
+export function hasStarted(pod: Pod): boolean {
+  const { state, restartCount = 0 } = containerStatus(pod, workloadOf(pod)) ?? {};
+  return Boolean(state?.running || state?.terminated || restartCount > 0);
 }
 
 export function progressOf(

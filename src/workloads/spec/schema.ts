@@ -268,6 +268,15 @@ const podDefaults = z.strictObject({
     .max(16)
     .optional()
     .describe("For private registries."),
+  labels: stringMap.optional().describe("Labels for the Pods. davit's own outrank them."),
+  annotations: stringMap.optional().describe("Annotations for the Pods."),
+  affinity: opaque<NonNullable<PodSpec["affinity"]>>().optional().describe("As in a Pod."),
+  topologySpreadConstraints: z
+    .array(opaque<NonNullable<PodSpec["topologySpreadConstraints"]>[number]>())
+    .max(16)
+    .optional()
+    .describe("As in a Pod."),
+  priorityClassName: dnsName.optional().describe("As in a Pod."),
   nodeSelector: stringMap.optional().describe("Labels that a node must have."),
   tolerations: z
     .array(opaque<NonNullable<PodSpec["tolerations"]>[number]>())

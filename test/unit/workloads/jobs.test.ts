@@ -64,9 +64,10 @@ test("down cancels a job before its dependency stops, and keeps one that has suc
 test("startsAfter waits for a process, and not for its health", () => {
   const workloads = { db: {}, web: { startsAfter: { db: true } } };
   const seen = running({ db: {} });
-  seen.pods[0].status = { containerStatuses: [{ state: { waiting: {} } }] };
+  const proxy = { name: "a-proxy", state: { running: {} } };
+  seen.pods[0].status = { containerStatuses: [proxy, { name: "db", state: { waiting: {} } }] };
   expect(plan(workloads, seen).started).toEqual(["db"]);
-  seen.pods[0].status = { containerStatuses: [{ state: { running: {} } }] };
+  seen.pods[0].status = { containerStatuses: [proxy, { name: "db", state: { running: {} } }] };
   expect(plan(workloads, seen).started).toEqual(["db", "web"]);
 });
 

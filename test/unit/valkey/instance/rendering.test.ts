@@ -134,3 +134,10 @@ test.each([
   const { runAsUser, fsGroup } = spec.securityContext;
   expect({ runAsUser, fsGroup }).toEqual(expected);
 });
+
+test("a replica announces a balancer's host name, unless Sentinels must find it", () => {
+  const announced = { host: "lb.test", port: 6379 };
+  const settings = (spec) => announceSettings({ mode: "failover", spec }, announced, "9.0.0");
+  expect(settings({})["replica-announce-ip"]).toBe("lb.test");
+  expect(settings({ sentinelRef: { name: "shared" } })).toEqual({});
+});
