@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { UserError } from "./errors.ts";
 
 export interface Address {
@@ -12,9 +13,10 @@ export function isAddress(text: string): boolean {
   return Number(ADDRESS.exec(text)?.[3]) <= 65_535;
 }
 
-/** No host means every interface. */
+/** No host means every IPv4 interface, and so does `[::]` on a kernel that has no IPv6. */
 export function parseAddress(text: string): Address {
   const [, v6, host, port] = ADDRESS.exec(text) ?? [];
+  if (v6 === "::" && !existsSync("/proc/net/if_inet6")) return parseAddress(`:${port}`);
   return { host: v6 ?? (host || "0.0.0.0"), port: Number(port) };
 }
 

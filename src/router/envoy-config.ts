@@ -58,7 +58,12 @@ function listener(listen: EnvoyOptions["listen"]) {
   };
   return {
     name: "sandboxes",
-    address: socketAddress(listen),
+    address: {
+      socket_address: {
+        ...socketAddress(listen).socket_address,
+        ipv4_compat: listen.host === "::",
+      },
+    },
     per_connection_buffer_limit_bytes: BUFFER_BYTES,
     filter_chains: [
       { filters: [connectionManager()], ...(tls && tlsSocket("DownstreamTlsContext", tls)) },

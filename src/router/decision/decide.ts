@@ -15,10 +15,11 @@ import {
   ACCESS_TOKEN,
   API_KEY,
   E2B_API_KEY,
+  PATH,
   type RequestHead,
   TRAFFIC_TOKEN,
 } from "./request-head.ts";
-import { findTarget, type Target } from "./target.ts";
+import { findTarget, NO_TARGET, type Target } from "./target.ts";
 
 export const MAX_PATH_LENGTH = 64 * 1024;
 /** How old an id may be, either way for clocks that differ, and still be on its way here. */
@@ -59,6 +60,12 @@ export interface Wait {
 
 export type Decision = Forward | Rejection;
 
+/** Balancers check `/`, and want 200. */
+const HEALTHY: Rejection = {
+  kind: "refuse",
+  status: 200,
+  body: JSON.stringify({ message: NO_TARGET }),
+};
 const STALE = rejection(503, "The router has no current view of the cluster");
 const PATH_TOO_LONG = rejection(414, `The path is longer than ${MAX_PATH_LENGTH} bytes`);
 const CONTROL_PATH = rejection(403, "This path of the agent's port is not open to clients");
@@ -67,6 +74,7 @@ const UNAUTHORIZED = rejection(401, "Send a valid key in agentbox-api-key, or th
 export function decide(head: RequestHead, view: View, now: number): Decision | Wait {
   if (head.repeated) return rejection(400, `The header ${head.repeated} was sent more than once`);
   const target = findTarget(head, view.domain);
+  if (target === NO_TARGET && head.values[PATH] === "/") return HEALTHY;
   if (typeof target === "string") return rejection(400, target);
   if (target.path.length > MAX_PATH_LENGTH) return PATH_TOO_LONG;
   if (now > view.freshUntil) return STALE;

@@ -23,7 +23,7 @@ export const ID_SHAPE = /^[\w.-]{1,128}$/;
 const HOST_FORM = /^(\d+)-([^.]+)\.([^:]+?)\.?(?::\d+)?$/;
 const PATH_FORM = /^\/sandboxes\/([^/?]+)\/([^/?]*)\/?(.*)$/s;
 
-const NO_TARGET =
+export const NO_TARGET =
   "The request names no sandbox. Send the headers x-sandbox-id and x-sandbox-port (or " +
   "E2b-Sandbox-Id and E2b-Sandbox-Port), or use the host <port>-<id>.<domain> or the path " +
   "/sandboxes/<id>/<port>/";

@@ -49,7 +49,7 @@ export class Client implements MessageHandler, Requester {
   constructor(socket: Socket<unknown>, gateway: GatewayContext) {
     this.#socket = socket;
     this.#gateway = gateway;
-    this.forwardedFor = `X-Forwarded-For: ${socket.remoteAddress}\r\n`;
+    this.forwardedFor = `X-Forwarded-For: ${socket.remoteAddress.replace(/^::ffff:/, "")}\r\n`;
     this.writer.attach(socket);
   }
 

@@ -65,6 +65,8 @@ export function createApi(services: ApiServices, log: Logger): App {
   addE2bSnapshotRoutes(app, services, log);
   const scheme = { type: "apiKey", in: "header", name: "AGENTBOX-API-KEY" } as const;
   app.openAPIRegistry.registerComponent("securitySchemes", "apiKey", scheme);
+  // Balancers check `/`, and want 200.
+  app.get("/", (c) => c.json({ message: "ok" }));
   for (const prefix of ["", "/v1"]) {
     app.get(`${prefix}/ping`, (c) => c.json({ message: "pong" }));
     app.doc(`${prefix}/openapi.json`, {

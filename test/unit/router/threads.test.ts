@@ -108,7 +108,7 @@ test("ExtProc and the gateway answer while the main thread is blocked", async ()
     process.exit(0);`;
   const options = { cwd: import.meta.dir, timeout: 40_000 };
   const { stdout } = Bun.spawnSync([process.execPath, "--eval", script], options);
-  expect(stdout.toString()).toBe("127.0.0.1:80 400\n");
+  expect(stdout.toString()).toBe("127.0.0.1:80 200\n");
   await routers.drain();
 });
 

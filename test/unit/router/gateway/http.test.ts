@@ -136,7 +136,7 @@ test("100 Continue and response trailers pass", async () => {
 });
 
 test("a refusal reaches a client that is still uploading", async () => {
-  const upload = "POST / HTTP/1.1\r\nHost: h\r\nContent-Length: 99000000\r\n\r\n";
+  const upload = "POST /files HTTP/1.1\r\nHost: h\r\nContent-Length: 99000000\r\n\r\n";
   expect(statuses(await untilClosed(upload + "x".repeat(8 << 20)))).toEqual([400]);
 });
 
