@@ -1,13 +1,15 @@
 import type { Command } from "commander";
+import { hasStatus } from "../../kube/transport.ts";
 import { readDocuments } from "../../lib/documents.ts";
 import { FileError, UserError } from "../../lib/errors.ts";
 import { isFields } from "../../mirror/objects.ts";
 import { asObject, checkDocument } from "../../mirror/reports/check.ts";
+import { type LocalMark, mirroringIn } from "../../mirror/reports/one-namespace.ts";
 import { type Preview, previewOf } from "../../mirror/reports/preview.ts";
 import { type MirrorStatus, mirrorStatus } from "../../mirror/reports/survey.ts";
 import { type ConfigOptions, configOf, withConfigOptions } from "../cluster-config.ts";
 import { type ClusterFlags, openCluster, withClusterOptions } from "../cluster-options.ts";
-import { printAs, table, toYaml } from "../output.ts";
+import { printAs, printError, table, toYaml } from "../output.ts";
 
 const MAX_NAMES = 5;
 
@@ -25,10 +27,26 @@ export function define(command: Command): void {
 }
 
 async function status(options: Options): Promise<void> {
-  const { kube } = openCluster(options);
-  const namespace = options.allNamespaces ? undefined : options.namespace;
-  const found = await mirrorStatus(kube, await configOf(kube, options), namespace);
-  await printAs(options.output, found, () => describeStatus(found));
+  const { kube, listIn } = openCluster(options);
+  const config = await configOf(kube, options);
+  try {
+    const found = await mirrorStatus(kube, config, listIn && options.namespace);
+    await printAs(options.output, found, () => describeStatus(found));
+  } catch (error) {
+    if (!listIn || !hasStatus(error, 403)) throw error;
+    printError(`note: you may not list namespaces, so this shows only what is marked in ${listIn}`);
+    const marks = await mirroringIn(kube, config, listIn);
+    await printAs(options.output, { marks }, () => describeMarks(marks));
+  }
+}
+
+function describeMarks(marks: readonly LocalMark[]): string {
+  if (marks.length === 0) return "No sources or mirrors.";
+  const rows = marks.map(({ kind, object, mirrorOf, problem = "" }) => {
+    const role = mirrorOf ? `a mirror of ${mirrorOf}` : object && "a source";
+    return [kind, object, role, problem];
+  });
+  return table([["KIND", "OBJECT", "IS", "PROBLEM"], ...rows]);
 }
 
 function describeStatus({ sources, problems }: MirrorStatus): string {
