@@ -1,9 +1,11 @@
 // The Helm chart: the objects of `davit manifests`, with template expressions for their inputs.
 import { z } from "zod";
 import { toYaml } from "../../src/cli/output.ts";
-import { DEFAULTS, installedEnvoyConfig } from "../../src/install/defaults.ts";
-import { type Inputs, installObjects, routerAddress } from "../../src/install/objects.ts";
+import { installedEnvoyConfig } from "../../src/install/envoy.ts";
+import { type Inputs, routerAddress } from "../../src/install/inputs.ts";
+import { installObjects } from "../../src/install/objects.ts";
 import { rightsOf } from "../../src/install/rights.ts";
+import { type Values, valuesSchema } from "../../src/install/values.ts";
 import { parts } from "../../src/parts.ts";
 import { configSchema } from "../../src/runtime/config/load.ts";
 import { crdOf } from "../../src/runtime/kinds/crd.ts";
@@ -11,62 +13,60 @@ import { routerPart } from "../../src/sandbox/part.ts";
 import { sandboxSettings } from "../../src/sandbox/settings.ts";
 import { version } from "../../src/version.ts";
 import { rightsTemplates } from "./chart-rights.ts";
+import { expression, MERGE_TEMPLATE, TEMPLATE_OPERATORS, template, term } from "./helm-template.ts";
 
 const FOLDER = "deploy/chart";
 const HEADER = "Written by `make generate` from src/install/. Do not edit.";
 
-/** Stands for a template expression, alone or inside a text. */
-function expression<T = string>(source: string): T {
-  return `«${source}»` as T;
+type Shape = Record<string, z.ZodType>;
+
+function groupOf(schema: z.ZodType): Shape | undefined {
+  return schema instanceof z.ZodPrefault ? (schema.unwrap() as z.ZodObject).shape : undefined;
 }
 
-/** A text with expressions in it, as one expression. */
-function joined(text: string): string {
-  const pieces = text
-    .split(/«(.*?)»/)
-    .flatMap((piece, i) => (i % 2 ? [`(${piece})`] : piece ? [JSON.stringify(piece)] : []));
-  return pieces.length === 1
-    ? (pieces[0] ?? "")
-    : `(printf "${"%s".repeat(pieces.length)}" ${pieces.join(" ")})`;
+/** Each carries its default, since `helm upgrade --reuse-values` brings none for a new value. */
+function valueExpressions(shape: Shape, path: readonly string[] = []): object {
+  const entries = Object.entries(shape).map(([name, schema]) => {
+    const group = groupOf(schema);
+    if (group) return [name, valueExpressions(group, [...path, name])];
+    const terms = [...path, name, schema.parse(undefined)].map(term);
+    return [name, expression(`dig ${terms.join(" ")} $.Values.AsMap`)];
+  });
+  return Object.fromEntries(entries);
 }
 
-function template(objects: readonly object[]): string {
-  const found: string[] = [];
-  const marked = JSON.parse(JSON.stringify(objects), (_key, value: unknown) =>
-    typeof value === "string" && value.includes("«")
-      ? `EXPRESSION${found.push(joined(value)) - 1}`
-      : value,
-  ) as object[];
-  return `---\n${toYaml(...marked)}`.replace(
-    /EXPRESSION(\d+)/g,
-    (_, i: string) => `{{ ${found[Number(i)]} | toJson }}`,
-  );
+function valueLines(shape: Shape): string[] {
+  return Object.entries(shape).flatMap(([name, schema]) => {
+    const group = groupOf(schema);
+    const comment = schema.description ? ` # ${schema.description}` : "";
+    return group
+      ? [`${name}:${comment}`, ...valueLines(group).map((line) => `  ${line}`)]
+      : [`${name}: ${JSON.stringify(schema.parse(undefined))}${comment}`];
+  });
 }
 
 function chartInputs(): Inputs {
+  const values = valueExpressions(valuesSchema.shape) as Values;
   const namespace = expression(".Release.Namespace");
-  const sandbox = '(get .Values.config "sandbox" | default dict)';
-  const hasRouters = "(gt (int .Values.routerReplicas) 0)";
-  const envoyConfig = '.Files.Get "files/envoy.yaml" | replace "NAMESPACE" .Release.Namespace';
+  const setting = (name: string, fallback: unknown) =>
+    `dig "${name}" ${term(fallback)} (get .Values.config "sandbox" | default dict)`;
+  const { concat, ifSet, equals } = TEMPLATE_OPERATORS;
+  const isDual = equals(values.envoy.listenHost, "::");
+  const envoyFile = ifSet(isDual, "files/envoy.yaml", "files/envoy-ipv4.yaml");
+  const envoyConfig = `.Files.Get ${term(envoyFile)} | replace "NAMESPACE" .Release.Namespace`;
+  const routers = concat(
+    expression<string[]>(setting("routers", [])),
+    ifSet(values.routerReplicas, [routerAddress(namespace)], []),
+  );
   return {
+    ...TEMPLATE_OPERATORS,
+    values,
     namespace,
-    image: expression(".Values.image"),
-    agentImage: expression(`dig "agentImage" .Values.image ${sandbox}`),
-    architecture: expression(".Values.architecture"),
-    pullSecrets: expression(".Values.imagePullSecrets"),
-    replicas: expression(".Values.replicas"),
+    agentImage: expression(setting("agentImage", values.image)),
+    domain: expression(`${setting("domain", "")} | splitList ":" | first`),
     configText: expression("toYaml .Values.config"),
     configDigest: expression("toJson .Values.config | sha256sum"),
-    storeVolume: expression(
-      'ternary (dict "name" "objects" "downwardAPI" dict) (dict "name" "objects" "persistentVolumeClaim" (dict "claimName" .Values.objectStoreClaim)) (empty .Values.objectStoreClaim)',
-    ),
-    routerAddresses: expression(
-      `concat (dig "routers" list ${sandbox}) (ternary (list ${joined(routerAddress(namespace))}) list ${hasRouters}) | default list | toJson`,
-    ),
-    routerReplicas: expression(".Values.routerReplicas"),
-    routerName: expression(`ternary "davit-router" "davit" ${hasRouters}`),
-    envoyImage: expression(".Values.envoy.image"),
-    envoyReplicas: expression(".Values.envoy.replicas"),
+    routerAddresses: expression(`toJson ${term(routers)}`),
     envoyConfigText: expression(envoyConfig),
     envoyConfigDigest: expression(`${envoyConfig} | sha256sum`),
     rights: {
@@ -77,44 +77,41 @@ function chartInputs(): Inputs {
   };
 }
 
-const VALUES = `# ${HEADER}
-
-image: ${DEFAULTS.image}
-imagePullSecrets: [] # such as [{ name: registry }]
-architecture: amd64 # of the image; davit's Pods run only on such nodes
-replicas: ${DEFAULTS.replicas}
-routerReplicas: 0 # above 0, sandbox traffic goes to a Deployment of its own, with read-only rights
-objectStoreClaim: "" # a PersistentVolumeClaim to mount at /var/lib/davit, for config.objectStore.directory
-envoy:
-  enabled: false
-  image: ${DEFAULTS.envoyImage}
-  replicas: ${DEFAULTS.envoyReplicas}
-config: {} # davit's config file. The install sets namespace, listen and leaderElection
-`;
-
-function valuesSchema(): object {
-  const count = z.int().min(0);
-  const values = z.strictObject({
-    image: z.string(),
-    imagePullSecrets: z.array(z.strictObject({ name: z.string() })),
-    architecture: z.string(),
-    replicas: count,
-    routerReplicas: count,
-    objectStoreClaim: z.string().optional(),
-    envoy: z.strictObject({ enabled: z.boolean(), image: z.string(), replicas: count }),
-    config: configSchema(parts),
-    global: z.unknown().optional(),
-  });
-  return z.toJSONSchema(values, { target: "draft-7", io: "input" });
+function templates(): Record<string, string> {
+  const inputs = chartInputs();
+  const { values } = inputs;
+  const groups = installObjects(inputs, parts);
+  const hasSandboxes = expression('include "davit.runs" (list . "sandbox")');
+  const when = (condition: unknown, ...body: string[]): string =>
+    `{{- if ${term(condition)} }}\n${body.join("")}{{- end }}\n`;
+  const needs = (value: unknown, message: string): string =>
+    `{{- if not ${term(value)} }}{{ fail "${message}" }}{{ end }}\n`;
+  const needsSandboxes = needs(hasSandboxes, "routers and Envoy need the sandbox part");
+  const needsDomain = needs(
+    inputs.ifSet(hasSandboxes, inputs.domain, ""),
+    "ingress and httpRoute need the sandbox part, and config.sandbox.domain",
+  );
+  return {
+    "_merge.tpl": MERGE_TEMPLATE,
+    "_rights.tpl": rightsTemplates(),
+    "crds.yaml": when(values.installCrds, '{{ .Files.Get "files/crds.yaml" }}\n'),
+    "davit.yaml": template(groups.always),
+    "roles.yaml": when(values.aggregateRoles, template(groups.roles)),
+    "sandbox.yaml": when(hasSandboxes, template(groups.sandbox)),
+    "routers.yaml": when(values.routerReplicas, needsSandboxes, template(groups.routers)),
+    "envoy.yaml": when(values.envoy.enabled, needsSandboxes, template(groups.envoy)),
+    "ingress.yaml": when(values.ingress.enabled, needsDomain, template(groups.ingress)),
+    "http-routes.yaml": when(
+      values.httpRoute.enabled,
+      needsDomain,
+      needs(values.httpRoute.parentRefs, "httpRoute.parentRefs must name a Gateway"),
+      template(groups.httpRoute),
+    ),
+    "service-monitor.yaml": when(values.serviceMonitor.enabled, template(groups.serviceMonitor)),
+  };
 }
 
 export function chartFiles(): Record<string, string> {
-  const groups = installObjects(chartInputs());
-  const comment = `{{- /* ${HEADER} */ -}}\n`;
-  const hasSandboxes = '(include "davit.runs" (list . "sandbox"))';
-  const when = (condition: string, objects: readonly object[], check = ""): string =>
-    `${comment}{{- if ${condition} }}\n${check}${template(objects)}{{- end }}\n`;
-  const needsSandboxes = `{{- if not ${hasSandboxes} }}{{ fail "routers and Envoy need the sandbox part" }}{{ end }}\n`;
   // As templates, so that an upgrade updates them; kept, so that an uninstall deletes no object.
   const crds = parts
     .flatMap((part) => part.kinds)
@@ -127,24 +124,25 @@ export function chartFiles(): Record<string, string> {
     appVersion: version,
     kubeVersion: ">=1.30.0-0",
   };
-  const files = {
-    "Chart.yaml": `# ${HEADER}\n${toYaml(chart)}`,
-    "values.yaml": VALUES,
-    "values.schema.json": `${JSON.stringify(valuesSchema(), null, 2)}\n`,
-    "files/crds.yaml": toYaml(...crds),
-    "files/envoy.yaml": toYaml(installedEnvoyConfig("NAMESPACE")),
-    "templates/_rights.tpl": comment + rightsTemplates(),
-    "templates/crds.yaml": `${comment}{{ .Files.Get "files/crds.yaml" }}\n`,
-    "templates/davit.yaml": comment + template(groups.always),
-    "templates/sandbox.yaml": when(hasSandboxes, groups.sandbox),
-    "templates/routers.yaml": when(
-      "gt (int .Values.routerReplicas) 0",
-      groups.routers,
-      needsSandboxes,
-    ),
-    "templates/envoy.yaml": when(".Values.envoy.enabled", groups.envoy, needsSandboxes),
-  };
-  return Object.fromEntries(
-    Object.entries(files).map(([name, text]) => [`${FOLDER}/${name}`, text]),
+  const schema = z.toJSONSchema(
+    valuesSchema.extend({ config: configSchema(parts), global: z.unknown().optional() }),
+    { target: "draft-7", io: "input" },
   );
+  const values = [
+    ...valueLines(valuesSchema.shape),
+    "config: {} # davit's config file. The install sets namespace, listen and leaderElection",
+  ];
+  const files: [string, string][] = [
+    ["Chart.yaml", `# ${HEADER}\n${toYaml(chart)}`],
+    ["values.yaml", `# ${HEADER}\n\n${values.join("\n")}\n`],
+    ["values.schema.json", `${JSON.stringify(schema, null, 2)}\n`],
+    ["files/crds.yaml", toYaml(...crds)],
+    ["files/envoy.yaml", toYaml(installedEnvoyConfig("NAMESPACE", "::"))],
+    ["files/envoy-ipv4.yaml", toYaml(installedEnvoyConfig("NAMESPACE", "0.0.0.0"))],
+    ...Object.entries(templates()).map(([name, text]): [string, string] => [
+      `templates/${name}`,
+      `{{- /* ${HEADER} */ -}}\n${text}`,
+    ]),
+  ];
+  return Object.fromEntries(files.map(([name, text]) => [`${FOLDER}/${name}`, text]));
 }

@@ -1,6 +1,6 @@
 // The config of the davit that serves a cluster, for the commands that must judge as it does.
 import type { Command } from "commander";
-import { CONFIG_FILE, CONFIG_MAP } from "../install/objects.ts";
+import { CONFIG_FILE, CONFIG_MAP } from "../install/inputs.ts";
 import { ConfigMaps } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { hasStatus } from "../kube/transport.ts";

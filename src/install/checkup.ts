@@ -106,8 +106,8 @@ export async function checkLeader({ kube, config }: Checkup): Promise<Finding[]>
   if (!config.leaderElection) return [];
   const holder = await leaseHolder(kube, config.namespace);
   if (holder) return [{ subject: "Leader", verdict: "ok", message: `${holder} holds the Lease.` }];
-  const message = `No davit holds the Lease in ${config.namespace}. Start one with \`davit run\`, or install it with \`davit manifests\`.`;
-  return [{ subject: "Leader", verdict: "warning", message }];
+  const message = `No davit holds the Lease in ${config.namespace}, so nothing is reconciled. If none runs, start one with \`davit run\`, or install it with \`davit manifests\`.`;
+  return [{ subject: "Leader", verdict: "failed", message }];
 }
 
 export async function checkStorage({ kube }: Checkup): Promise<Finding> {

@@ -5,7 +5,7 @@ import { messageWithCauses } from "../lib/errors.ts";
 import { openObjectStore, tryOut } from "../objects/open.ts";
 import type { Finding } from "../runtime/part.ts";
 import type { Checkup } from "./checkup.ts";
-import { CONFIG_PATH } from "./objects.ts";
+import { CONFIG_PATH } from "./inputs.ts";
 import { findDavitPod } from "./pod-network.ts";
 
 const subject = "Object store";

@@ -1,12 +1,14 @@
 // Whether davit, from where it runs, can connect to the Pods that it manages.
 import { connect } from "node:net";
 import { AGENT_PORT } from "../agent/contract.ts";
-import { type Pod, Pods } from "../kube/builtin.ts";
+import { type Container, type Pod, Pods } from "../kube/builtin.ts";
 import { exec } from "../kube/exec.ts";
 import { keyOf } from "../kube/resource.ts";
 import { type Address, formatAddress } from "../lib/address.ts";
 import { MANAGED, ownerLabel } from "../runtime/ownership/marks.ts";
 import type { Finding } from "../runtime/part.ts";
+import { mainContainer } from "../sandbox/store/pods.ts";
+import { CONTAINER as VALKEY_CONTAINER } from "../valkey/instance/layout.ts";
 import type { Checkup } from "./checkup.ts";
 
 const CONNECT_MS = 3000;
@@ -14,13 +16,21 @@ const RUNNING = "status.phase=Running";
 /** The kinds whose Pods davit itself connects to. */
 const KINDS = ["SandboxPool", "ValkeyCluster", "ValkeyFailover"];
 
-/** A refusal counts: it came from the Pod. */
-export function canReach({ host, port }: Address): Promise<boolean> {
+type Outcome = "connected" | "refused" | "unanswered";
+
+export function tryConnecting({ host, port }: Address): Promise<Outcome> {
   const socket = connect({ host, port, timeout: CONNECT_MS });
-  return new Promise<boolean>((resolve) => {
-    socket.on("connect", () => resolve(true)).on("timeout", () => resolve(false));
-    socket.on("error", ({ code }: NodeJS.ErrnoException) => resolve(code === "ECONNREFUSED"));
+  return new Promise<Outcome>((resolve) => {
+    socket.on("connect", () => resolve("connected")).on("timeout", () => resolve("unanswered"));
+    socket.on("error", ({ code }: NodeJS.ErrnoException) =>
+      resolve(code === "ECONNREFUSED" ? "refused" : "unanswered"),
+    );
   }).finally(() => socket.destroy());
+}
+
+/** A refusal counts: it came from the Pod. */
+export async function canReach(address: Address): Promise<boolean> {
+  return (await tryConnecting(address)) !== "unanswered";
 }
 
 async function firstPod(
@@ -62,15 +72,23 @@ export async function checkPodNetwork(checkup: Checkup): Promise<Finding[]> {
   return Promise.all(targets.map((target) => probe(checkup, davitPod, target)));
 }
 
+function ownContainer(pod: Pod): Container | undefined {
+  return pod.spec.containers.find(({ name }) => name === VALKEY_CONTAINER) ?? mainContainer(pod);
+}
+
 async function probe({ kube }: Checkup, davitPod: Pod | undefined, target: Pod): Promise<Finding> {
   const address = {
     host: target.status?.podIP ?? "",
-    port: target.spec.containers[0]?.ports?.[0]?.containerPort ?? AGENT_PORT,
+    port: ownContainer(target)?.ports?.[0]?.containerPort ?? AGENT_PORT,
   };
   const command = ["davit", "doctor", "--reach", formatAddress(address)];
   const isReached = davitPod
     ? (await (
-        await exec(kube, davitPod.metadata, { command, onOutput: () => undefined })
+        await exec(kube, davitPod.metadata, {
+          command,
+          container: "davit",
+          onOutput: () => undefined,
+        })
       ).exited) === 0
     : await canReach(address);
   const from = davitPod ? `The Pod ${davitPod.metadata.name}` : "This machine";

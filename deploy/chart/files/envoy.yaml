@@ -6,8 +6,9 @@ static_resources:
     - name: sandboxes
       address:
         socket_address:
-          address: 0.0.0.0
+          address: "::"
           port_value: 8092
+          ipv4_compat: true
       per_connection_buffer_limit_bytes: 262144
       filter_chains:
         - filters:

@@ -8,6 +8,7 @@ metadata:
   labels:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
+  annotations: {{ (dig "serviceAccount" "annotations" (dict) $.Values.AsMap) | toJson }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -81,7 +82,7 @@ metadata:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
 spec:
-  replicas: {{ (.Values.replicas) | toJson }}
+  replicas: {{ (dig "replicas" 2 $.Values.AsMap) | toJson }}
   selector:
     matchLabels:
       davit.dev/component: davit
@@ -91,32 +92,29 @@ spec:
       maxSurge: 1
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: davit
-        app.kubernetes.io/part-of: davit
-        davit.dev/component: davit
-      annotations:
-        davit.dev/config-digest: {{ (toJson .Values.config | sha256sum) | toJson }}
+      labels: {{ (include "davit.merge" (list (dig "podLabels" (dict) $.Values.AsMap) (dict "app.kubernetes.io/name" "davit" "app.kubernetes.io/part-of" "davit" "davit.dev/component" "davit")) | fromJson) | toJson }}
+      annotations: {{ (include "davit.merge" (list (dig "podAnnotations" (dict) $.Values.AsMap) (dict "davit.dev/config-digest" (toJson .Values.config | sha256sum))) | fromJson) | toJson }}
     spec:
       serviceAccountName: davit
-      nodeSelector:
-        kubernetes.io/arch: {{ (.Values.architecture) | toJson }}
+      nodeSelector: {{ (include "davit.merge" (list (ternary (dict) (dict "kubernetes.io/arch" (dig "architecture" "amd64" $.Values.AsMap)) (empty (dig "architecture" "amd64" $.Values.AsMap))) (dig "nodeSelector" (dict) $.Values.AsMap)) | fromJson) | toJson }}
+      securityContext: {{ (include "davit.merge" (list (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) (ternary (ternary (dict) (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") (empty (dig "objectStoreClaim" "" $.Values.AsMap))) (dig "podSecurityContext" (dict) $.Values.AsMap) (empty (dig "podSecurityContext" (dict) $.Values.AsMap)))) | fromJson) | toJson }}
       containers:
         - name: davit
-          image: {{ (.Values.image) | toJson }}
+          image: {{ (dig "image" "localhost/davit:dev" $.Values.AsMap) | toJson }}
           args:
             - run
             - --config=/etc/davit/davit.yaml
             - {{ (printf "%s%s" "--set=namespace=" (.Release.Namespace)) | toJson }}
             - --set=leaderElection=true
-            - --set=listen.admin=:8081
-            - --set=listen.api=:8080
-            - --set=listen.gateway=:8000
-            - --set=listen.extProc=:9002
-            - --set=listen.controlPlane=:9003
-            - {{ (printf "%s%s" "--set=sandbox.agentImage=" (dig "agentImage" .Values.image (get .Values.config "sandbox" | default dict))) | toJson }}
+            - --set=listen.admin=[::]:8081
+            - --set=listen.api=[::]:8080
+            - --set=listen.gateway=[::]:8000
+            - --set=listen.extProc=[::]:9002
+            - --set=listen.controlPlane=[::]:9003
+            - {{ (printf "%s%s" "--set=sandbox.agentImage=" (dig "agentImage" (dig "image" "localhost/davit:dev" $.Values.AsMap) (get .Values.config "sandbox" | default dict))) | toJson }}
             - --set=sandbox.shutdownDelay=7s
-            - {{ (printf "%s%s" "--set=sandbox.routers=" (concat (dig "routers" list (get .Values.config "sandbox" | default dict)) (ternary (list (printf "%s%s%s" "davit-router." (.Release.Namespace) ".svc:9003")) list (gt (int .Values.routerReplicas) 0)) | default list | toJson)) | toJson }}
+            - {{ (printf "%s%s" "--set=sandbox.routers=" (toJson (concat (dig "routers" (list) (get .Values.config "sandbox" | default dict)) (ternary (list) (list (printf "%s%s%s" "davit-router." (.Release.Namespace) ".svc:9003")) (empty (dig "routerReplicas" 0 $.Values.AsMap))) | default list))) | toJson }}
+          env: {{ (dig "extraEnv" (list) $.Values.AsMap) | toJson }}
           ports:
             - name: admin
               containerPort: 8081
@@ -140,49 +138,16 @@ spec:
               port: admin
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            requests:
-              cpu: 100m
-              memory: 192Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop:
-                - ALL
-          volumeMounts:
-            - name: config
-              mountPath: /etc/davit
-              readOnly: true
-            - name: objects
-              mountPath: /var/lib/davit
-      volumes:
-        - name: config
-          projected:
-            sources:
-              - configMap:
-                  name: davit
-              - secret:
-                  name: davit-files
-                  optional: true
-        - {{ (ternary (dict "name" "objects" "downwardAPI" dict) (dict "name" "objects" "persistentVolumeClaim" (dict "claimName" .Values.objectStoreClaim)) (empty .Values.objectStoreClaim)) | toJson }}
+          resources: {{ (include "davit.merge" (list (dict "requests" (dict "cpu" "100m" "memory" "192Mi")) (dig "resources" (dict) $.Values.AsMap)) | fromJson) | toJson }}
+          securityContext: {{ (include "davit.merge" (list (dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL"))) (dig "securityContext" (dict) $.Values.AsMap)) | fromJson) | toJson }}
+          volumeMounts: {{ (concat (list (dict "name" "config" "mountPath" "/etc/davit" "readOnly" true) (dict "name" "objects" "mountPath" "/var/lib/davit")) (dig "extraVolumeMounts" (list) $.Values.AsMap) | default list) | toJson }}
+      volumes: {{ (concat (list (dict "name" "config" "projected" (dict "sources" (list (dict "configMap" (dict "name" "davit")) (dict "secret" (dict "name" "davit-files" "optional" true))))) (ternary (dict "name" "objects" "downwardAPI" (dict)) (dict "name" "objects" "persistentVolumeClaim" (dict "claimName" (dig "objectStoreClaim" "" $.Values.AsMap))) (empty (dig "objectStoreClaim" "" $.Values.AsMap)))) (dig "extraVolumes" (list) $.Values.AsMap) | default list) | toJson }}
       enableServiceLinks: false
-      imagePullSecrets: {{ (.Values.imagePullSecrets) | toJson }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile:
-          type: RuntimeDefault
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              davit.dev/component: davit
+      imagePullSecrets: {{ (dig "imagePullSecrets" (list) $.Values.AsMap) | toJson }}
+      tolerations: {{ (dig "tolerations" (list) $.Values.AsMap) | toJson }}
+      affinity: {{ (dig "affinity" (dict) $.Values.AsMap) | toJson }}
+      priorityClassName: {{ (dig "priorityClassName" "" $.Values.AsMap) | toJson }}
+      topologySpreadConstraints: {{ (ternary (list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" (dict "matchLabels" (dict "davit.dev/component" "davit")))) (dig "topologySpreadConstraints" (list) $.Values.AsMap) (empty (dig "topologySpreadConstraints" (list) $.Values.AsMap))) | toJson }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -207,11 +172,10 @@ metadata:
   labels:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
+  annotations: {{ (dig "service" "annotations" (dict) $.Values.AsMap) | toJson }}
 spec:
   selector:
     davit.dev/component: davit
-  ports:
-    - name: api
-      port: 8080
-    - name: admin
-      port: 8081
+  type: {{ (dig "service" "type" "ClusterIP" $.Values.AsMap) | toJson }}
+  ipFamilyPolicy: PreferDualStack
+  ports: {{ (ternary (list (dict "name" "api" "port" 8080)) (list (dict "name" "api" "port" 8080) (dict "name" "admin" "port" 8081)) (empty (eq (dig "service" "type" "ClusterIP" $.Values.AsMap) "ClusterIP"))) | toJson }}

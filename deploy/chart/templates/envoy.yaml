@@ -1,5 +1,5 @@
 {{- /* Written by `make generate` from src/install/. Do not edit. */ -}}
-{{- if .Values.envoy.enabled }}
+{{- if (dig "envoy" "enabled" false $.Values.AsMap) }}
 {{- if not (include "davit.runs" (list . "sandbox")) }}{{ fail "routers and Envoy need the sandbox part" }}{{ end }}
 ---
 apiVersion: v1
@@ -11,7 +11,7 @@ metadata:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
 data:
-  envoy.yaml: {{ (.Files.Get "files/envoy.yaml" | replace "NAMESPACE" .Release.Namespace) | toJson }}
+  envoy.yaml: {{ (.Files.Get (ternary "files/envoy-ipv4.yaml" "files/envoy.yaml" (empty (eq (dig "envoy" "listenHost" "::" $.Values.AsMap) "::"))) | replace "NAMESPACE" .Release.Namespace) | toJson }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -22,7 +22,7 @@ metadata:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
 spec:
-  replicas: {{ (.Values.envoy.replicas) | toJson }}
+  replicas: {{ (dig "envoy" "replicas" 2 $.Values.AsMap) | toJson }}
   selector:
     matchLabels:
       davit.dev/component: davit-envoy
@@ -32,17 +32,15 @@ spec:
       maxSurge: 1
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: davit-envoy
-        app.kubernetes.io/part-of: davit
-        davit.dev/component: davit-envoy
-      annotations:
-        davit.dev/config-digest: {{ (.Files.Get "files/envoy.yaml" | replace "NAMESPACE" .Release.Namespace | sha256sum) | toJson }}
+      labels: {{ (include "davit.merge" (list (dig "podLabels" (dict) $.Values.AsMap) (dict "app.kubernetes.io/name" "davit-envoy" "app.kubernetes.io/part-of" "davit" "davit.dev/component" "davit-envoy")) | fromJson) | toJson }}
+      annotations: {{ (include "davit.merge" (list (dig "podAnnotations" (dict) $.Values.AsMap) (dict "davit.dev/config-digest" (.Files.Get (ternary "files/envoy-ipv4.yaml" "files/envoy.yaml" (empty (eq (dig "envoy" "listenHost" "::" $.Values.AsMap) "::"))) | replace "NAMESPACE" .Release.Namespace | sha256sum))) | fromJson) | toJson }}
     spec:
       automountServiceAccountToken: false
+      nodeSelector: {{ (dig "nodeSelector" (dict) $.Values.AsMap) | toJson }}
+      securityContext: {{ (include "davit.merge" (list (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) (ternary (dict "runAsUser" 65532 "runAsGroup" 65532) (dig "envoy" "podSecurityContext" (dict) $.Values.AsMap) (empty (dig "envoy" "podSecurityContext" (dict) $.Values.AsMap)))) | fromJson) | toJson }}
       containers:
         - name: envoy
-          image: {{ (.Values.envoy.image) | toJson }}
+          image: {{ (dig "envoy" "image" "docker.io/envoyproxy/envoy:v1.40.2" $.Values.AsMap) | toJson }}
           command:
             - envoy
             - --config-path
@@ -61,10 +59,7 @@ spec:
             preStop:
               sleep:
                 seconds: 7
-          resources:
-            requests:
-              cpu: 100m
-              memory: 64Mi
+          resources: {{ (include "davit.merge" (list (dict "requests" (dict "cpu" "100m" "memory" "64Mi")) (dig "envoy" "resources" (dict) $.Values.AsMap)) | fromJson) | toJson }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -80,22 +75,11 @@ spec:
           configMap:
             name: davit-envoy
       enableServiceLinks: false
-      imagePullSecrets: {{ (.Values.imagePullSecrets) | toJson }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile:
-          type: RuntimeDefault
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              davit.dev/component: davit-envoy
+      imagePullSecrets: {{ (dig "imagePullSecrets" (list) $.Values.AsMap) | toJson }}
+      tolerations: {{ (dig "tolerations" (list) $.Values.AsMap) | toJson }}
+      affinity: {{ (dig "affinity" (dict) $.Values.AsMap) | toJson }}
+      priorityClassName: {{ (dig "priorityClassName" "" $.Values.AsMap) | toJson }}
+      topologySpreadConstraints: {{ (ternary (list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" (dict "matchLabels" (dict "davit.dev/component" "davit-envoy")))) (dig "topologySpreadConstraints" (list) $.Values.AsMap) (empty (dig "topologySpreadConstraints" (list) $.Values.AsMap))) | toJson }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -120,9 +104,12 @@ metadata:
   labels:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
+  annotations: {{ (dig "envoy" "service" "annotations" (dict) $.Values.AsMap) | toJson }}
 spec:
   selector:
     davit.dev/component: davit-envoy
+  type: {{ (dig "envoy" "service" "type" "ClusterIP" $.Values.AsMap) | toJson }}
+  ipFamilyPolicy: PreferDualStack
   ports:
     - name: http
       port: 8092

@@ -1,5 +1,5 @@
 {{- /* Written by `make generate` from src/install/. Do not edit. */ -}}
-{{- if gt (int .Values.routerReplicas) 0 }}
+{{- if (dig "routerReplicas" 0 $.Values.AsMap) }}
 {{- if not (include "davit.runs" (list . "sandbox")) }}{{ fail "routers and Envoy need the sandbox part" }}{{ end }}
 ---
 apiVersion: v1
@@ -10,6 +10,7 @@ metadata:
   labels:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
+  annotations: {{ (dig "serviceAccount" "annotations" (dict) $.Values.AsMap) | toJson }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -103,7 +104,7 @@ metadata:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
 spec:
-  replicas: {{ (.Values.routerReplicas) | toJson }}
+  replicas: {{ (dig "routerReplicas" 0 $.Values.AsMap) | toJson }}
   selector:
     matchLabels:
       davit.dev/component: davit-router
@@ -113,32 +114,29 @@ spec:
       maxSurge: 1
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: davit-router
-        app.kubernetes.io/part-of: davit
-        davit.dev/component: davit-router
-      annotations:
-        davit.dev/config-digest: {{ (toJson .Values.config | sha256sum) | toJson }}
+      labels: {{ (include "davit.merge" (list (dig "podLabels" (dict) $.Values.AsMap) (dict "app.kubernetes.io/name" "davit-router" "app.kubernetes.io/part-of" "davit" "davit.dev/component" "davit-router")) | fromJson) | toJson }}
+      annotations: {{ (include "davit.merge" (list (dig "podAnnotations" (dict) $.Values.AsMap) (dict "davit.dev/config-digest" (toJson .Values.config | sha256sum))) | fromJson) | toJson }}
     spec:
       serviceAccountName: davit-router
-      nodeSelector:
-        kubernetes.io/arch: {{ (.Values.architecture) | toJson }}
+      nodeSelector: {{ (include "davit.merge" (list (ternary (dict) (dict "kubernetes.io/arch" (dig "architecture" "amd64" $.Values.AsMap)) (empty (dig "architecture" "amd64" $.Values.AsMap))) (dig "nodeSelector" (dict) $.Values.AsMap)) | fromJson) | toJson }}
+      securityContext: {{ (include "davit.merge" (list (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) (ternary (ternary (dict) (dict "fsGroup" 65532 "fsGroupChangePolicy" "OnRootMismatch") (empty "")) (dig "podSecurityContext" (dict) $.Values.AsMap) (empty (dig "podSecurityContext" (dict) $.Values.AsMap)))) | fromJson) | toJson }}
       containers:
         - name: davit
-          image: {{ (.Values.image) | toJson }}
+          image: {{ (dig "image" "localhost/davit:dev" $.Values.AsMap) | toJson }}
           args:
             - run
             - --config=/etc/davit/davit.yaml
             - {{ (printf "%s%s" "--set=namespace=" (.Release.Namespace)) | toJson }}
             - --set=leaderElection=true
-            - --set=listen.admin=:8081
-            - --set=listen.api=:8080
-            - --set=listen.gateway=:8000
-            - --set=listen.extProc=:9002
-            - --set=listen.controlPlane=:9003
-            - {{ (printf "%s%s" "--set=sandbox.agentImage=" (dig "agentImage" .Values.image (get .Values.config "sandbox" | default dict))) | toJson }}
+            - --set=listen.admin=[::]:8081
+            - --set=listen.api=[::]:8080
+            - --set=listen.gateway=[::]:8000
+            - --set=listen.extProc=[::]:9002
+            - --set=listen.controlPlane=[::]:9003
+            - {{ (printf "%s%s" "--set=sandbox.agentImage=" (dig "agentImage" (dig "image" "localhost/davit:dev" $.Values.AsMap) (get .Values.config "sandbox" | default dict))) | toJson }}
             - --set=sandbox.shutdownDelay=7s
             - --router-only
+          env: {{ (dig "extraEnv" (list) $.Values.AsMap) | toJson }}
           ports:
             - name: admin
               containerPort: 8081
@@ -162,50 +160,16 @@ spec:
               port: admin
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            requests:
-              cpu: 100m
-              memory: 192Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop:
-                - ALL
-          volumeMounts:
-            - name: config
-              mountPath: /etc/davit
-              readOnly: true
-            - name: objects
-              mountPath: /var/lib/davit
-      volumes:
-        - name: config
-          projected:
-            sources:
-              - configMap:
-                  name: davit
-              - secret:
-                  name: davit-files
-                  optional: true
-        - name: objects
-          downwardAPI: {}
+          resources: {{ (include "davit.merge" (list (dict "requests" (dict "cpu" "100m" "memory" "192Mi")) (dig "resources" (dict) $.Values.AsMap)) | fromJson) | toJson }}
+          securityContext: {{ (include "davit.merge" (list (dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL"))) (dig "securityContext" (dict) $.Values.AsMap)) | fromJson) | toJson }}
+          volumeMounts: {{ (concat (list (dict "name" "config" "mountPath" "/etc/davit" "readOnly" true) (dict "name" "objects" "mountPath" "/var/lib/davit")) (dig "extraVolumeMounts" (list) $.Values.AsMap) | default list) | toJson }}
+      volumes: {{ (concat (list (dict "name" "config" "projected" (dict "sources" (list (dict "configMap" (dict "name" "davit")) (dict "secret" (dict "name" "davit-files" "optional" true))))) (ternary (dict "name" "objects" "downwardAPI" (dict)) (dict "name" "objects" "persistentVolumeClaim" (dict "claimName" "")) (empty ""))) (dig "extraVolumes" (list) $.Values.AsMap) | default list) | toJson }}
       enableServiceLinks: false
-      imagePullSecrets: {{ (.Values.imagePullSecrets) | toJson }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile:
-          type: RuntimeDefault
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              davit.dev/component: davit-router
+      imagePullSecrets: {{ (dig "imagePullSecrets" (list) $.Values.AsMap) | toJson }}
+      tolerations: {{ (dig "tolerations" (list) $.Values.AsMap) | toJson }}
+      affinity: {{ (dig "affinity" (dict) $.Values.AsMap) | toJson }}
+      priorityClassName: {{ (dig "priorityClassName" "" $.Values.AsMap) | toJson }}
+      topologySpreadConstraints: {{ (ternary (list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" "labelSelector" (dict "matchLabels" (dict "davit.dev/component" "davit-router")))) (dig "topologySpreadConstraints" (list) $.Values.AsMap) (empty (dig "topologySpreadConstraints" (list) $.Values.AsMap))) | toJson }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

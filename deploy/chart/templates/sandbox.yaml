@@ -9,9 +9,12 @@ metadata:
   labels:
     app.kubernetes.io/name: davit
     app.kubernetes.io/part-of: davit
+  annotations: {{ (dig "gatewayService" "annotations" (dict) $.Values.AsMap) | toJson }}
 spec:
   selector:
-    davit.dev/component: {{ (ternary "davit-router" "davit" (gt (int .Values.routerReplicas) 0)) | toJson }}
+    davit.dev/component: {{ (ternary "davit" "davit-router" (empty (dig "routerReplicas" 0 $.Values.AsMap))) | toJson }}
+  type: {{ (dig "gatewayService" "type" "ClusterIP" $.Values.AsMap) | toJson }}
+  ipFamilyPolicy: PreferDualStack
   ports:
     - name: gateway
       port: 8000
@@ -26,7 +29,7 @@ metadata:
     app.kubernetes.io/part-of: davit
 spec:
   selector:
-    davit.dev/component: {{ (ternary "davit-router" "davit" (gt (int .Values.routerReplicas) 0)) | toJson }}
+    davit.dev/component: {{ (ternary "davit" "davit-router" (empty (dig "routerReplicas" 0 $.Values.AsMap))) | toJson }}
   ports:
     - name: ext-proc
       port: 9002

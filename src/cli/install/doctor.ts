@@ -6,8 +6,10 @@ import {
   checkRights,
   checkStorage,
 } from "../../install/checkup.ts";
+import { checkDeployments } from "../../install/deployment-check.ts";
 import { checkObjectStore, objectStoreProblem } from "../../install/object-store.ts";
 import { canReach, checkPodNetwork } from "../../install/pod-network.ts";
+import { checkSandbox, lookFromInside } from "../../install/sandbox-check.ts";
 import { parseAddress } from "../../lib/address.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
 import { parts } from "../../parts.ts";
@@ -19,19 +21,34 @@ import {
   withLoginOptions,
   withOutputOption,
 } from "../cluster-options.ts";
-import { printAs, table } from "../output.ts";
+import { print, printAs, table } from "../output.ts";
+import { SandboxApi } from "../sandbox/api-client.ts";
 
 export function define(command: Command): void {
   withOutputOption(withConfigOptions(withLoginOptions(command)))
-    // How the doctor asks an installed davit what it can reach from its own Pod.
+    .option("--pool <namespace/name>", "the pool to claim from; default: one with an idle Pod")
+    .option("--no-claim", "do not claim a sandbox")
+    // How the doctor asks what can be reached from davit's own Pod, or from a sandbox.
+    .addOption(new Option("--from-sandbox <host:port>").hideHelp())
     .addOption(new Option("--reach <host:port>").hideHelp())
     .addOption(new Option("--object-store").hideHelp())
     .action(examine);
 }
 
-async function examine(
-  options: ClusterFlags & ConfigOptions & { reach?: string; objectStore?: boolean },
-): Promise<void> {
+interface Options extends ClusterFlags, ConfigOptions {
+  readonly pool?: string;
+  readonly claim: boolean;
+  readonly reach?: string;
+  readonly fromSandbox?: string;
+  readonly objectStore?: boolean;
+}
+
+async function examine(options: Options): Promise<void> {
+  if (options.fromSandbox) {
+    await print(JSON.stringify(await lookFromInside(parseAddress(options.fromSandbox))));
+    // A lookup that got no answer is still under way.
+    process.exit(0);
+  }
   if (options.reach) {
     process.exitCode = (await canReach(parseAddress(options.reach))) ? 0 : 1;
     return;
@@ -48,13 +65,17 @@ async function examine(
   }
   const running = parts.filter(({ name }) => config.controllers.includes(name));
   const checkup: Checkup = { kube, config, parts: running };
+  const claims = options.claim && config.controllers.includes("sandbox");
+  const openApi = () => SandboxApi.ofCluster(kube, config);
   const checks: [string, () => Promise<Finding | Finding[]>][] = [
+    ["Install", () => checkDeployments(checkup)],
     ["CRDs", () => checkCrds(checkup)],
     ["Rights", () => checkRights(checkup)],
     ["Leader", () => checkLeader(checkup)],
     ["Storage", () => checkStorage(checkup)],
     ["Object store", () => checkObjectStore(checkup)],
     ["Pod network", () => checkPodNetwork(checkup)],
+    ["Sandbox", async () => (claims ? checkSandbox(checkup, openApi, options.pool) : [])],
     ...running.map((part): (typeof checks)[number] => [
       part.name,
       async () => part.examine?.(kube, config.settings[part.name]) ?? [],

@@ -8,6 +8,7 @@ import type { Credentials } from "../../kube/credentials.ts";
 import { pathOf } from "../../kube/resource.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
 import { LineSplitter } from "../../lib/streams.ts";
+import type { Config } from "../../runtime/config/schema.ts";
 import {
   type ClusterFlags,
   openCluster,
@@ -55,14 +56,18 @@ export class SandboxApi {
       "agentbox-api-key": givenKey ?? (await adminKey(kube, options.davitNamespace)),
     };
     const scope = givenKey ? options.namespace : namespace;
-    const service = url
-      ? undefined
-      : await kube.get(Services, { namespace: options.davitNamespace, name: "davit" });
-    if (!service) return new SandboxApi(url ?? LOCAL_API, headers, undefined, scope);
-    // Through the API server, so that no port-forward is needed.
-    const { headers: login, ...connection } = await kube.transport.credentials();
-    const proxy = kube.transport.urlOf(`${pathOf(Services, service.metadata)}:api/proxy`);
-    return new SandboxApi(proxy, { ...headers, ...login }, connection, scope);
+    if (url) return new SandboxApi(url, headers, undefined, scope);
+    const installed = await serviceProxy(kube, options.davitNamespace);
+    const { url: found = LOCAL_API, login, connection } = installed ?? {};
+    return new SandboxApi(found, { ...headers, ...login }, connection, scope);
+  }
+
+  /** As the administrator of this cluster's davit, whatever the environment names. */
+  static async ofCluster(kube: KubeClient, { namespace, listen }: Config): Promise<SandboxApi> {
+    const key = { "agentbox-api-key": await adminKey(kube, namespace) };
+    const local = `http://${listen.api.replace(/^(0\.0\.0\.0|\[::\])?:/, "127.0.0.1:")}`;
+    const { url = local, login, connection } = (await serviceProxy(kube, namespace)) ?? {};
+    return new SandboxApi(url, { ...key, ...login }, connection, undefined);
   }
 
   async send(method: string, path: string, body?: object, accept = "*/*"): Promise<Response> {
@@ -131,6 +136,15 @@ export function queryOf(values: Record<string, string | number | undefined>): UR
       value === undefined ? [] : [[name, String(value)]],
     ),
   );
+}
+
+/** Through the API server, so that no port-forward is needed. */
+async function serviceProxy(kube: KubeClient, namespace: string) {
+  const service = await kube.get(Services, { namespace, name: "davit" });
+  if (!service) return undefined;
+  const { headers: login, ...connection } = await kube.transport.credentials();
+  const url = kube.transport.urlOf(`${pathOf(Services, service.metadata)}:api/proxy`);
+  return { url, login, connection };
 }
 
 async function adminKey(kube: KubeClient, namespace: string): Promise<string> {

@@ -99,7 +99,7 @@ test("status and doctor find nothing wrong, and then what is", async () => {
   expect((await davit(["status", "-A"])).stdout).toMatch(
     /sandbox .*running: 1\nvalkey .*1\/1 ready\nmirror .*\nstack .*1\/1 ready\nworkspace .*1\/1 ready/,
   );
-  const healthy = await davit(["doctor", "-o", "json"]);
+  const healthy = await davit(["doctor", "--no-claim", "-o", "json"]);
   expect(JSON.parse(healthy.stdout).findings.filter(({ verdict }) => verdict !== "ok")).toEqual([
     {
       subject: "Object store",
@@ -115,7 +115,7 @@ test("status and doctor find nothing wrong, and then what is", async () => {
   );
   await kubectl(["delete", "-n", "team", "sbp/broken"]);
   await kubectl(["delete", "rolebinding", "-n", home, "davit"]);
-  const sick = await davit(["doctor"]);
+  const sick = await davit(["doctor", "--no-claim"]);
   await kubectl(["apply", "--server-side", "--force-conflicts", "-f", "-"], await manifests());
   expect([sick.code, sick.stdout]).toEqual([
     1,

@@ -84,8 +84,104 @@ test.each([
   },
 );
 
+const EVERY_VALUE = {
+  architecture: "",
+  objectStoreClaim: "objects",
+  routerReplicas: 1,
+  installCrds: false,
+  podLabels: { team: "a", "davit.dev/component": "loses" },
+  podAnnotations: { "linkerd.io/inject": "disabled" },
+  nodeSelector: { pool: "system" },
+  tolerations: [{ key: "system", operator: "Exists" }],
+  affinity: { nodeAffinity: { preferredDuringSchedulingIgnoredDuringExecution: [] } },
+  topologySpreadConstraints: [{ maxSkew: 2, topologyKey: "zone" }],
+  priorityClassName: "high",
+  resources: { limits: { memory: "1Gi" } },
+  podSecurityContext: { runAsUser: 1_000_660_000 },
+  securityContext: { readOnlyRootFilesystem: false },
+  extraEnv: [{ name: "A", value: "b" }],
+  extraVolumes: [{ name: "more", emptyDir: {} }],
+  extraVolumeMounts: [{ name: "more", mountPath: "/more" }],
+  serviceAccount: { annotations: { role: "r" } },
+  service: { type: "LoadBalancer", annotations: { internal: "true" } },
+  gatewayService: { type: "NodePort" },
+  ingress: { enabled: true, className: "alb", tlsSecretName: "tls", annotations: { a: "b" } },
+  httpRoute: { enabled: true, parentRefs: [{ name: "public" }] },
+  serviceMonitor: { enabled: true, labels: { release: "prometheus" } },
+  envoy: { enabled: true, listenHost: "0.0.0.0", podSecurityContext: { runAsNonRoot: true } },
+  config: { sandbox: { domain: "sb.test:8443" } },
+};
+const FROM_VALUES = [DAVIT, "manifests", "-n", "default", "--values", "-"];
+const render = (command, values) => run(command, { stdin: JSON.stringify(values) });
+
+test("both read the same values, and each value reaches its field", async () => {
+  const objects = objectsOf((await render(FROM_VALUES, EVERY_VALUE)).stdout);
+  const fromChart = await render([...helm, "-n", "default"], EVERY_VALUE);
+  expect([fromChart.stderr, objectsOf(fromChart.stdout)]).toEqual(["", objects]);
+
+  const { nodeSelector, tolerations, affinity, topologySpreadConstraints } = EVERY_VALUE;
+  for (const name of ["davit", "davit-router", "davit-envoy"]) {
+    const { metadata, spec } = objects[`Deployment/${name}`].spec.template;
+    expect(metadata).toMatchObject({
+      labels: { team: "a", "davit.dev/component": name },
+      annotations: EVERY_VALUE.podAnnotations,
+    });
+    expect(spec).toMatchObject({ tolerations, affinity, topologySpreadConstraints });
+    expect([spec.nodeSelector, spec.priorityClassName]).toEqual([nodeSelector, "high"]);
+  }
+  expect(objects["Deployment/davit"].spec.template.spec).toMatchObject({
+    securityContext: { runAsNonRoot: true, runAsUser: 1_000_660_000 },
+    volumes: [{}, { persistentVolumeClaim: { claimName: "objects" } }, { name: "more" }],
+    containers: [
+      {
+        env: EVERY_VALUE.extraEnv,
+        resources: { requests: { cpu: "100m" }, limits: { memory: "1Gi" } },
+        securityContext: { readOnlyRootFilesystem: false, allowPrivilegeEscalation: false },
+        volumeMounts: [{}, {}, { mountPath: "/more" }],
+      },
+    ],
+  });
+  expect(objects).toMatchObject({
+    "ServiceAccount/davit": { metadata: EVERY_VALUE.serviceAccount },
+    "Service/davit": { spec: { type: "LoadBalancer", ports: [{ name: "api" }] } },
+    "Ingress/davit": { spec: { tls: [{ hosts: ["api.sb.test", "*.sb.test"] }] } },
+    "HTTPRoute/davit-sandboxes": {
+      spec: { hostnames: ["*.sb.test"], rules: [{ backendRefs: [{ name: "davit-envoy" }] }] },
+    },
+    "ServiceMonitor/davit": { metadata: { labels: { release: "prometheus" } } },
+  });
+  expect(JSON.stringify(objects)).not.toMatch(/65532|CustomResourceDefinition/);
+});
+
+test("by default no user or group is named", async () => {
+  const { spec } = (await manifests({}))["Deployment/davit"].spec.template;
+  expect(JSON.stringify(spec)).not.toMatch(/runAsUser|Group/);
+});
+
+test("the values of an earlier release, which lack the later ones, still render", async () => {
+  const later = Object.keys(EVERY_VALUE).filter(
+    (name) => !/^(config|envoy|arch|router)/.test(name),
+  );
+  const absent = Object.fromEntries(later.map((name) => [name, null]));
+  const [without, whole] = [await render(helm, absent), await render(helm, {})];
+  expect([without.code, without.stdout]).toEqual([0, whole.stdout]);
+});
+
+test.each([
+  [{ toleration: [] }, "toleration"],
+  [{ service: { type: "Balancer" } }, "LoadBalancer"],
+  [{ ingress: { enabled: true } }, "config.sandbox.domain"],
+  [{ httpRoute: { enabled: true }, config: EVERY_VALUE.config }, "parentRefs"],
+  [{ config: { log: { levl: "debug" } } }, "levl"],
+])("both refuse %j", async (values, cause) => {
+  for (const command of [helm, FROM_VALUES]) {
+    const { code, stderr } = await render(command, values);
+    expect([code, stderr]).toEqual([1, expect.stringContaining(cause)]);
+  }
+});
+
 test("a changed config rolls the Pods, and the chart refuses a wrong one", async () => {
-  const digestOf = (text) => /config-digest: (.*)/.exec(text)[1];
+  const digestOf = (text) => /config-digest"?: ?"?(\w+)/.exec(text)[1];
   for (const render of [
     (config) => output(helm, { stdin: JSON.stringify({ config }) }),
     (config) => output([DAVIT, "manifests", "--config", "-"], { stdin: JSON.stringify(config) }),
