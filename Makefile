@@ -7,7 +7,7 @@ SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
-.PHONY: generate package test-packages test-snapshots test-upgrade toolchain demo-tools test-tools bench-tools
+.PHONY: generate package test-packages test-snapshots test-hostile test-alerts test-upgrade toolchain demo-tools test-tools bench-tools
 
 build:
 	@scripts/build.sh
@@ -42,6 +42,13 @@ test-upgrade: test-tools build
 
 test-snapshots: test-tools build
 	@scripts/with-cluster.sh --suite test/snapshots bun test --timeout 300000 ./test/snapshots/
+
+test-hostile: test-tools build
+	@scripts/with-cluster.sh --suite test/hostile bun test --timeout 400000 ./test/hostile/
+
+test-alerts:
+	@scripts/toolchain.sh bun promtool
+	@PATH="$(CURDIR)/.tools/promtool:$$PATH" bun test --timeout 120000 ./test/alerts/
 
 test: test-tools build
 	@scripts/test.sh all

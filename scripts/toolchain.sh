@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs pinned tools into .tools/. Does nothing for a component that is already there.
 # Debian packages that are missing are installed first: unasked as root, and otherwise on request.
-#   toolchain.sh [bun | nghttp2 | conda | cluster | redis | minio | compose | python | go | h2load | nginx | zstd | shellcheck]...
+#   toolchain.sh [bun | nghttp2 | conda | cluster | redis | minio | compose | promtool | python | go | h2load | nginx | zstd | shellcheck]...
 # With no argument, all of them. `cluster` is `conda` plus etcd and the system programs it needs.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
@@ -56,6 +56,15 @@ from_pypi() {
   python3 -m venv "$1" && "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
 }
 
+# Unpacked and not installed: before Debian 13 it comes with Prometheus, whose service would start.
+from_debian() {
+  mkdir -p "$1"
+  cd "$1"
+  apt-cache show prometheus &>/dev/null || apt-get update -qq
+  { apt-get download "$2" || apt-get download prometheus; } 2>&1 &&
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x --strip-components 3 "./usr/bin/$2" && rm ./*.deb
+}
+
 # from_go FOLDER: the module's own go.sum pins what is built.
 from_go() {
   CGO_ENABLED=0 go build -C "$root/scripts/cluster/etcd" -buildvcs=false -o "$1/etcd" . 2>&1
@@ -93,7 +102,7 @@ install_cluster() {
 }
 
 [[ $(uname) == Linux ]] || die "davit builds and runs on Linux only"
-(($# > 0)) || set -- bun cluster nghttp2 redis minio compose python go h2load nginx zstd shellcheck
+(($# > 0)) || set -- bun cluster nghttp2 redis minio compose promtool python go h2load nginx zstd shellcheck
 provide_packages "$@"
 for component; do
   case $component in
@@ -101,6 +110,7 @@ for component; do
     conda) provide conda from_conda "${cluster_pins[@]}" ;;
     redis) provide redis from_conda "$redis_pin" ;;
     compose) provide compose from_conda "$compose_pin" ;;
+    promtool) provide promtool from_debian promtool ;;
     minio) provide minio from_conda "$minio_pin" ;;
     python) provide python from_pypi "${python_pins[@]}" ;;
     h2load | nginx | zstd | shellcheck) ;;

@@ -1,5 +1,6 @@
 // davit as Pods, in a namespace that enforces the restricted level.
 import { Namespaces, Pods, Services } from "../../src/kube/builtin.ts";
+import { formatAddress } from "../../src/lib/address.ts";
 import { kube, kubectl } from "./cluster.ts";
 import { eventually } from "./eventually.ts";
 
@@ -11,7 +12,7 @@ export async function restrict(name: string): Promise<void> {
 
 export async function addressOf(namespace: string, name: string): Promise<string> {
   const { spec } = await kube.get(Services, { namespace, name });
-  return `${spec.clusterIP}:${spec.ports[0].port}`;
+  return formatAddress({ host: spec.clusterIP, port: spec.ports[0].port });
 }
 
 export async function rolledOut(namespace: string): Promise<void> {

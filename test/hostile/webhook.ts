@@ -1,0 +1,105 @@
+// One admission webhook that does what meshes, image mirrors, Autopilot and policy engines do.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { ConfigMaps } from "../../src/kube/builtin.ts";
+import { apply, clusterScript, kube, kubectl, STATE } from "../support/cluster.ts";
+import { eventually } from "../support/eventually.ts";
+
+export const MIRROR = "mirror.test/";
+export const SIDECAR = "a-proxy";
+/** A Pod without this label is refused, and so is any object whose label has this value. */
+export const TEAM = { label: "team", denied: "nobody" };
+
+const amounts = { cpu: "1m", memory: "16Mi" };
+const sidecar = {
+  name: SIDECAR,
+  image: `${MIRROR}busybox:2`,
+  command: ["sh", "-c", "echo the proxy; trap exit TERM; sleep inf & wait"],
+  resources: { requests: amounts, limits: { ...amounts, cpu: "500m" } },
+  securityContext: {
+    runAsUser: 1337,
+    runAsNonRoot: true,
+    allowPrivilegeEscalation: false,
+    capabilities: { drop: ["ALL"] },
+    seccompProfile: { type: "RuntimeDefault" },
+  },
+};
+
+function mutatePod(spec, isNew) {
+  for (const container of [...(spec.initContainers ?? []), ...spec.containers]) {
+    container.image = container.image.replace(/^localhost\//, MIRROR);
+    if (container.resources?.requests?.cpu === "10m") container.resources.requests.cpu = "20m";
+  }
+  if (isNew && !spec.containers.some(({ name }) => name === SIDECAR))
+    spec.containers.unshift(sidecar);
+}
+
+function review({ uid, operation, object }) {
+  const { kind, metadata, spec } = object;
+  const team = metadata.labels?.[TEAM.label];
+  const isNewPod = kind === "Pod" && operation === "CREATE";
+  if (team === TEAM.denied || (isNewPod && !team))
+    return { uid, allowed: false, status: { code: 403, message: "say which team pays for this" } };
+  const labels = { ...metadata.labels, "webhook.test/seen": "true" };
+  if (kind === "Namespace") labels["pod-security.kubernetes.io/enforce"] = "restricted";
+  const patch = [{ op: "add", path: "/metadata/labels", value: labels }];
+  const pod = kind === "Pod" ? spec : spec?.template?.spec;
+  if (pod) {
+    mutatePod(pod, kind !== "Pod" || isNewPod);
+    patch.push({ op: "replace", path: "/spec", value: spec });
+  }
+  return { uid, allowed: true, patchType: "JSONPatch", patch: btoa(JSON.stringify(patch)) };
+}
+
+export async function startWebhook() {
+  for (const image of ["busybox:1", "busybox:2", "valkey:9", "davit:dev"])
+    await tagImage(`localhost/${image}`, MIRROR + image);
+  const [cert, key] = ["crt", "key"].map((end) => readFileSync(join(STATE, `tls.${end}`), "utf8"));
+  const { hostname } = new URL(kube.transport.server);
+  const server = Bun.serve({
+    hostname: hostname.replace(/[[\]]/g, ""),
+    port: 0,
+    tls: { cert, key },
+    async fetch(request) {
+      const { apiVersion, kind, request: asked } = await request.json();
+      return Response.json({ apiVersion, kind, response: review(asked) });
+    },
+  });
+  const resources = "pods deployments statefulsets services configmaps secrets namespaces";
+  await apply("default", {
+    apiVersion: "admissionregistration.k8s.io/v1",
+    kind: "MutatingWebhookConfiguration",
+    metadata: { name: "hostile" },
+    webhooks: [
+      {
+        name: "hostile.webhook.test",
+        admissionReviewVersions: ["v1"],
+        sideEffects: "None",
+        timeoutSeconds: 30,
+        clientConfig: { url: `https://${hostname}:${server.port}`, caBundle: btoa(cert) },
+        rules: [
+          {
+            operations: ["CREATE", "UPDATE"],
+            apiGroups: ["", "apps"],
+            apiVersions: ["v1"],
+            resources: resources.split(" "),
+          },
+        ],
+      },
+    ],
+  });
+  const probe = { metadata: { namespace: "default", name: "probe" } };
+  await eventually(
+    async () => (await kube.create(ConfigMaps, probe, { dryRun: true })).metadata.labels,
+  );
+  return {
+    async stop() {
+      await kubectl(["delete", "mutatingwebhookconfiguration", "hostile"]);
+      await server.stop(true);
+    },
+  };
+}
+
+export function tagImage(from: string, to: string) {
+  return clusterScript("node-exec", "1", "ctr", "images", "tag", "--force", from, to);
+}
