@@ -43,6 +43,10 @@ test-upgrade: test-tools build
 test-snapshots: test-tools build
 	@scripts/with-cluster.sh --suite test/snapshots bun test --timeout 300000 ./test/snapshots/
 
+.PHONY: test-valkey
+test-valkey: test-tools build
+	@scripts/with-cluster.sh --suite test/valkey bun test --timeout 300000 ./test/valkey/
+
 test-hostile: test-tools build
 	@scripts/with-cluster.sh --suite test/hostile bun test --timeout 400000 ./test/hostile/
 

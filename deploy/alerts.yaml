@@ -79,3 +79,9 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $value }} claimed Pods cannot be reached: {{ $labels.reason }}. See `davit status -A`."
+      - alert: DavitValkeyBackupOverdue
+        expr: max by (namespace, exported_namespace, kind, name) (davit_valkey_backup_overdue_seconds) > 3600
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The {{ $labels.kind }} {{ $labels.name }} is over an hour late for a good backup. See `kubectl get vkb -A`.

@@ -9,10 +9,12 @@ import {
   StatefulSets,
 } from "../kube/builtin.ts";
 import type { Informer } from "../kube/informer.ts";
-import type { KubeObject, Resource } from "../kube/resource.ts";
+import type { KubeObject, Ref, Resource } from "../kube/resource.ts";
 import { SecretCache } from "../kube/secret-cache.ts";
 import { identityOf, MANAGED, OWNER_ANNOTATION, type Owner } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
+import { ValkeyBackups } from "./backup/kind.ts";
+import { SCHEDULED_BY_LABEL } from "./backup/retention.ts";
 import { ValkeyClusters } from "./cluster/kind.ts";
 import { ValkeyFailovers } from "./failover/kind.ts";
 import { IMAGE_CHECK_NAME, NAME_LABEL } from "./instance/layout.ts";
@@ -43,9 +45,21 @@ export function watchValkey(leader: Leader) {
   };
   const users = leader.watch(ValkeyUsers);
   const secrets = leader.watch(Secrets, { metadataOnly: true });
+  const clusters = leader.watch(ValkeyClusters);
+  const failovers = leader.watch(ValkeyFailovers);
+  const backups = leader.watch(ValkeyBackups);
+  const scheduled = backups.index(({ metadata: { namespace, labels } }) => {
+    const uid = labels?.[SCHEDULED_BY_LABEL];
+    return uid ? [`${namespace}/${uid}`] : [];
+  }, leader.signal);
   return {
-    clusters: leader.watch(ValkeyClusters),
-    failovers: leader.watch(ValkeyFailovers),
+    clusters,
+    failovers,
+    dataInstance: (kind: string, ref: Ref) =>
+      (kind === ValkeyClusters.kind ? clusters : failovers).get(ref),
+    backups,
+    backupsScheduledBy: ({ metadata }: KubeObject) =>
+      scheduled(`${metadata.namespace}/${metadata.uid}`),
     sentinels: leader.watch(ValkeySentinels),
     users,
     /** By `Kind/namespace/name` of their instance. */

@@ -1,11 +1,13 @@
-// Starts the four controllers, and says what wakes each.
+// Starts the controllers, and says what wakes each.
 
 import type { Informer } from "../kube/informer.ts";
 import { keyOf, type NamespacedObject } from "../kube/resource.ts";
+import { openObjectStore } from "../objects/open.ts";
 import type { Controller } from "../runtime/controller/controller.ts";
 import { reconcileKind } from "../runtime/controller/reconciler.ts";
 import { ownerKeys } from "../runtime/ownership/marks.ts";
 import type { Leader } from "../runtime/part.ts";
+import { startBackupControllers } from "./backup/controllers.ts";
 import type { ValkeyCaches } from "./caches.ts";
 import { watchValkey } from "./caches.ts";
 import { ValkeyClusters } from "./cluster/kind.ts";
@@ -30,9 +32,24 @@ const WORKERS = 64;
 export function startControllers(leader: Leader, settings: ValkeySettings): void {
   const caches = watchValkey(leader);
   const links = new ServerLinks(leader.signal);
-  const context = { leader, caches, links, clusterDomain: settings.clusterDomain };
+  const context = {
+    leader,
+    caches,
+    links,
+    clusterDomain: settings.clusterDomain,
+    objects: openObjectStore(leader.config, leader.kube),
+    slotHolds: new Map<object, string>(),
+  };
   const { clusters, failovers, sentinels, users, secrets } = caches;
-  const needs = [clusters, failovers, sentinels, users, secrets, ...ownedCaches(caches)];
+  const needs = [
+    clusters,
+    failovers,
+    sentinels,
+    users,
+    secrets,
+    caches.backups,
+    ...ownedCaches(caches),
+  ];
   const options = (kind: string) => ({
     needs,
     workers: WORKERS,
@@ -63,6 +80,8 @@ export function startControllers(leader: Leader, settings: ValkeySettings): void
     reconcile: (object, pass) => reconcileUser(caches, object, pass),
     finalize: async (object) => finalizeUser(caches, object),
   });
+
+  startBackupControllers(context, needs);
 
   followInputs(caches, cluster, clusters);
   followInputs(caches, failover, failovers);

@@ -11,6 +11,7 @@ import {
   withRules,
 } from "../runtime/kinds/fields.ts";
 import { dnsName } from "../runtime/kinds/names.ts";
+import { type BackupStatus, backupFields } from "./backup/fields.ts";
 
 export const MAX_NAME_LENGTH = 40;
 
@@ -158,6 +159,7 @@ export const dataFields = {
     })
     .optional()
     .describe("A volume for each Pod. Without it, data is in memory only."),
+  ...backupFields,
 };
 
 export type PodFields = z.output<z.ZodObject<typeof podFields>>;
@@ -204,7 +206,7 @@ export const statusFields = {
   image: z.string().describe("The image in use, which lags spec.image while that is checked."),
 };
 
-export type InstanceStatus = z.output<z.ZodObject<typeof statusFields>>;
+export type InstanceStatus = z.output<z.ZodObject<typeof statusFields>> & BackupStatus;
 
 /** Annotations by which people ask an instance for something. */
 export const REQUESTS = {

@@ -7,6 +7,8 @@ import {
   StatefulSets,
 } from "../kube/builtin.ts";
 import { allow, type Part, READ, whenUsed } from "../runtime/part.ts";
+import { ValkeyBackups } from "./backup/kind.ts";
+import "./backup/metrics.ts";
 import { ValkeyClusters } from "./cluster/kind.ts";
 import { ValkeyFailovers } from "./failover/kind.ts";
 import { ValkeySentinels } from "./sentinel/kind.ts";
@@ -14,7 +16,7 @@ import type { ValkeySettings } from "./settings.ts";
 import { valkeySettings } from "./settings.ts";
 import { ValkeyUsers } from "./users/kind.ts";
 
-const kinds = [ValkeyClusters, ValkeyFailovers, ValkeySentinels, ValkeyUsers];
+const kinds = [ValkeyClusters, ValkeyFailovers, ValkeySentinels, ValkeyUsers, ValkeyBackups];
 const APPLY = [...READ, "create", "patch"];
 
 export const valkeyPart: Part<ValkeySettings> = {
@@ -29,6 +31,7 @@ export const valkeyPart: Part<ValkeySettings> = {
     allow(APPLY, Secrets),
     allow([...READ, "patch", "delete"], PersistentVolumeClaims),
     allow(["create", "patch", "delete"], ValkeySentinels),
+    allow(["create", "delete"], ValkeyBackups),
     allow(["get", "create", "patch"], { group: "cert-manager.io", plural: "certificates" }),
   ],
   async checkDocument(document) {

@@ -40,6 +40,11 @@ const CASES = {
   DavitIdleTimeoutsOnHold: counter("davit_sandbox_idle_rounds_skipped_total"),
   DavitControllerBlocked: gauge('davit_controller_blocked{controller="stack"}'),
   DavitClaimsUnserved: gauge('davit_sandbox_unserved_claims{reason="Unreadable"}'),
+  DavitValkeyBackupOverdue: [
+    'davit_valkey_backup_overdue_seconds{name="a"}',
+    steady(600),
+    perMinute(60),
+  ],
 };
 
 /** With this alert's fault, it and no other fires. */

@@ -21,11 +21,11 @@ const PATIENCE = { timeoutMs: 200_000, everyMs: 250 };
 export const patiently = <T>(probe: () => T | Promise<T>) => eventually(probe, PATIENCE);
 
 /** davit, with no more rights than it asks for and no sight of node_modules, and a restricted namespace. */
-export async function startValkeyRig() {
+export async function startValkeyRig(config: object = {}) {
   await installCrds();
   const hide = `mount -t tmpfs none "$0" && exec "$@"`;
   const options = {
-    config: { controllers: ["valkey"] },
+    config: { controllers: ["valkey"], ...config },
     args: ["--kubeconfig", await kubeconfigFor(valkeyPart)],
     command: ["unshare", "--mount", "sh", "-c", hide, join(ROOT, "node_modules"), DAVIT],
   };
@@ -36,8 +36,10 @@ export async function startValkeyRig() {
     namespace,
     davit: await startDavit(options),
     kill: () => rig.davit.stop("SIGKILL"),
-    async revive(): Promise<void> {
+    /** With these keys of its config file changed from now on. */
+    async revive(changes: object = {}): Promise<void> {
       await rig.kill();
+      Object.assign(options.config, changes);
       rig.davit = await startDavit(options);
     },
     cli: (...args: string[]) => output([DAVIT, "valkey", ...args, "-n", namespace]),
@@ -55,7 +57,7 @@ export async function startValkeyRig() {
     async clear(): Promise<void> {
       // A test that failed may have left davit dead, and finalizers would then hold this up.
       if (Bun.peek.status(rig.davit.exited) !== "pending") await rig.revive();
-      await rig.kubectl("delete", "vkc,vkf,vks,vku", "--all");
+      await rig.kubectl("delete", "vkc,vkf,vks,vku,vkb", "--all");
       await rig.kubectl("delete", "pods", "--all", "--grace-period=1", "--wait=false");
     },
     async stop(): Promise<void> {

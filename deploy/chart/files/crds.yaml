@@ -877,7 +877,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 7b3331810f7e8e68
+    davit.dev/schema-digest: 8b50e670b8fb9619
 spec:
   group: davit.dev
   scope: Namespaced
@@ -1306,6 +1306,33 @@ spec:
                       default: true
                       description: If false, the volumes go with this object.
                       type: boolean
+                backup:
+                  description: Backups on a schedule. They need objectStore in davit's config file.
+                  type: object
+                  required:
+                    - schedule
+                  properties:
+                    schedule:
+                      type: string
+                      maxLength: 128
+                      description: "When to take a backup: five cron fields, or a name such as @daily, in UTC."
+                    keepLast:
+                      default: 7
+                      description: How many good scheduled backups to keep.
+                      type: integer
+                      minimum: 1
+                      maximum: 1000
+                restoreFrom:
+                  description: A backup to load, once, if the instance is empty. Clients wait until it is in.
+                  type: object
+                  required:
+                    - backup
+                  properties:
+                    backup:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      description: Its name in this namespace. The ValkeyBackup need not exist.
             status:
               type: object
               description: What davit last saw.
@@ -1363,6 +1390,52 @@ spec:
                 image:
                   type: string
                   description: The image in use, which lags spec.image while that is checked.
+                backupScheduledAt:
+                  type: string
+                  description: When the schedule last made a ValkeyBackup.
+                restore:
+                  type: object
+                  required:
+                    - backup
+                    - phase
+                  description: How far restoreFrom has got.
+                  properties:
+                    backup:
+                      type: string
+                      description: The backup's name.
+                    phase:
+                      type: string
+                      enum:
+                        - Loading
+                        - Complete
+                        - Refused
+                      description: Refused if the instance had data of its own.
+                    bytes:
+                      description: How much of the backup is in.
+                      type: integer
+                    size:
+                      description: How much it has.
+                      type: integer
+                    problem:
+                      description: Why the last attempt ended.
+                      type: object
+                      required:
+                        - state
+                        - reason
+                        - message
+                      properties:
+                        state:
+                          type: string
+                          enum:
+                            - reconciling
+                            - stalled
+                          description: stalled if someone has to act.
+                        reason:
+                          type: string
+                          description: One word for it.
+                        message:
+                          type: string
+                          description: What is wrong.
                 formed:
                   type: boolean
                   description: True once every slot has had an owner.
@@ -1449,7 +1522,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 21d6022409c9e80d
+    davit.dev/schema-digest: 85458586926facd2
 spec:
   group: davit.dev
   scope: Namespaced
@@ -1991,6 +2064,33 @@ spec:
                       default: true
                       description: If false, the volumes go with this object.
                       type: boolean
+                backup:
+                  description: Backups on a schedule. They need objectStore in davit's config file.
+                  type: object
+                  required:
+                    - schedule
+                  properties:
+                    schedule:
+                      type: string
+                      maxLength: 128
+                      description: "When to take a backup: five cron fields, or a name such as @daily, in UTC."
+                    keepLast:
+                      default: 7
+                      description: How many good scheduled backups to keep.
+                      type: integer
+                      minimum: 1
+                      maximum: 1000
+                restoreFrom:
+                  description: A backup to load, once, if the instance is empty. Clients wait until it is in.
+                  type: object
+                  required:
+                    - backup
+                  properties:
+                    backup:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      description: Its name in this namespace. The ValkeyBackup need not exist.
             status:
               type: object
               description: What davit last saw.
@@ -2048,6 +2148,52 @@ spec:
                 image:
                   type: string
                   description: The image in use, which lags spec.image while that is checked.
+                backupScheduledAt:
+                  type: string
+                  description: When the schedule last made a ValkeyBackup.
+                restore:
+                  type: object
+                  required:
+                    - backup
+                    - phase
+                  description: How far restoreFrom has got.
+                  properties:
+                    backup:
+                      type: string
+                      description: The backup's name.
+                    phase:
+                      type: string
+                      enum:
+                        - Loading
+                        - Complete
+                        - Refused
+                      description: Refused if the instance had data of its own.
+                    bytes:
+                      description: How much of the backup is in.
+                      type: integer
+                    size:
+                      description: How much it has.
+                      type: integer
+                    problem:
+                      description: Why the last attempt ended.
+                      type: object
+                      required:
+                        - state
+                        - reason
+                        - message
+                      properties:
+                        state:
+                          type: string
+                          enum:
+                            - reconciling
+                            - stalled
+                          description: stalled if someone has to act.
+                        reason:
+                          type: string
+                          description: One word for it.
+                        message:
+                          type: string
+                          description: What is wrong.
                 primary:
                   type: object
                   required:
@@ -2789,6 +2935,188 @@ spec:
           x-kubernetes-validations:
             - rule: size(self.metadata.name) <= 63 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
               message: metadata.name must start with a letter and have at most 63 lower-case letters, digits and dashes
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: valkeybackups.davit.dev
+  labels:
+    app.kubernetes.io/part-of: davit
+  annotations:
+    helm.sh/resource-policy: keep
+    davit.dev/schema-digest: 23e2ac01c5af9f34
+spec:
+  group: davit.dev
+  scope: Namespaced
+  names:
+    kind: ValkeyBackup
+    plural: valkeybackups
+    singular: valkeybackup
+    shortNames:
+      - vkb
+    categories:
+      - davit
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Instance
+          type: string
+          jsonPath: .status.source.name
+        - name: Taken
+          type: date
+          jsonPath: .status.takenAt
+        - name: Keys
+          type: integer
+          jsonPath: .status.keys
+        - name: Bytes
+          type: integer
+          jsonPath: .status.bytes
+        - name: Status
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A copy of a cluster's or failover set's data, in the object store.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              description: What is wanted.
+              type: object
+              x-kubernetes-validations:
+                - rule: has(self.instance) == has(oldSelf.instance) && (!has(self.instance) || self.instance == oldSelf.instance)
+                  message: "instance cannot change: make a new backup"
+              properties:
+                instance:
+                  description: What to back up, in this namespace. Left out, the object stands for the stored backup of its name.
+                  type: object
+                  required:
+                    - kind
+                    - name
+                  properties:
+                    kind:
+                      type: string
+                      enum:
+                        - ValkeyCluster
+                        - ValkeyFailover
+                      description: Its kind.
+                    name:
+                      type: string
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      description: Its name.
+                retain:
+                  default: true
+                  description: If false, the stored backup is deleted with this object.
+                  type: boolean
+            status:
+              type: object
+              description: What davit last saw.
+              default:
+                observedGeneration: -1
+              properties:
+                id:
+                  type: string
+                  description: Names its folder in the store. It is set before a byte is stored.
+                bytes:
+                  type: integer
+                  description: How much is stored, or has been so far.
+                takenAt:
+                  type: string
+                  description: It has every write that was acknowledged before this time.
+                keys:
+                  type: integer
+                  description: How many keys the servers had as it began.
+                version:
+                  type: string
+                  description: The version of the servers that wrote it.
+                source:
+                  type: object
+                  required:
+                    - kind
+                    - name
+                    - uid
+                    - spec
+                  description: The instance that it was taken from.
+                  properties:
+                    kind:
+                      type: string
+                      enum:
+                        - ValkeyCluster
+                        - ValkeyFailover
+                      description: Its kind.
+                    name:
+                      type: string
+                      description: Its name.
+                    uid:
+                      type: string
+                      description: Its UID.
+                    spec:
+                      type: object
+                      description: The fields of its spec that the data needs.
+                      x-kubernetes-preserve-unknown-fields: true
+                pods:
+                  type: array
+                  description: The Pod that each shard was read from.
+                  items:
+                    type: string
+                observedGeneration:
+                  default: -1
+                  description: The generation of the spec that this status describes.
+                  type: integer
+                conditions:
+                  description: Ready, Reconciling and Stalled, each with its reason.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

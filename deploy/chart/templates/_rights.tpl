@@ -171,6 +171,21 @@
   verbs:
     - patch
 - apiGroups:
+    - davit.dev
+  resources:
+    - valkeybackups
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeybackups/status
+  verbs:
+    - patch
+- apiGroups:
     - ""
   resources:
     - pods
@@ -247,6 +262,13 @@
   verbs:
     - create
     - patch
+    - delete
+- apiGroups:
+    - davit.dev
+  resources:
+    - valkeybackups
+  verbs:
+    - create
     - delete
 - apiGroups:
     - cert-manager.io

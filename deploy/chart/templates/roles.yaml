@@ -69,6 +69,14 @@ rules:
   - apiGroups:
       - davit.dev
     resources:
+      - valkeybackups
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - davit.dev
+    resources:
       - stacks
     verbs:
       - get
@@ -185,6 +193,19 @@ rules:
       - davit.dev
     resources:
       - valkeyusers
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+  - apiGroups:
+      - davit.dev
+    resources:
+      - valkeybackups
     verbs:
       - get
       - list

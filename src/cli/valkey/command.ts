@@ -1,17 +1,15 @@
-// `davit valkey`. It asks through annotations and reads status, so it needs no way to the Pods.
+// `davit valkey`. It talks only to the API server, so it needs no way to the Pods.
 
-import type { Command } from "commander";
-import type { KubeClient } from "../../kube/client.ts";
-import type { Resource } from "../../kube/resource.ts";
+import { type Command, Option } from "commander";
 import { UserError } from "../../lib/errors.ts";
-import { type ValkeyCluster, ValkeyClusters } from "../../valkey/cluster/kind.ts";
-import { ValkeyFailovers } from "../../valkey/failover/kind.ts";
+import type { ValkeyCluster } from "../../valkey/cluster/kind.ts";
 import { REQUESTS } from "../../valkey/fields.ts";
-import { ValkeySentinels } from "../../valkey/sentinel/kind.ts";
-import { type ClusterFlags, openCluster, withClusterOptions } from "../cluster-options.ts";
+import { type ClusterFlags, withClusterOptions } from "../cluster-options.ts";
 import { print, printAs } from "../output.ts";
+import { backUp, restore } from "./backup.ts";
+import { openClient } from "./client.ts";
+import { find } from "./find.ts";
 import { keyslot } from "./keyslot.ts";
-import type { AnyValkey } from "./status.ts";
 import { describeInstance } from "./status.ts";
 
 const HANDOVER_WAIT_MS = 60_000;
@@ -42,6 +40,33 @@ export function define(command: Command): void {
       );
     },
   );
+  named("backup", "Store a copy of the data in the object store")
+    .option("--as <backup>", "default: the instance's name and the time")
+    .action(backUp);
+  named("restore", "Load a backup into a new instance, or into one that is empty")
+    .requiredOption("--from <backup>", "its name; the object store is enough")
+    .addOption(
+      new Option("--mode <mode>", "default: the source's").choices(["cluster", "failover"]),
+    )
+    .option("--shards <count>", "default: the source's")
+    .option("--replicas <count>", "of each primary; default: the source's")
+    .option("--image <image>", "default: the source's")
+    .action(restore);
+  named("import", "Load RDB files, or the data of a running Redis or Valkey")
+    .argument(
+      "<sources...>",
+      "files, or redis://[user@]host[:port] with the password in REDISCLI_AUTH",
+    )
+    .option("--merge", "allow an instance that has data, and replace keys of the same name")
+    .option("--cacert <file>", "the CA of a rediss:// source")
+    .action(async (name: string, sources: string[], options: ClusterFlags) => {
+      const { importData } = await import("./import.ts");
+      await importData(name, sources, options);
+    });
+  named("cli", "Run valkey-cli in a Pod, logged in as the default user")
+    .argument("[words...]", "a command; put -- first if any starts with a dash")
+    .option("--pod <pod>", "default: the first primary")
+    .action(openClient);
   withClusterOptions(command.command("keyslot").description("Print the hash slot of each key"))
     .argument("[keys...]", "default: one key on each line of standard input")
     .option(
@@ -56,33 +81,6 @@ export function define(command: Command): void {
         throw new UserError(`${options.cluster} is not a ValkeyCluster that has slots`);
       await keyslot(keys, shards);
     });
-}
-
-async function find(name: string, options: ClusterFlags) {
-  const { kube, namespace } = openCluster(options);
-  const kinds = [ValkeyClusters, ValkeyFailovers, ValkeySentinels] as Resource<AnyValkey>[];
-  const all = await Promise.all(kinds.map((kind) => kube.get(kind, { namespace, name })));
-  // Of two with one name, only the first has servers.
-  const object = all.find((it) => it?.status?.nodes) ?? all.find(Boolean);
-  if (!object)
-    throw new UserError(`there is no Valkey instance ${name} in the namespace ${namespace}`);
-  return handleOn(kube, kinds[all.indexOf(object)] as Resource<AnyValkey>, object);
-}
-
-function handleOn(kube: KubeClient, kind: Resource<AnyValkey>, object: AnyValkey) {
-  return {
-    object,
-    read: () => kube.get(kind, object.metadata),
-    annotate(key: string, value: string | null): Promise<AnyValkey> {
-      if (object.spec.paused || object.spec.suspend)
-        throw new UserError(
-          `${object.metadata.name} is ${object.spec.paused ? "paused" : "suspended"}`,
-        );
-      return kube.patch(kind, object.metadata, {
-        metadata: { uid: object.metadata.uid, annotations: { [key]: value } },
-      });
-    },
-  };
 }
 
 async function failover(

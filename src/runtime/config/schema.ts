@@ -59,7 +59,7 @@ export const commonSettings = {
     }),
   ).describe("Addresses to listen on."),
   objectStore: section(objectStoreSettings).describe(
-    "Where snapshots are kept. Without one, a paused sandbox keeps its Pod, and snapshots are refused.",
+    "Where snapshots and backups are kept. Without one they are refused, and a paused sandbox keeps its Pod.",
   ),
 };
 

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { AVAILABLE } from "../../runtime/controller/conditions.ts";
 import { withRules } from "../../runtime/kinds/fields.ts";
 import { defineKind, type ObjectOf } from "../../runtime/kinds/kind.ts";
+import { backupStatusFields } from "../backup/fields.ts";
 import { dataFields, dataRules, MAX_NAME_LENGTH, podFields, statusFields } from "../fields.ts";
 import { SLOT_COUNT } from "../slots/slot-set.ts";
 
@@ -59,6 +60,7 @@ export const ValkeyClusters = defineKind({
   spec,
   status: z.object({
     ...statusFields,
+    ...backupStatusFields,
     formed: z.boolean().describe("True once every slot has had an owner."),
     shards: z
       .array(

@@ -3,9 +3,11 @@
 import type { Pass } from "../../runtime/controller/controller.ts";
 import type { Outcome } from "../../runtime/controller/reconciler.ts";
 import { analyse } from "../analysis.ts";
+import { scheduleBackup } from "../backup/schedule.ts";
 import type { ValkeyContext } from "../context.ts";
 import { type NodeStatus, REQUESTS } from "../fields.ts";
 import { Instance } from "../instance/instance.ts";
+import { nextRestoreStatus } from "../restore/gate.ts";
 import type { Member } from "../servers/member.ts";
 import { observe } from "../servers/observe.ts";
 import type { SlotRange } from "../slots/slot-set.ts";
@@ -34,7 +36,7 @@ export async function reconcileCluster(
   const instance = new Instance(context, object, pass);
   const { spec } = instance;
   const sizes = sizesOf(instance);
-  const input = inputOf(instance);
+  const input = inputOf(instance, context);
   const { servers, observations } = await observe(instance, context.links, sizes);
   const { members, plan } = await analyse("analyseCluster", { observations, input });
   const snapshot = { instance, servers, members };
@@ -42,7 +44,10 @@ export async function reconcileCluster(
   const step = spec.suspend ? undefined : plan.step;
 
   // These decide what a later pass may do, so they are stored before this one acts.
-  await instance.record(statusOf(object, members, plan));
+  await instance.record({
+    ...statusOf(object, members, plan),
+    restore: nextRestoreStatus(object, members, plan.health),
+  });
   // Writers wait for a promotion, so it comes before housekeeping.
   let failure = step?.kind === "promote" ? await steps.take(step, plan.health) : undefined;
 
@@ -71,6 +76,7 @@ export async function reconcileCluster(
       members.filter(({ shard }) => plan.covered || primaryOf(shard)),
     );
   }
+  problems.push(await scheduleBackup(context, instance));
   const { health, version, requeueAfterMs } = conclude(object, members, {
     planned: failure?.state === "stalled" ? failure : plan.health,
     failure,
@@ -96,8 +102,8 @@ function sizesOf(instance: Instance<ValkeyCluster>): Sizes {
   return sizes;
 }
 
-function inputOf(instance: Instance<ValkeyCluster>): ClusterInput {
-  const { spec, status } = instance.object;
+function inputOf(instance: Instance<ValkeyCluster>, { slotHolds }: ValkeyContext): ClusterInput {
+  const { spec, status, metadata } = instance.object;
   const rangesOf = (shard: number): SlotRange[] =>
     (spec.slots ?? []).filter((it) => it.shard === shard).map(({ first, last }) => [first, last]);
   return {
@@ -109,6 +115,7 @@ function inputOf(instance: Instance<ValkeyCluster>): ClusterInput {
     formed: status?.formed ?? false,
     lastIds: Object.fromEntries((status?.nodes ?? []).map(({ pod, id }) => [pod, id])),
     movingTo: status?.resharding?.to,
+    slotsHeld: slotHolds.values().some((uid) => uid === metadata.uid),
     acceptDataLoss: instance.request(REQUESTS.acceptDataLoss) === "true",
     handoverTo: instance.request(REQUESTS.handover),
   };

@@ -69,6 +69,8 @@ export function nextMove(
   const from = topology.shards[move?.from ?? -1]?.primary;
   const to = topology.shards[move?.to ?? -1]?.primary;
   if (!move || !from || !to) return undefined;
+  if (input.slotsHeld)
+    return { health: reconciling("WaitingForBackup", "Slots move once the backup is taken.") };
   if (compareVersions(from.server.version, to.server.version) !== 0) {
     const message = `Slots cannot move while ${from.pod} and ${to.pod} run different versions.`;
     return { health: reconciling("MixedVersions", message) };

@@ -17,6 +17,8 @@ export interface ClusterInput {
   readonly lastIds: Readonly<Record<string, string | undefined>>;
   /** The shard that last received slots. */
   readonly movingTo?: number | undefined;
+  /** A backup or a restore is under way, so no new move begins. */
+  readonly slotsHeld?: boolean;
   readonly acceptDataLoss: boolean;
   readonly handoverTo?: string | undefined;
 }

@@ -92,15 +92,17 @@ export async function resolveCredentials(
 const words = (text: string): string[] => text.trim().split(/\s+/);
 
 const OPERATOR_RULES = `+@connection +info +role +config|get +config|set +acl`;
+/** For backups. */
+const SNAPSHOT_RULES = "+sync +replconf";
 const DATA_RULES = {
   cluster: {
-    operator: `${OPERATOR_RULES} +cluster +migrate +restore-asking +function|list +function|load
-      +scan +xinfo|groups +memory|usage ~*`,
+    operator: `${OPERATOR_RULES} ${SNAPSHOT_RULES} +cluster +migrate +restore-asking +function|list
+      +function|load +scan +xinfo|groups +memory|usage ~*`,
     // cluster/replication.ts adds the rest, server by server.
     replication: "+replconf +ping",
   },
   failover: {
-    operator: `${OPERATOR_RULES} +replicaof +failover`,
+    operator: `${OPERATOR_RULES} ${SNAPSHOT_RULES} +replicaof +failover`,
     replication: "+psync +sync +replconf +ping",
   },
 };

@@ -42,7 +42,6 @@ export function renderFiles(object: InstanceObject, inputs: FileInputs): SecretV
     "server.conf": configText(directives(object, inputs)),
     settings,
     "user-tags": accounts.map((account) => `~${accountTag(account)}`).join(" "),
-    "accounts.json": JSON.stringify(accounts),
     "operator-password": credentials.operator,
     "replication-password": credentials.replication,
     "sentinel-password": credentials.sentinel,

@@ -3,6 +3,7 @@ import { AVAILABLE } from "../../runtime/controller/conditions.ts";
 import { duration, withRules } from "../../runtime/kinds/fields.ts";
 import { defineKind, type ObjectOf } from "../../runtime/kinds/kind.ts";
 import { dnsLabel, dnsName } from "../../runtime/kinds/names.ts";
+import { backupStatusFields } from "../backup/fields.ts";
 import { dataFields, dataRules, MAX_NAME_LENGTH, podFields, statusFields } from "../fields.ts";
 import { sentinelCount } from "../sentinel/kind.ts";
 
@@ -100,6 +101,7 @@ export const ValkeyFailovers = defineKind({
   spec,
   status: z.object({
     ...statusFields,
+    ...backupStatusFields,
     primary: primaryRecord.describe("The primary. It is stored before any promotion."),
     policy: z.enum(["Sentinel", "davit"]).describe("Who replaces a primary that has gone silent."),
     externalSentinels: externalSentinels.describe("The external Sentinels that monitor it."),

@@ -8,10 +8,12 @@ import type { Pass } from "../../runtime/controller/controller.ts";
 import { attempt } from "../../runtime/controller/outcomes.ts";
 import type { Outcome } from "../../runtime/controller/reconciler.ts";
 import { analyse } from "../analysis.ts";
+import { scheduleBackup } from "../backup/schedule.ts";
 import type { ValkeyContext } from "../context.ts";
 import { REQUESTS } from "../fields.ts";
 import { Instance } from "../instance/instance.ts";
 import { clientServiceName, POD_NAME_LABEL, ROLE_LABEL } from "../instance/layout.ts";
+import { nextRestoreStatus } from "../restore/gate.ts";
 import type { Member } from "../servers/member.ts";
 import type { Snapshot } from "../servers/observe.ts";
 import { observe } from "../servers/observe.ts";
@@ -72,6 +74,7 @@ export async function reconcileFailover(
     ? Math.max(size, wantedSize(members, spec.replicas, durable))
     : size;
   const isStandalone = wanted === 1 && members.length === 1;
+  await instance.record({ restore: nextRestoreStatus(object, members, plan.health) });
   const ofMonitors = await updateMonitors(instance);
   const { mayRestart, problems } = await configure(planned, new Map([[0, wanted]]), {
     files: { ...monitor.extras.files, standalone: isStandalone ? "yes" : undefined },
@@ -86,11 +89,12 @@ export async function reconcileFailover(
   const isRollout = !spec.suspend && (step?.kind === "restart" || step?.kind === "shrink");
   const failure = isRollout ? await takeRolloutStep(planned, step, mayRestart) : urgent?.failure;
   const unwatched = spec.suspend ? undefined : await followPrimary(planned);
+  const ofBackups = await scheduleBackup(context, instance);
 
   const { health, version, requeueAfterMs } = conclude(object, members, {
     planned: plan.health.state === "ready" ? (unwatched ?? plan.health) : plan.health,
     failure,
-    problems: [...problems, ...ofMonitors, problem, urgent?.problem, ofReaders],
+    problems: [...problems, ...ofMonitors, problem, urgent?.problem, ofReaders, ofBackups],
     restMs: spec.replicas > 0 ? Math.min(2000, downAfterSeconds(object) * 250) : 5000,
   });
   return {

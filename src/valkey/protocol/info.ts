@@ -24,6 +24,9 @@ export interface ServerInfo {
   readonly keys: number;
   /** The databases that hold keys. */
   readonly databases: readonly number[];
+  /** Of functions. */
+  readonly libraries: number;
+  readonly evictedKeys: number;
   readonly usedMemory: number;
   /** The part of `usedMemory` that would move with the keys. */
   readonly dataMemory: number;
@@ -80,6 +83,8 @@ export function parseInfo(text: string): ServerInfo {
     handingOver: (fields.get("master_failover_state") ?? "no-failover") !== "no-failover",
     keys,
     databases: databases.map(([index]) => index),
+    libraries: number("number_of_libraries"),
+    evictedKeys: number("evicted_keys"),
     usedMemory: number("used_memory"),
     dataMemory: Math.max(0, number("used_memory") - overhead),
     maxMemory: number("maxmemory"),

@@ -8,6 +8,7 @@ import {
 } from "../../runtime/controller/conditions.ts";
 import type { InstanceObject } from "../instance/layout.ts";
 import { compareVersions } from "../protocol/info.ts";
+import { isLocked } from "../restore/gate.ts";
 import type { Member } from "../servers/member.ts";
 
 const BUSY_MS = 500;
@@ -51,7 +52,11 @@ export function availability(
   otherwise: Health,
 ): ExtraCondition {
   const serves = (it: Member | undefined) =>
-    it?.ready && !it.terminating && !it.server?.cluster?.isDown && !it.server?.cannotPersist;
+    it?.ready &&
+    !it.terminating &&
+    !isLocked(it) &&
+    !it.server?.cluster?.isDown &&
+    !it.server?.cannotPersist;
   const isServing = primaries.length > 0 && primaries.every(serves);
   const serving = { reason: "Serving", message: "Clients are served." };
   return extraCondition(AVAILABLE, isServing, isServing ? serving : otherwise);

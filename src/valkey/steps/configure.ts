@@ -26,6 +26,7 @@ import {
 import { settingsFile } from "../config/vetting.ts";
 import type { Instance, SecretValues } from "../instance/instance.ts";
 import { clientServiceName, portOf } from "../instance/layout.ts";
+import { gated, restoreProblem } from "../restore/gate.ts";
 import type { LiveMember, Member } from "../servers/member.ts";
 import { isLive } from "../servers/member.ts";
 import type { Snapshot } from "../servers/observe.ts";
@@ -87,7 +88,8 @@ export async function configure(
   const open = kept ?? defaultAccount(instance.mode, credentials);
   const users = await resolveUsers(snapshot, before);
   const shards = [...sizes.keys()].sort((a, b) => a - b);
-  const accounts = [open, ...systemAccounts(instance, credentials, shards), ...users.accounts];
+  const wanted = [open, ...systemAccounts(instance, credentials, shards), ...users.accounts];
+  const accounts = gated(instance.object, wanted);
   const isRenewed = members.every(({ server }) => server?.fingerprint === tls?.fingerprint);
   const trusted = tls && isRenewed ? { ...tls, former: undefined } : tls;
   const ofDatabases = tooFewDatabases(instance, members);
@@ -98,6 +100,7 @@ export async function configure(
     : settingsFile(userSettings(instance.spec), members, stored.settings);
   const files = {
     ...renderFiles(instance.object, { credentials, accounts, tls: trusted, settings }),
+    "accounts.json": JSON.stringify(wanted),
     ...extras.files,
   };
   await instance.writeSecret("files", files);
@@ -119,10 +122,11 @@ export async function configure(
   const ofConnection = await publishConnection(snapshot, endpoint, credentials, open);
   users.report(endpoint, (account) => isEverywhere(members, account));
   const ofInputs = [credentials.problem, ofTls, ownedKeysProblem(instance), ofImage, ofRoom];
+  const problems = [ofInputs, restoreProblem(object), ofSets, ofPods, ofServers, ofConnection];
   const hasChanged = ofServers.flat().includes(CONFIGURING);
   const isRefused = ofServers.flat().some((it) => it?.state === "stalled");
   return {
-    problems: [ofInputs, ofSets, ofPods, ofServers, ofConnection].flat(2).filter((it) => !!it),
+    problems: problems.flat(2).filter((it) => !!it),
     mayRestart: !ofRoom && !ofSets && !isRefused && !hasChanged,
     hasChanged,
     tls,

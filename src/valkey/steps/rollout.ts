@@ -25,6 +25,10 @@ export type RolloutStep =
   | { readonly kind: "handover"; readonly from: string; readonly to: string }
   | { readonly kind: "shrink"; readonly shard: number; readonly size: number };
 
+export function mayNotFork({ server, memoryLimit = Infinity }: Member, share = FORK_SAFE): boolean {
+  return (server?.usedMemory ?? 0) > memoryLimit * share;
+}
+
 /** Whether a restart with no handover would lose nothing that the server holds. */
 function outlivesRestart(member: Member, durable: boolean): boolean {
   return (durable && !member.isLosingVolume) || isEmptyPrimary(member);
@@ -40,9 +44,7 @@ export function wantedSize(members: readonly Member[], replicas: number, durable
   const dropsCopy = kept.some((m) => m.outdated && m.running && !outlivesRestart(m, durable));
   if (!dropsCopy || replicas > 1) return size;
   const share = members.length > size ? FORK_SAFE_AGAIN : FORK_SAFE;
-  const mayNotFork = ({ server, memoryLimit = Infinity }: Member): boolean =>
-    (server?.usedMemory ?? 0) > memoryLimit * share;
-  return replicas === 0 || members.some(mayNotFork) ? size + 1 : size;
+  return replicas === 0 || members.some((m) => mayNotFork(m, share)) ? size + 1 : size;
 }
 
 /** A Pod that cannot start on an old template holds nothing, and would block the mended one. */

@@ -8,12 +8,13 @@ import { freePorts, ROOT } from "../../support/command.ts";
 import { eventually } from "../../support/eventually.ts";
 
 export const HOST = "127.0.0.1";
+const VALKEY_SERVER = join(ROOT, ".tools/conda/bin/valkey-server");
+export const REDIS_SERVER = join(ROOT, ".tools/redis/bin/redis-server");
 
 /** `shell` runs first, in the server's process. */
-export async function startServer(config = "", shell = ":") {
+export async function startServer(config = "", shell = ":", program = VALKEY_SERVER) {
   const [port, busPort] = freePorts(2);
   const folder = mkdtempSync(join(tmpdir(), "valkey-"));
-  const program = join(ROOT, ".tools/conda/bin/valkey-server");
   const child = Bun.spawn(["sh", "-c", `${shell}; exec "$0" -`, program], {
     cwd: folder,
     stdin: Buffer.from(`bind ${HOST}\nport ${port}\ncluster-port ${busPort}\nsave ""\n${config}\n`),
@@ -32,6 +33,7 @@ export async function startServer(config = "", shell = ":") {
   return {
     address,
     busPort,
+    folder,
     connection,
     info: async () => parseInfo(String(await connection.call(["INFO"]))),
     async [Symbol.asyncDispose]() {

@@ -31,7 +31,7 @@ test("an instance is available only while every primary is behind its Service", 
     [undefined],
     [member, { ready: false }],
     [{ ...member, terminating: true }],
-    [{ ...member, server: { cluster: { isDown: true } } }],
+    [{ ...member, server: { users: [], cluster: { isDown: true } } }],
   ];
   expect(sets.map((primaries) => availability(primaries, stall).status)).toEqual([
     "True",
