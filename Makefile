@@ -7,7 +7,7 @@ SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
-.PHONY: generate package test-packages test-snapshots test-hostile test-alerts test-upgrade toolchain demo-tools test-tools bench-tools
+.PHONY: generate package test-packages test-snapshots test-hostile test-networks test-alerts test-upgrade toolchain demo-tools test-tools bench-tools
 
 build:
 	@scripts/build.sh
@@ -49,6 +49,10 @@ test-valkey: test-tools build
 
 test-hostile: test-tools build
 	@scripts/with-cluster.sh --suite test/hostile bun test --timeout 400000 ./test/hostile/
+
+test-networks:
+	NETWORK_POLICIES=enforced $(MAKE) test-hostile
+	IP_FAMILY=IPv6 $(MAKE) test-hostile
 
 test-alerts:
 	@scripts/toolchain.sh bun promtool

@@ -26,6 +26,8 @@ usage: scripts/cluster.sh COMMAND
   CLUSTERS   cluster names; exec points KUBECONFIG at the first (main)
   NODES      one word per node: the cluster it joins; empty for none (the first cluster)
   IMAGES     any of busybox, valkey, redis, bash, davit, or all (busybox)
+  IP_FAMILY  IPv4 or IPv6 (IPv4)
+  NETWORK_POLICIES  ignored or enforced (ignored)
 END
 }
 

@@ -24,6 +24,7 @@ missing_packages() {
       if has busybox && ldd "$(command -v busybox)" &>/dev/null; then echo busybox-static; fi
       ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
+    kube-router) lacking ipset:ipset ;;
     h2load) lacking h2load:nghttp2-client ;;
     zstd) lacking zstd:zstd ;;
     nginx) lacking nginx:nginx-light ;;

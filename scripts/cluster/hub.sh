@@ -10,8 +10,7 @@ run_hub() {
   local cluster
   ip link set lo up
   ip link add lan type bridge
-  echo 1 >/proc/sys/net/ipv4/ip_forward # belongs to this network namespace
-  for cluster in "${clusters[@]}"; do ip address add "$(cluster_address "$cluster")/24" dev lan; done
+  for cluster in "${clusters[@]}"; do join_lan "$(cluster_address "$cluster")" lan; done
   ip link set lan address 02:00:00:00:00:01 up
   daemon etcd etcd --data-dir "$STATE/etcd" --unsafe-no-fsync \
     --listen-client-urls http://127.0.0.1:2379 --advertise-client-urls http://127.0.0.1:2379
@@ -53,7 +52,7 @@ launch_apiserver() {
   start_unit "$1-apiserver" nsenter --target "$hub" --net kube-apiserver \
     --etcd-servers http://127.0.0.1:2379 --etcd-prefix "/$1" \
     --bind-address "$address" --advertise-address "$address" \
-    --service-cluster-ip-range "$(service_network "$1").0/16" \
+    --service-cluster-ip-range "$(service_range "$1")" \
     --tls-cert-file "$cert" --tls-private-key-file "$key" --client-ca-file "$cert" \
     --authorization-mode RBAC --allow-privileged --service-account-issuer "https://$1.invalid" \
     --service-account-key-file "$key" --service-account-signing-key-file "$key" \

@@ -3,6 +3,7 @@
 
 prepare() {
   "$root/scripts/toolchain.sh" cluster
+  [[ $policies != enforced ]] || "$root/scripts/toolchain.sh" kube-router
   archives=
   ((${#nodes[@]} == 0)) || archives=$("$root/scripts/cluster/images.sh" "${images[@]}")
 }
@@ -22,7 +23,7 @@ up() {
   check_state_folder
   say "Starting the local cluster (clusters: ${clusters[*]}; nodes: ${#nodes[@]})"
   mkdir -m 700 "$STATE"
-  mkdir "$STATE"/{log,volumes}
+  mkdir "$STATE"/{log,volumes,registries}
   create_cgroups
   save_shape
   write_credentials
@@ -60,7 +61,7 @@ run_command() {
   # One hierarchy is enough for `down` to find whatever the command leaves behind.
   join_unit commands < <(head -1 "$STATE/cgroups")
   unset {http,https,all}_proxy {HTTP,HTTPS,ALL}_PROXY
-  export KUBECONFIG=$STATE/${clusters[0]}.kubeconfig KUBECACHEDIR=$STATE/cache
+  export KUBECONFIG=$STATE/${clusters[0]}.kubeconfig KUBECACHEDIR=$STATE/cache NETWORK_POLICIES=$policies
   # A shell starts background jobs with these signals ignored, which every child would inherit.
   exec nsenter --target "$hub" --net env --default-signal=INT,QUIT "$@"
 }

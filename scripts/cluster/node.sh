@@ -35,7 +35,7 @@ write_node_config() {
   local folder=$STATE/node$1
   cat >"$folder/cni/pods.conflist" <<END
 {"cniVersion": "1.0.0", "name": "pods", "plugins": [{"type": "bridge", "isDefaultGateway": true,
-  "hairpinMode": true, "ipam": {"type": "host-local", "subnet": "10.244.$1.0/24"}}]}
+  "hairpinMode": true, "ipam": {"type": "host-local", "subnet": "$(pod_range "$1")"}}]}
 END
   cat >"$folder/containerd.toml" <<END
 version = 2
@@ -44,6 +44,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt"]
 sandbox_image = "localhost/pause:1"
 restrict_oom_score_adj = true
 cni = { bin_dir = "$TOOLS/lib/cni", conf_dir = "$folder/cni" }
+registry = { config_path = "$STATE/registries" }
 END
   cat >"$folder/kubelet.yaml" <<END
 apiVersion: kubelet.config.k8s.io/v1beta1
@@ -62,6 +63,15 @@ imageGCHighThresholdPercent: 100 # nothing could pull an image again
 END
 }
 
+# enforce_policies NODE_NAME CLUSTER: the rules go into the node's network namespace.
+enforce_policies() {
+  await api "$2" "/api/v1/nodes/$1"
+  daemon "$1-policies" "$tools/kube-router/kube-router" --run-router=false --run-service-proxy=false \
+    --enable-cni=false --health-port 0 --kubeconfig "$STATE/$2.kubeconfig" --hostname-override "$1" \
+    --enable-ipv4="$(by_family true false)" --enable-ipv6="$(by_family false true)" \
+    --service-cluster-ip-range "$(service_range "$2")"
+}
+
 run_node() {
   local name=node$1 cluster=${nodes[$1 - 1]} folder=$STATE/node$1 cgroups=v1 image
   if has_cgroup_v2; then cgroups=v2; fi
@@ -75,10 +85,9 @@ run_node() {
 
   await ip link set eth0 up
   ip link set lo up
-  ip address add "$(node_address "$1")/24" dev eth0
-  ip route add default via 10.200.0.1
-  # CNI turns this on only with the node's first Pod, but Service traffic may pass through before that.
-  echo 1 >/proc/sys/net/ipv4/ip_forward
+  # CNI would turn forwarding on only with the first Pod, but Service traffic may pass before that.
+  join_lan "$(node_address "$1")" eth0
+  ip route add default via "$(lan_address 1)"
 
   daemon "$name-containerd" containerd --config "$folder/containerd.toml"
   await test -S /run/containerd/containerd.sock
@@ -91,8 +100,9 @@ run_node() {
   daemon "$name-kubelet" kubelet --config "$folder/kubelet.yaml" \
     --kubeconfig "$STATE/$cluster.kubeconfig" --node-ip "$(node_address "$1")"
   daemon "$name-proxy" kube-proxy --kubeconfig "$STATE/$cluster.kubeconfig" \
-    --proxy-mode "${PROXY_MODE:-nftables}" --cluster-cidr 10.244.0.0/16 \
-    --conntrack-max-per-core 0 --oom-score-adj 0
+    --proxy-mode "${PROXY_MODE:-nftables}" --cluster-cidr "$(by_family 10.244.0.0/16 fd00:244::/32)" \
+    --bind-address "$(by_family 0.0.0.0 ::)" --conntrack-max-per-core 0 --oom-score-adj 0
+  [[ $policies != enforced ]] || enforce_policies "$name" "$cluster"
   sleep inf
 }
 
@@ -116,15 +126,15 @@ start_node() {
   if has_cgroup_v2; then await vacate_cgroup "$(<"$STATE/cgroups")/node$1"; fi
   in_hub ip link add "node$1" up master lan type veth \
     peer name eth0 address "02:00:00:00:01:0$1" netns "$(pid_of "node$1")"
-  in_hub ip route replace "10.244.$1.0/24" via "$address"
-  in_hub ip route append "$(service_network "${nodes[$1 - 1]}").0/16" via "$address" metric "$1"
+  in_hub ip route replace "$(pod_range "$1")" via "$address"
+  in_hub ip route append "$(service_range "${nodes[$1 - 1]}")" via "$address" metric "$1"
 }
 
 # A power cut: the cable goes first, so that no peer sees a connection close.
 stop_node() {
   check_node "$1"
   pid_of "node$1" >/dev/null
-  in_hub ip route flush via "$(node_address "$1")"
+  in_hub ip "$(by_family -4 -6)" route flush via "$(node_address "$1")"
   in_hub ip link delete "node$1"
   await kill_unit "node$1"
 }

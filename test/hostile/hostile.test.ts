@@ -1,5 +1,5 @@
-// The chart in a cluster with a webhook, quotas and the restricted level. Each test builds on the
-// one before.
+// The chart in a cluster with a webhook, a private registry, quotas and the restricted level. Each
+// test builds on the one before.
 
 import { afterAll, beforeAll, expect, test } from "bun:test";
 import { join } from "node:path";
@@ -26,13 +26,15 @@ import { addressOf, logsOf, rolledOut } from "../support/installed.ts";
 import { sumOf, writesIn } from "../support/metrics.ts";
 import { restClient, storedKey, untilWarm } from "../support/sandbox.ts";
 import { pageAt } from "../support/traefik.ts";
-import { MIRROR, SIDECAR, startWebhook, TEAM, tagImage } from "./webhook.ts";
+import { addPullSecret, MIRROR, PULL_SECRETS, startRegistry } from "./registry.ts";
+import { SIDECAR, startWebhook, TEAM } from "./webhook.ts";
 
 const home = "davit-system";
 const partsText = await Bun.file(join(import.meta.dir, "parts.yaml")).text();
 const [valkey, stack, pool, , workspace] = parseAllDocuments(partsText).map((it) => it.toJS());
 const writer = { namespace: "team", name: "writer" };
-const isEnforced = await Bun.file(join(STATE, "options/network-policies")).exists();
+const isEnforced = process.env.NETWORK_POLICIES === "enforced";
+let registry;
 let webhook;
 let api;
 let connection;
@@ -73,6 +75,7 @@ const inValkey = (pod, ...command) =>
   kubectl(["exec", "-n", "data", pod, "-c", "server", "--", ...command]);
 
 beforeAll(async () => {
+  registry = await startRegistry();
   webhook = await startWebhook();
   const limits = [{ type: "Container", default: { memory: "256Mi" } }];
   const limitRange = { apiVersion: "v1", kind: "LimitRange", metadata: { name: "defaults" } };
@@ -92,12 +95,24 @@ beforeAll(async () => {
       "--user",
       role,
     ]);
+  await addPullSecret(home);
+  // The mirror takes it to the other namespaces, a workspace's own among them.
+  await addPullSecret("data", {
+    labels: { "kubemirror.raczylo.com/enabled": "true" },
+    annotations: {
+      "kubemirror.raczylo.com/sync": "true",
+      "kubemirror.raczylo.com/target-namespaces": "team,ws-*",
+    },
+  });
   await installCrds();
 });
 
-afterAll(() => webhook?.stop());
+afterAll(async () => {
+  await webhook?.stop();
+  await registry?.stop(true);
+});
 
-test("doctor names the quota that keeps the install from starting, and a value mends it", async () => {
+test("doctor names what keeps the install from starting, and a value mends it", async () => {
   await helmUpgrade({});
   await eventually(async () =>
     (await kubectl(["get", "deployment/davit", "-n", home, "-o", "json"])).includes("failed quota"),
@@ -106,7 +121,12 @@ test("doctor names the quota that keeps the install from starting, and a value m
     code: 1,
     stdout: expect.stringMatching(/FAILED +Install .*must specify limits.memory/),
   });
-  await helmUpgrade({ resources: { limits: { memory: "1Gi" } } });
+  const resources = { limits: { memory: "1Gi" } };
+  await helmUpgrade({ resources });
+  await eventually(async () =>
+    /FAILED +Install .*ImagePullBackOff/.test((await davit(["doctor"])).stdout),
+  );
+  await helmUpgrade({ resources, imagePullSecrets: PULL_SECRETS });
   await rolledOut(home);
   const [address, gateway] = [
     await addressOf(home, "davit"),
@@ -211,7 +231,6 @@ test("a refusal shows in the cluster's words, and clears by itself once mended",
   await apply("team", quota());
 
   // The image is first tried in a Pod of its own, which the webhook refuses.
-  await tagImage("localhost/valkey:9", `${MIRROR}valkey:next`);
   const change = (spec) => kube.patch(ValkeyFailovers, valkey.metadata, { spec });
   await change({ image: "localhost/valkey:next", podLabels: { team: TEAM.denied } });
   await says(ValkeyFailovers, valkey, "say which team pays for this");

@@ -5,6 +5,7 @@ metadata: { name: cache, namespace: data }
 spec:
   image: localhost/valkey:9
   replicas: 1
+  imagePullSecrets: [{ name: pull }]
   podLabels: { team: data }
   resources: { requests: { cpu: 10m } }
   connectionSecret:
@@ -18,6 +19,7 @@ kind: Stack
 metadata: { name: greeter, namespace: team }
 spec:
   podDefaults:
+    imagePullSecrets: [{ name: pull }]
     labels: { team: web }
     securityContext: { runAsNonRoot: true, runAsUser: 1000 }
   workloads:
@@ -45,6 +47,7 @@ spec:
   template:
     metadata: { labels: { team: web } }
     spec:
+      imagePullSecrets: [{ name: pull }]
       terminationGracePeriodSeconds: 1
       securityContext:
         { runAsNonRoot: true, runAsUser: 1000, seccompProfile: { type: RuntimeDefault } }
@@ -62,6 +65,7 @@ kind: WorkspaceClass
 metadata: { name: page }
 spec:
   podDefaults:
+    imagePullSecrets: [{ name: pull }]
     labels: { team: web }
     securityContext: { runAsNonRoot: true, runAsUser: 1000 }
   workloads:

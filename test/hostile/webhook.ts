@@ -1,11 +1,10 @@
 // One admission webhook that does what meshes, image mirrors, Autopilot and policy engines do.
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { ConfigMaps } from "../../src/kube/builtin.ts";
-import { apply, clusterScript, kube, kubectl, STATE } from "../support/cluster.ts";
+import { apply, kube, kubectl } from "../support/cluster.ts";
 import { eventually } from "../support/eventually.ts";
+import { MIRROR } from "./registry.ts";
+import { CA, serveToCluster } from "./server.ts";
 
-export const MIRROR = "mirror.test/";
 export const SIDECAR = "a-proxy";
 /** A Pod without this label is refused, and so is any object whose label has this value. */
 export const TEAM = { label: "team", denied: "nobody" };
@@ -27,6 +26,8 @@ const sidecar = {
 
 function mutatePod(spec, isNew) {
   for (const container of [...(spec.initContainers ?? []), ...spec.containers]) {
+    // So that no Pod starts without the pull secret, whatever the node has.
+    if (isNew) container.imagePullPolicy = "Always";
     container.image = container.image.replace(/^localhost\//, MIRROR);
     if (container.resources?.requests?.cpu === "10m") container.resources.requests.cpu = "20m";
   }
@@ -52,18 +53,9 @@ function review({ uid, operation, object }) {
 }
 
 export async function startWebhook() {
-  for (const image of ["busybox:1", "busybox:2", "valkey:9", "davit:dev"])
-    await tagImage(`localhost/${image}`, MIRROR + image);
-  const [cert, key] = ["crt", "key"].map((end) => readFileSync(join(STATE, `tls.${end}`), "utf8"));
-  const { hostname } = new URL(kube.transport.server);
-  const server = Bun.serve({
-    hostname: hostname.replace(/[[\]]/g, ""),
-    port: 0,
-    tls: { cert, key },
-    async fetch(request) {
-      const { apiVersion, kind, request: asked } = await request.json();
-      return Response.json({ apiVersion, kind, response: review(asked) });
-    },
+  const server = serveToCluster(async (request) => {
+    const { apiVersion, kind, request: asked } = await request.json();
+    return Response.json({ apiVersion, kind, response: review(asked) });
   });
   const resources = "pods deployments statefulsets services configmaps secrets namespaces";
   await apply("default", {
@@ -76,7 +68,7 @@ export async function startWebhook() {
         admissionReviewVersions: ["v1"],
         sideEffects: "None",
         timeoutSeconds: 30,
-        clientConfig: { url: `https://${hostname}:${server.port}`, caBundle: btoa(cert) },
+        clientConfig: { url: server.url.origin, caBundle: btoa(CA) },
         rules: [
           {
             operations: ["CREATE", "UPDATE"],
@@ -98,8 +90,4 @@ export async function startWebhook() {
       await server.stop(true);
     },
   };
-}
-
-export function tagImage(from: string, to: string) {
-  return clusterScript("node-exec", "1", "ctr", "images", "tag", "--force", from, to);
 }

@@ -56,7 +56,7 @@ export async function startTraefik() {
 /** Asks for / over a bare TCP connection. The Gateway's names stand for loopback. */
 export function pageAt(address: string): Promise<string> {
   const { hostname, port } = new URL(address);
-  const host = hostname.endsWith("ws.test") ? "127.0.0.1" : hostname;
+  const host = hostname.endsWith("ws.test") ? "127.0.0.1" : hostname.replace(/[[\]]/g, "");
   return eventually(async () => {
     const socket = connect({ host, port: Number(port), signal: AbortSignal.timeout(3000) });
     socket.write(`GET / HTTP/1.0\r\nHost: ${hostname}\r\n\r\n`);
