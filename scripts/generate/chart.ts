@@ -1,6 +1,7 @@
 // The Helm chart: the objects of `davit manifests`, with template expressions for their inputs.
 import { z } from "zod";
 import { toYaml } from "../../src/cli/output.ts";
+import { servingRights } from "../../src/install/accounts.ts";
 import { installedEnvoyConfig } from "../../src/install/envoy.ts";
 import { type Inputs, routerAddress } from "../../src/install/inputs.ts";
 import { installObjects } from "../../src/install/objects.ts";
@@ -91,7 +92,24 @@ function templates(): Record<string, string> {
     inputs.ifSet(hasSandboxes, inputs.domain, ""),
     "ingress and httpRoute need the sandbox part, and config.sandbox.domain",
   );
+  const serving = (served?: string): string =>
+    template(servingRights("davit", inputs, served)) +
+    when(values.routerReplicas, template(servingRights("davit-router", inputs, served)));
+  const unfit = parts
+    .filter((part) => part.needsWholeCluster)
+    .map(({ name }) =>
+      needs(
+        expression(`not (include "davit.runs" (list . "${name}"))`),
+        `config.namespaces: the ${name} part needs the whole cluster; leave it out of controllers`,
+      ),
+    );
   return {
+    "rights.yaml": `{{- if .Values.config.namespaces }}
+${unfit.join("")}{{- range $served := uniq .Values.config.namespaces }}{{ with $ }}
+${serving(expression("$served"))}{{- end }}{{ end }}
+{{- else }}
+${serving()}{{- end }}
+`,
     "_merge.tpl": MERGE_TEMPLATE,
     "_rights.tpl": rightsTemplates(),
     "crds.yaml": when(values.installCrds, '{{ .Files.Get "files/crds.yaml" }}\n'),

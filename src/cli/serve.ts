@@ -14,7 +14,7 @@ export async function serve(
   stop: AbortSignal,
 ): Promise<void> {
   const config = await loadConfig(parts, options.config, options.set);
-  const kube = connect(findLogin(options));
+  const kube = connect(findLogin(options)).within({ namespaces: config.namespaces });
   const log = createLogger(config.log);
   // One stray rejection must not take the sandboxes' routes down with it.
   process.on("unhandledRejection", (err) => log.error({ err }, "A fault was not handled"));

@@ -7,29 +7,42 @@ import type { Rights } from "./rights.ts";
 const apiGroup = "rbac.authorization.k8s.io";
 const apiVersion = `${apiGroup}/v1`;
 
-export function account(name: string, inputs: Inputs, rights: Rights): InstallObject[] {
-  const { namespace, values } = inputs;
-  const grant = (
-    kind: "ClusterRole" | "Role",
-    role: string,
-    scope: string | undefined,
-    rules: unknown,
-  ): InstallObject[] => [
-    { apiVersion, kind, metadata: metadataOf(role, scope), rules },
-    {
-      apiVersion,
-      kind: `${kind}Binding`,
-      metadata: metadataOf(role, scope),
-      roleRef: { apiGroup, kind, name: role },
-      subjects: [{ kind: "ServiceAccount", name, namespace }],
-    },
+type Account = "davit" | "davit-router";
+
+function grant(
+  subject: { name: Account; namespace: string },
+  role: { name: string; namespace?: string | undefined },
+  rules: unknown,
+): InstallObject[] {
+  const kind = role.namespace ? "Role" : "ClusterRole";
+  const metadata = metadataOf(role.name, role.namespace);
+  const roleRef = { apiGroup, kind, name: role.name };
+  const subjects = [{ kind: "ServiceAccount", ...subject }];
+  return [
+    { apiVersion, kind, metadata, rules },
+    { apiVersion, kind: `${kind}Binding`, metadata, roleRef, subjects },
   ];
+}
+
+function rightsOf(name: Account, { rights, routerRights }: Inputs): Rights {
+  return name === "davit" ? rights : routerRights;
+}
+
+/** With its rights in davit's own namespace. */
+export function account(name: Account, inputs: Inputs): InstallObject[] {
+  const { namespace, values } = inputs;
   const metadata = metadataOf(name, namespace, { annotations: values.serviceAccount.annotations });
   return [
     { apiVersion: "v1", kind: "ServiceAccount", metadata },
-    ...grant("ClusterRole", `${name}.${namespace}`, undefined, rights.cluster),
-    ...grant("Role", name, namespace, rights.ownNamespace),
+    ...grant({ name, namespace }, { name, namespace }, rightsOf(name, inputs).ownNamespace),
   ];
+}
+
+/** Its rights in one namespace that it serves, or with none, in all. */
+export function servingRights(name: Account, inputs: Inputs, served?: string): InstallObject[] {
+  const { namespace } = inputs;
+  const role = { name: `${name}.${namespace}`, namespace: served };
+  return grant({ name, namespace }, role, rightsOf(name, inputs).cluster);
 }
 
 /** Kubernetes itself gives edit all that view has, and admin all that edit has. */

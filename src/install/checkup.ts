@@ -59,7 +59,7 @@ export async function checkRights({ kube, config, parts }: Checkup): Promise<Fin
   const user = account && `system:serviceaccount:${config.namespace}:${account}`;
   const rights = rightsFor(parts, config);
   const wanted = [
-    ...actionsOf(rights.cluster, undefined),
+    ...(config.namespaces ?? [undefined]).flatMap((it) => actionsOf(rights.cluster, it)),
     ...actionsOf(rights.ownNamespace, config.namespace),
   ];
   const actions = [...new Map(wanted.map((action) => [JSON.stringify(action), action])).values()];
@@ -77,8 +77,8 @@ export async function checkRights({ kube, config, parts }: Checkup): Promise<Fin
   const denied = actions
     .filter((_, i) => !allowed[i])
     .map(
-      ({ verb, resource, subresource }) =>
-        `${verb} ${resource}${subresource ? `/${subresource}` : ""}`,
+      ({ verb, resource, subresource, namespace }) =>
+        `${verb} ${resource}${subresource ? `/${subresource}` : ""}${config.namespaces ? ` in ${namespace}` : ""}`,
     );
   const who = account ? `The service account ${account}` : "This kubeconfig";
   if (denied.length === 0)

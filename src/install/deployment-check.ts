@@ -29,7 +29,8 @@ async function checkDeployment(kube: KubeClient, deployment: Deployment): Promis
   if ([ready, updated, replicas].every((it) => it === wanted))
     return { subject, verdict: "ok", message: count };
 
-  const refusal = status.conditions?.find((it) => it.type === "ReplicaFailure");
+  // Once the newest Pods exist, the condition is about an earlier ReplicaSet.
+  const refusal = updated < wanted && status.conditions?.find((it) => it.type === "ReplicaFailure");
   const pods = await kube.list(Pods, { namespace, labelSelector: `${COMPONENT_LABEL}=${name}` });
   const pod = pods.find((it) => !isPodReady(it) && !it.metadata.deletionTimestamp);
   const cause = refusal

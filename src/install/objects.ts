@@ -6,7 +6,7 @@ import { davitDeployment, envoyDeployment } from "./deployments.ts";
 import { CONFIG_FILE, CONFIG_MAP, type Inputs, type InstallObject, metadataOf } from "./inputs.ts";
 import { httpRoutes, ingress, serviceMonitor, services } from "./services.ts";
 
-/** By what switches each group on. */
+/** By what switches each group on. `servingRights` come on top. */
 export function installObjects(inputs: Inputs, parts: readonly Part[]) {
   const configMap = (name: string, data: object): InstallObject => ({
     apiVersion: "v1",
@@ -17,7 +17,7 @@ export function installObjects(inputs: Inputs, parts: readonly Part[]) {
   const { api, gateway, extProc, router, envoy } = services(inputs);
   return {
     always: [
-      ...account("davit", inputs, inputs.rights),
+      ...account("davit", inputs),
       configMap(CONFIG_MAP, { [CONFIG_FILE]: inputs.configText }),
       ...davitDeployment("davit", inputs),
       api,
@@ -25,7 +25,7 @@ export function installObjects(inputs: Inputs, parts: readonly Part[]) {
     roles: aggregatedRoles(inputs, parts),
     sandbox: [gateway, extProc],
     routers: [
-      ...account("davit-router", inputs, inputs.routerRights),
+      ...account("davit-router", inputs),
       ...davitDeployment("davit-router", inputs),
       router,
     ],

@@ -48,7 +48,10 @@ export type JsonPatch = readonly {
 }[];
 
 /** What every request of a client is subject to. */
-export type Scope = Pick<ApiRequest, "signal" | "guard" | "timeoutMs">;
+export interface Scope extends Pick<ApiRequest, "signal" | "guard" | "timeoutMs"> {
+  /** Confines the client: a list or watch of all namespaces is then one of each of these. */
+  readonly namespaces?: readonly string[] | undefined;
+}
 
 export class KubeClient {
   constructor(
@@ -62,6 +65,7 @@ export class KubeClient {
     return new KubeClient(this.transport, {
       signal: anyOf(outer.signal, scope.signal),
       timeoutMs: scope.timeoutMs ?? outer.timeoutMs,
+      namespaces: scope.namespaces ?? outer.namespaces,
       guard: () => {
         outer.guard?.();
         scope.guard?.();
@@ -85,7 +89,40 @@ export class KubeClient {
     }
   }
 
+  /** The namespaces that this list must be split into, if the client is confined. */
+  namespacesOf(resource: Resource, { namespace }: ListOptions): readonly string[] | undefined {
+    return resource.namespaced && !namespace ? this.scope.namespaces : undefined;
+  }
+
+  /** A Role can allow getting its own namespace, but not listing or watching it. */
+  canWatch({ group, plural }: Resource): boolean {
+    return !(this.scope.namespaces && group === "" && plural === "namespaces");
+  }
+
   async *pages<T extends KubeObject>(
+    resource: Resource<T>,
+    options: ListOptions = {},
+  ): AsyncGenerator<Page<T>> {
+    if (!this.canWatch(resource)) {
+      yield await this.#ownNamespaces(resource, options);
+      return;
+    }
+    for (const namespace of this.namespacesOf(resource, options) ?? [options.namespace])
+      yield* this.#pages(resource, { ...options, namespace });
+  }
+
+  async #ownNamespaces<T extends KubeObject>(
+    resource: Resource<T>,
+    { labelSelector, fieldSelector }: ListOptions,
+  ): Promise<Page<T>> {
+    if (labelSelector || fieldSelector)
+      throw new Error("a confined client cannot select namespaces");
+    const names = this.scope.namespaces ?? [];
+    const found = await Promise.all(names.map((name) => this.get(resource, { name })));
+    return { items: found.filter((it) => it !== undefined), resourceVersion: "" };
+  }
+
+  async *#pages<T extends KubeObject>(
     resource: Resource<T>,
     options: ListOptions = {},
   ): AsyncGenerator<Page<T>> {

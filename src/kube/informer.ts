@@ -1,29 +1,13 @@
-// Keeps a store equal to the API server's objects: list, watch, and start over when it must.
-//
-// A watch lags behind our own writes, so a reconcile that followed one could act on older state.
-// `absorb` therefore puts a write's reply into the store at once and notes its key as ahead of the
-// watch. Events and lists that are older than such an entry are skipped until the watch catches up.
-import { backoffMs } from "../lib/clock.ts";
-import type { KubeClient, ListOptions } from "./client.ts";
-import {
-  fullNameOf,
-  isNewer,
-  type KubeObject,
-  keyOf,
-  type Ref,
-  type Resource,
-} from "./resource.ts";
+// A store that follows the API server: through one reflector, or one for each namespace of a
+// confined client.
+import type { KubeClient } from "./client.ts";
+import { Reflector, type ReflectorOptions, type Sink } from "./reflector.ts";
+import { fullNameOf, type KubeObject, type Ref, type Resource } from "./resource.ts";
 import { Store } from "./store.ts";
-import { ApiError, hasStatus } from "./transport.ts";
-import { type WatchEvent, watch } from "./watch.ts";
 
-const WATCH_SECONDS = 30;
-
-export interface InformerOptions<T> extends ListOptions {
+export interface InformerOptions<T> extends ReflectorOptions {
   /** Cuts an object down to the fields in use before it is kept. */
   readonly trim?: (object: T) => T;
-  /** The longest that one watch lasts, and so about the longest that silence goes unnoticed. */
-  readonly watchSeconds?: number;
 }
 
 export interface InformerLog {
@@ -41,9 +25,15 @@ export class Informer<T extends KubeObject> extends Store<T> {
   readonly #log: InformerLog;
   readonly #firstList = Promise.withResolvers<void>();
   readonly #firstAttempt = Promise.withResolvers<void>();
-  /** Keys whose stored object came from our own write, and which the watch has yet to reach. */
-  readonly #ahead = new Set<string>();
-  #resourceVersion = "";
+  readonly #sink: Sink<T> = {
+    get: (key) => this.get(key),
+    list: () => this.list(),
+    trim: (object) => this.#kept(object),
+    put: (object) => this.put(object),
+    remove: (key) => this.remove(key),
+    changed: () => this.#sumUp(),
+  };
+  #reflectors: Reflector<T>[];
 
   constructor(
     readonly resource: Resource<T>,
@@ -52,6 +42,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
   ) {
     super((error) => log.error({ err: error, kind: resource.kind }, "A watch handler failed"));
     this.#log = log;
+    this.#reflectors = [new Reflector(resource, options, this.#sink)];
   }
 
   /** Until this is true, an object that is not in the store may exist all the same. */
@@ -74,12 +65,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
    * The object must match this informer's selectors, or have matched them before the write.
    */
   absorb(written: T): void {
-    const { resourceVersion } = written.metadata;
-    const known = this.get(written.metadata)?.metadata.resourceVersion ?? "";
-    if (!isNewer(resourceVersion, this.#resourceVersion) || !isNewer(resourceVersion, known))
-      return;
-    this.#ahead.add(keyOf(written.metadata));
-    this.put(this.#kept(written));
+    this.#reflectors.find((it) => it.covers(written))?.absorb(written);
   }
 
   /** Asks the API server about an object that the store lacks. For informers with no selector. */
@@ -91,78 +77,14 @@ export class Informer<T extends KubeObject> extends Store<T> {
 
   /** Never gives up, until the client's signal aborts. */
   async run(kube: KubeClient): Promise<void> {
-    const { signal } = kube.scope;
-    const { clock } = kube.transport;
-    let failures = 0;
-    let mustList = true;
-    while (!signal?.aborted) {
-      try {
-        if (mustList) await this.#list(kube);
-        mustList = false;
-        await this.#watch(kube);
-        failures = 0;
-      } catch (error) {
-        if (signal?.aborted) break;
-        const expired = hasStatus(error, 410);
-        // 404: the kind went away. 504: our resourceVersion is from a future that was rolled back.
-        mustList ||= expired || hasStatus(error, 404, 504);
-        if (!expired) this.#report(error);
-        if (!expired || failures > 0) await clock.sleep(backoffMs(failures, 250, 5000), signal);
-        failures++;
-      }
-    }
+    const { resource, options } = this;
+    const confinedTo = kube.namespacesOf(resource, options);
+    if (confinedTo)
+      this.#reflectors = confinedTo.map(
+        (namespace) => new Reflector(resource, { ...options, namespace }, this.#sink),
+      );
+    await Promise.all(this.#reflectors.map((reflector) => reflector.run(kube)));
     this.#firstAttempt.resolve();
-  }
-
-  async #list(kube: KubeClient): Promise<void> {
-    const startedAt = kube.transport.clock.now();
-    const listed = new Map<string, T>();
-    let resourceVersion = "";
-    // A list shows every write that came before it.
-    this.#ahead.clear();
-    for await (const page of kube.pages(this.resource, this.options)) {
-      resourceVersion = page.resourceVersion;
-      for (const item of page.items) listed.set(keyOf(item.metadata), this.#kept(item));
-    }
-    this.#resourceVersion = resourceVersion;
-    for (const { metadata } of this.list()) {
-      const key = keyOf(metadata);
-      if (!listed.has(key) && !this.#isAhead(key, resourceVersion)) this.remove(key);
-    }
-    for (const [key, object] of listed) if (!this.#isAhead(key, resourceVersion)) this.put(object);
-    this.#confirm(startedAt);
-    this.#firstList.resolve();
-    this.#firstAttempt.resolve();
-  }
-
-  async #watch(kube: KubeClient): Promise<void> {
-    const longest = this.options.watchSeconds ?? WATCH_SECONDS;
-    // Only its clean end proves a quiet watch, so the first one after a fault is short.
-    const timeoutSeconds = this.problem ? 1 : Math.ceil(longest * (1 - Math.random() / 3));
-    const options = { ...this.options, resourceVersion: this.#resourceVersion, timeoutSeconds };
-    const { clock } = kube.transport;
-    const startedAt = clock.monotonic();
-    await watch(kube, this.resource, options, (event) => this.#take(event));
-    this.#confirm(clock.now());
-    // A server that is shutting down ends each watch at once.
-    if (clock.monotonic() - startedAt < 500) await clock.sleep(500, kube.scope.signal);
-  }
-
-  #take({ type, object }: WatchEvent<T>): void {
-    const { resourceVersion } = object.metadata;
-    this.#resourceVersion = resourceVersion;
-    if (type === "BOOKMARK") return;
-    const key = keyOf(object.metadata);
-    if (this.#isAhead(key, resourceVersion)) return;
-    if (type === "DELETED") this.remove(key);
-    else this.put(this.#kept(object));
-  }
-
-  #isAhead(key: string, of: string): boolean {
-    if (!this.#ahead.has(key)) return false;
-    if (isNewer(this.get(key)?.metadata.resourceVersion ?? "", of)) return true;
-    this.#ahead.delete(key);
-    return false;
   }
 
   #kept(object: T): T {
@@ -171,28 +93,16 @@ export class Informer<T extends KubeObject> extends Store<T> {
     return this.options.trim?.(wanted) ?? wanted;
   }
 
-  #confirm(at: number): void {
-    this.confirmedAt = at;
-    if (this.problem) this.#log.info({ resource: fullNameOf(this.resource) }, "Watching again");
-    this.problem = undefined;
-  }
-
-  #report(error: unknown): void {
-    const problem = explain(this.resource, error);
-    if (problem !== this.problem) {
-      this.#log.warn(
-        { resource: fullNameOf(this.resource), problem },
-        "Cannot watch; will keep trying",
-      );
-    }
+  /** The store is as whole as its least whole part. */
+  #sumUp(): void {
+    const problem = this.#reflectors.find((it) => it.problem)?.problem;
+    const resource = fullNameOf(this.resource);
+    if (problem && problem !== this.problem)
+      this.#log.warn({ resource, problem }, "Cannot watch; will keep trying");
+    if (!problem && this.problem) this.#log.info({ resource }, "Watching again");
     this.problem = problem;
-    this.#firstAttempt.resolve();
+    this.confirmedAt = Math.min(...this.#reflectors.map(({ confirmedAt }) => confirmedAt));
+    if (this.synced) this.#firstList.resolve();
+    if (this.synced || problem) this.#firstAttempt.resolve();
   }
-}
-
-function explain(resource: Resource, error: unknown): string {
-  if (error instanceof ApiError && error.status === 404) {
-    return `the API server does not serve ${fullNameOf(resource)}: its CRD is not installed`;
-  }
-  return error instanceof Error ? error.message : String(error);
 }

@@ -72,6 +72,8 @@ export interface Part<Settings = unknown> {
   readonly kinds: readonly Kind[];
   /** The schema of its section, which must accept `{}`. */
   readonly settings?: z.ZodType<Settings>;
+  /** It cannot run when davit is confined to `namespaces`. */
+  readonly needsWholeCluster?: boolean;
   /** Its rights across the cluster, beyond those to its own kinds, Events and the Lease. */
   rules(settings: Settings): PolicyRule[];
   /** Its further rights in davit's own namespace. */

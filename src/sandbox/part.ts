@@ -25,11 +25,7 @@ export const routerPart: Part<SandboxSettings> = {
   name: "sandbox",
   kinds: [],
   settings: sandboxSettings,
-  rules: () => [
-    allow(READ, Pods),
-    allow(READ, SandboxSnapshots),
-    allow(["list", "watch"], Namespaces),
-  ],
+  rules: () => [allow(READ, Pods), allow(READ, SandboxSnapshots), allow(READ, Namespaces)],
   ownNamespaceRules: () => [allow(READ, Secrets)],
   start: async (context, settings) =>
     (await import("./routing.ts")).startRouterOnly(context, settings),

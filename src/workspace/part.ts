@@ -10,6 +10,7 @@ import { ResourceQuotas, RoleBindings, Roles } from "./tenancy/resources.ts";
 /** A workload waits for the objects of `serviceKinds` whose outputs it reads. */
 export const workspacePartWith = (serviceKinds: readonly Kind[]): Part<WorkspaceSettings> => ({
   name: "workspace",
+  needsWholeCluster: true,
   kinds: [WorkspaceClasses, WorkspaceDeployments],
   settings: workspaceSettings,
   rules: ({ provider }) => [

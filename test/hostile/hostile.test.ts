@@ -5,7 +5,14 @@ import { afterAll, beforeAll, expect, test } from "bun:test";
 import { join } from "node:path";
 import { Sandbox } from "e2b";
 import { parse, parseAllDocuments } from "yaml";
-import { Deployments, Leases, Namespaces, Pods } from "../../src/kube/builtin.ts";
+import {
+  ConfigMaps,
+  Deployments,
+  Leases,
+  Namespaces,
+  Pods,
+  Secrets,
+} from "../../src/kube/builtin.ts";
 import { formatHost } from "../../src/lib/address.ts";
 import { SandboxPools } from "../../src/sandbox/kinds.ts";
 import { Stacks } from "../../src/stack/kind.ts";
@@ -32,6 +39,7 @@ import { SIDECAR, startWebhook, TEAM } from "./webhook.ts";
 const home = "davit-system";
 const partsText = await Bun.file(join(import.meta.dir, "parts.yaml")).text();
 const [valkey, stack, pool, , workspace] = parseAllDocuments(partsText).map((it) => it.toJS());
+const LIMITS = { limits: { memory: "1Gi" } };
 const writer = { namespace: "team", name: "writer" };
 const isEnforced = process.env.NETWORK_POLICIES === "enforced";
 let registry;
@@ -121,12 +129,11 @@ test("doctor names what keeps the install from starting, and a value mends it", 
     code: 1,
     stdout: expect.stringMatching(/FAILED +Install .*must specify limits.memory/),
   });
-  const resources = { limits: { memory: "1Gi" } };
-  await helmUpgrade({ resources });
+  await helmUpgrade({ resources: LIMITS });
   await eventually(async () =>
     /FAILED +Install .*ImagePullBackOff/.test((await davit(["doctor"])).stdout),
   );
-  await helmUpgrade({ resources, imagePullSecrets: PULL_SECRETS });
+  await helmUpgrade({ resources: LIMITS, imagePullSecrets: PULL_SECRETS });
   await rolledOut(home);
   const [address, gateway] = [
     await addressOf(home, "davit"),
@@ -293,4 +300,31 @@ test("at rest nothing is written, though every object is looked at again", async
     expect(writes(await metrics())).toBe(writes(before));
   });
   expect(await logsOf(home)).not.toMatch(/serviceaccount:\S+ cannot/);
+});
+
+test("confined to two namespaces, with Roles only, it serves those and harms no other", async () => {
+  const controllers = ["sandbox", "valkey", "mirror", "stack"];
+  const config = { controllers, namespaces: ["team", "default"] };
+  await helmUpgrade({ resources: LIMITS, imagePullSecrets: PULL_SECRETS, config });
+  await rolledOut(home);
+  expect(await kubectl(["get", "clusterrolebindings", "-o", "name"])).not.toContain("davit");
+
+  const annotations = {
+    "kubemirror.raczylo.com/sync": "true",
+    "kubemirror.raczylo.com/target-namespaces": "default,data",
+  };
+  const labels = { "kubemirror.raczylo.com/enabled": "true" };
+  await kube.create(ConfigMaps, {
+    metadata: { namespace: "team", name: "shared", labels, annotations },
+  });
+  await eventually(() => kube.get(ConfigMaps, { namespace: "default", name: "shared" }));
+  await kube.patch(Stacks, stack.metadata, { spec: { workloads: { idle: null } } });
+  await eventually(async () => !(await kube.get(Deployments, { namespace: "team", name: "idle" })));
+  expect((await api.exec(sandboxId, "echo $((6 * 7))")).stdout).toBe("42\n");
+  const { code, stdout } = await davit(["doctor", "--pool", "team/tools"]);
+  expect([code, stdout]).toEqual([0, expect.stringMatching(/^ok +Rights[\s\S]*^ok +Sandbox DNS/m)]);
+
+  expect(await kube.get(ConfigMaps, { namespace: "data", name: "shared" })).toBeUndefined();
+  // Its source is out of sight now, which does not mean that it is gone.
+  expect(await kube.get(Secrets, { namespace: "team", name: "cache-connection" })).toBeDefined();
 });

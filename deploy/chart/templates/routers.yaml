@@ -13,54 +13,6 @@ metadata:
   annotations: {{ (dig "serviceAccount" "annotations" (dict) $.Values.AsMap) | toJson }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ (printf "%s%s" "davit-router." (.Release.Namespace)) | toJson }}
-  labels:
-    app.kubernetes.io/name: davit
-    app.kubernetes.io/part-of: davit
-rules:
-  - apiGroups:
-      - ""
-    resources:
-      - pods
-    verbs:
-      - get
-      - list
-      - watch
-  - apiGroups:
-      - davit.dev
-    resources:
-      - sandboxsnapshots
-    verbs:
-      - get
-      - list
-      - watch
-  - apiGroups:
-      - ""
-    resources:
-      - namespaces
-    verbs:
-      - list
-      - watch
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ (printf "%s%s" "davit-router." (.Release.Namespace)) | toJson }}
-  labels:
-    app.kubernetes.io/name: davit
-    app.kubernetes.io/part-of: davit
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ (printf "%s%s" "davit-router." (.Release.Namespace)) | toJson }}
-subjects:
-  - kind: ServiceAccount
-    name: davit-router
-    namespace: {{ (.Release.Namespace) | toJson }}
----
-apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: davit-router

@@ -64,7 +64,11 @@ async function examine(options: Options): Promise<void> {
     return;
   }
   const running = parts.filter(({ name }) => config.controllers.includes(name));
-  const checkup: Checkup = { kube, config, parts: running };
+  const checkup: Checkup = {
+    kube: kube.within({ namespaces: config.namespaces }),
+    config,
+    parts: running,
+  };
   const claims = options.claim && config.controllers.includes("sandbox");
   const openApi = () => SandboxApi.ofCluster(kube, config);
   const checks: [string, () => Promise<Finding | Finding[]>][] = [

@@ -1,5 +1,6 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { z } from "zod";
+import { servingRights } from "../../install/accounts.ts";
 import { installedEnvoyConfig } from "../../install/envoy.ts";
 import { routerAddress } from "../../install/inputs.ts";
 import { installObjects } from "../../install/objects.ts";
@@ -161,6 +162,11 @@ async function printManifests(options: Options): Promise<void> {
   const objects = Object.entries(groups).flatMap(([name, members]) =>
     isOn[name as keyof typeof groups] || isRemoved(name) ? members : [],
   );
+  for (const served of config.namespaces ?? [undefined]) {
+    objects.unshift(...servingRights("davit", inputs, served));
+    if (hasRouters || options.uninstall)
+      objects.unshift(...servingRights("davit-router", inputs, served));
+  }
   if (options.uninstall) return print(toYaml(...objects));
   const kinds = values.installCrds ? parts.flatMap((part) => part.kinds) : [];
   const home = { apiVersion: "v1", kind: "Namespace", metadata: { name: namespace } };

@@ -47,9 +47,32 @@ export function parseConfig(
   const result = validate(configSchema(parts), document?.value ?? {});
   if (!result.ok)
     throw new FileError(result.problems.map((problem) => describeIn(document, problem)));
-  const { controllers, namespace, leaderElection, log, listen, objectStore, ...settings } =
-    result.value;
-  const common = { controllers, namespace, leaderElection, log, listen, objectStore };
+  const {
+    controllers,
+    namespace,
+    namespaces,
+    leaderElection,
+    log,
+    listen,
+    objectStore,
+    ...settings
+  } = result.value;
+  const unfit = parts.find(
+    (it) => namespaces && it.needsWholeCluster && controllers.includes(it.name),
+  );
+  if (unfit) {
+    const message = `the ${unfit.name} part needs the whole cluster; leave it out of controllers`;
+    throw new FileError([describeIn(document, { path: ["namespaces"], message })]);
+  }
+  const common = {
+    controllers,
+    namespace,
+    namespaces: namespaces && [...new Set(namespaces)],
+    leaderElection,
+    log,
+    listen,
+    objectStore,
+  };
   return { ...common, settings, folder: resolve(folder) };
 }
 

@@ -31,6 +31,12 @@ export const commonSettings = {
   namespace: dnsLabel
     .default("davit-system")
     .describe("Holds the Lease and the API keys. Created if missing."),
+  namespaces: z
+    .array(dnsLabel)
+    .min(1)
+    .max(32)
+    .optional()
+    .describe("Confines davit to these, so that it needs only Roles. Left out, it serves all."),
   leaderElection: z
     .boolean()
     .default(true)

@@ -23,10 +23,11 @@ function objectsOf(text) {
   const objects = parseAllDocuments(text).flatMap(
     (document) => JSON.parse(JSON.stringify(document.toJS()), tidy) ?? [],
   );
+  const suffix = ({ namespace = "" }) => (/^[ab]$/.test(namespace) ? ` in ${namespace}` : "");
   return Object.fromEntries(
     objects
       .filter(({ kind }) => kind !== "Namespace")
-      .map((object) => [`${object.kind}/${object.metadata.name}`, object]),
+      .map((object) => [`${object.kind}/${object.metadata.name}${suffix(object.metadata)}`, object]),
   );
 }
 
@@ -55,6 +56,12 @@ test.each([
     ),
   ],
   ["one part", { controllers: ["stack"] }, {}, []],
+  [
+    "two namespaces",
+    { controllers: ["sandbox"], namespaces: ["a", "b"] },
+    { routerReplicas: 1 },
+    ["--router-replicas", "1"],
+  ],
   ["no part", { controllers: [] }, {}, []],
   ["node ports", { workspace: { provider: "nodePort" } }, {}, []],
   [
@@ -168,6 +175,7 @@ test("the values of an earlier release, which lack the later ones, still render"
 });
 
 test.each([
+  [{ config: { namespaces: ["a"] } }, "the workspace part needs the whole cluster"],
   [{ toleration: [] }, "toleration"],
   [{ service: { type: "Balancer" } }, "LoadBalancer"],
   [{ ingress: { enabled: true } }, "config.sandbox.domain"],
