@@ -148,10 +148,9 @@ test("doctor names what keeps the install from starting, and a value mends it", 
 
 test("every part does its main job", async () => {
   await kubectl(["apply", "-f", "-"], partsText);
-  const timeoutMs = 240_000;
-  await untilHealth(ValkeyFailovers, valkey.metadata, { timeoutMs });
-  await untilHealth(Stacks, stack.metadata, { timeoutMs });
-  const { status } = await untilHealth(WorkspaceDeployments, workspace.metadata, { timeoutMs });
+  await untilHealth(ValkeyFailovers, valkey.metadata);
+  await untilHealth(Stacks, stack.metadata);
+  const { status } = await untilHealth(WorkspaceDeployments, workspace.metadata);
   expect(await pageAt(status.access[0].url)).toBe("a workspace");
 
   const [{ spec }] = await untilWarm("team", "tools", 1);

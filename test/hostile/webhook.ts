@@ -24,6 +24,7 @@ const sidecar = {
   },
 };
 
+/** Not idempotent: a second time, it changes its own sidecar too. */
 function mutatePod(spec, isNew) {
   for (const container of [...(spec.initContainers ?? []), ...spec.containers]) {
     // So that no Pod starts without the pull secret, whatever the node has.

@@ -11,7 +11,7 @@ import { hashOf } from "../../lib/digest.ts";
 import { lruMap } from "../../lib/lru.ts";
 import { Stall } from "../controller/outcomes.ts";
 import { contains } from "./compare.ts";
-import { applying, contentOf, trimmingLists, writeIfChanging } from "./drift.ts";
+import { applying, contentOf, driftOf, trimmingLists, writeIfChanging } from "./drift.ts";
 import { isOwnedBy, type Owner, ownerMarks } from "./marks.ts";
 
 /** Shows that a field has left our intent, which a comparison of values cannot. */
@@ -57,8 +57,8 @@ export async function applyOwned<T extends KubeObject>(
     if (contains(live, wanted) || agreed.get(uid) === agreement(live)) return live;
     const isNewDraft =
       annotations?.[INTENT_ANNOTATION] !== wanted.metadata.annotations?.[INTENT_ANNOTATION];
-    const apply = applying(kube, resource, live, wanted);
-    const applied = await (isNewDraft ? apply(false) : writeIfChanging(apply, live));
+    if (!isNewDraft && !(await driftOf(kube, resource, live, wanted, { ownsLists }))) return live;
+    const applied = await applying(kube, resource, live, wanted)(false);
     const trim = ownsLists && trimmingLists(kube, resource, applied, wanted);
     return trim ? writeIfChanging(trim, applied) : applied;
   };

@@ -49,16 +49,18 @@ export function trimmingLists<T extends KubeObject>(
   return (dryRun) => kube.patch(resource, live.metadata, patch, { dryRun });
 }
 
-/** What `applyOwned` with `ownsLists` would make of the object. Undefined if it would not write. */
+/** What `applyOwned` would make of the object. Undefined if there is no drift. */
 export async function driftOf<T extends KubeObject>(
   kube: KubeClient,
   resource: Resource<T>,
   live: T,
   wanted: Draft<T>,
+  { ownsLists = false } = {},
 ): Promise<T | undefined> {
   if (contains(live, wanted)) return undefined;
-  const trim = trimmingLists(kube, resource, live, wanted);
-  return (
-    (await changeBy(applying(kube, resource, live, wanted), live)) ?? (trim && changeBy(trim, live))
-  );
+  // Only the write that would come last is asked. A webhook may treat its sidecar otherwise when it
+  // is there already, and then an apply and a trim would undo each other for ever.
+  const isRestInPlace = ownsLists && contains(live, { ...wanted, spec: undefined });
+  const trim = isRestInPlace ? trimmingLists(kube, resource, live, wanted) : undefined;
+  return changeBy(trim ?? applying(kube, resource, live, wanted), live);
 }

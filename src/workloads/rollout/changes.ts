@@ -56,7 +56,9 @@ export async function forecastOf(
     const live = seen.get(resource, draft.metadata.name);
     if (!live || resource === Jobs) return;
     try {
-      const drift = await driftOf(kube, resource, live, marked(resource, draft, owner));
+      const drift = await driftOf(kube, resource, live, marked(resource, draft, owner), {
+        ownsLists: true,
+      });
       forecast.set(manifest, drift ?? null);
     } catch (error) {
       // 404 and 409: the object has changed since it was listed.
