@@ -110,12 +110,15 @@ async function expectEverySandboxServedBy(replica) {
   }
 }
 
-/** A release may grant davit's own Valkey user more commands. Its password, and all else, must stay. */
+/**
+ * A release may change its scripts, and grant davit's own Valkey user more commands. That user's
+ * password, and all else, must stay.
+ */
 function withoutOwnRights({ "user-tags": _digestsOfAccounts, ...files }) {
   const isOwn = ({ username }) => username === OPERATOR;
   const accounts = JSON.parse(files["accounts.json"]);
   return {
-    ...files,
+    ...Object.fromEntries(Object.entries(files).filter(([name]) => !name.endsWith(".sh"))),
     "accounts.json": accounts.map((it) => (isOwn(it) ? { ...it, rules: [] } : it)),
     "server.conf": files["server.conf"].replace(new RegExp(`^"user" "${OPERATOR}" .*`, "m"), ""),
   };
