@@ -99,6 +99,11 @@ export class KubeClient {
     return !(this.scope.namespaces && group === "" && plural === "namespaces");
   }
 
+  /** No Role covers a kind of the whole cluster, so a confined process goes without its objects. */
+  isOutOfSight(resource: Resource): boolean {
+    return !!this.scope.namespaces && !resource.namespaced && this.canWatch(resource);
+  }
+
   async *pages<T extends KubeObject>(
     resource: Resource<T>,
     options: ListOptions = {},

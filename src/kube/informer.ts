@@ -70,6 +70,7 @@ export class Informer<T extends KubeObject> extends Store<T> {
 
   /** Asks the API server about an object that the store lacks. For informers with no selector. */
   async getOrFetch(kube: KubeClient, ref: Ref): Promise<T | undefined> {
+    if (kube.isOutOfSight(this.resource)) return undefined;
     const object = this.get(ref) ?? (await kube.get(this.resource, ref));
     if (object) this.absorb(object);
     return object;
@@ -78,6 +79,11 @@ export class Informer<T extends KubeObject> extends Store<T> {
   /** Never gives up, until the client's signal aborts. */
   async run(kube: KubeClient): Promise<void> {
     const { resource, options } = this;
+    if (kube.isOutOfSight(resource)) {
+      this.confirmedAt = kube.transport.clock.now();
+      this.#firstList.resolve();
+      return this.#firstAttempt.resolve();
+    }
     const confinedTo = kube.namespacesOf(resource, options);
     if (confinedTo)
       this.#reflectors = confinedTo.map(

@@ -79,6 +79,11 @@ async function plan(run, manifest) {
   return JSON.parse(stdout).filter(({ operation }) => operation !== "noop");
 }
 
+const says = (kind, { metadata }, words) =>
+  eventuallyPasses(async () =>
+    expect(JSON.stringify((await kube.get(kind, metadata)).status)).toContain(words),
+  );
+
 const inValkey = (pod, ...command) =>
   kubectl(["exec", "-n", "data", pod, "-c", "server", "--", ...command]);
 
@@ -218,10 +223,6 @@ test("a field that was removed comes back, and the webhook's changes stay", asyn
 });
 
 test("a refusal shows in the cluster's words, and clears by itself once mended", async () => {
-  const says = (kind, { metadata }, words) =>
-    eventuallyPasses(async () =>
-      expect(JSON.stringify((await kube.get(kind, metadata)).status)).toContain(words),
-    );
   await untilWarm("team", "tools", 1);
   await apply("team", quota({ pods: "0", "count/deployments.apps": "0" }));
   await eventually(async () =>
@@ -319,10 +320,16 @@ test("confined to two namespaces, with Roles only, it serves those and harms no 
   await eventually(() => kube.get(ConfigMaps, { namespace: "default", name: "shared" }));
   await kube.patch(Stacks, stack.metadata, { spec: { workloads: { idle: null } } });
   await eventually(async () => !(await kube.get(Deployments, { namespace: "team", name: "idle" })));
+  const borrowing = { namespace: "team", name: "borrowing" };
+  await kube.create(SandboxPools, { metadata: borrowing, spec: { templateName: "shared" } });
+  await says(SandboxPools, { metadata: borrowing }, "confined to namespaces");
+  await kubectl(["delete", "sbp", "-n", "team", borrowing.name]);
+  await untilWarm("team", "tools", 2);
   expect((await api.exec(sandboxId, "echo $((6 * 7))")).stdout).toBe("42\n");
   const { code, stdout } = await davit(["doctor", "--pool", "team/tools"]);
   expect([code, stdout]).toEqual([0, expect.stringMatching(/^ok +Rights[\s\S]*^ok +Sandbox DNS/m)]);
 
+  expect(await logsOf(home)).not.toContain("Cannot watch");
   expect(await kube.get(ConfigMaps, { namespace: "data", name: "shared" })).toBeUndefined();
   // Its source is out of sight now, which does not mean that it is gone.
   expect(await kube.get(Secrets, { namespace: "team", name: "cache-connection" })).toBeDefined();

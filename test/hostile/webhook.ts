@@ -24,8 +24,8 @@ const sidecar = {
   },
 };
 
-/** Not idempotent: a second time, it changes its own sidecar too. */
-function mutatePod(spec, isNew) {
+/** For a workspace it is not idempotent: a second time, it changes its own sidecar too. */
+function mutatePod(spec, isNew, namespace) {
   for (const container of [...(spec.initContainers ?? []), ...spec.containers]) {
     // So that no Pod starts without the pull secret, whatever the node has.
     if (isNew) container.imagePullPolicy = "Always";
@@ -33,10 +33,12 @@ function mutatePod(spec, isNew) {
     if (container.resources?.requests?.cpu === "10m") container.resources.requests.cpu = "20m";
   }
   if (isNew && !spec.containers.some(({ name }) => name === SIDECAR))
-    spec.containers.unshift(sidecar);
+    spec.containers.unshift(
+      namespace.startsWith("ws-") ? sidecar : { ...sidecar, imagePullPolicy: "Always" },
+    );
 }
 
-function review({ uid, operation, object }) {
+function review({ uid, operation, namespace, object }) {
   const { kind, metadata, spec } = object;
   const team = metadata.labels?.[TEAM.label];
   const isNewPod = kind === "Pod" && operation === "CREATE";
@@ -47,7 +49,7 @@ function review({ uid, operation, object }) {
   const patch = [{ op: "add", path: "/metadata/labels", value: labels }];
   const pod = kind === "Pod" ? spec : spec?.template?.spec;
   if (pod) {
-    mutatePod(pod, kind !== "Pod" || isNewPod);
+    mutatePod(pod, kind !== "Pod" || isNewPod, namespace);
     patch.push({ op: "replace", path: "/spec", value: spec });
   }
   return { uid, allowed: true, patchType: "JSONPatch", patch: btoa(JSON.stringify(patch)) };

@@ -147,7 +147,9 @@ function templateOf(pool: SandboxPool, { catalog, store, settings }: Services): 
   if (!poolTemplate)
     throw new Stall(
       "TemplateNotFound",
-      `There is no SandboxTemplate ${templateName}. Create it, or name another.`,
+      catalog.isConfined
+        ? "davit is confined to namespaces, and cannot read SandboxTemplates. Use spec.template."
+        : `There is no SandboxTemplate ${templateName}. Create it, or name another.`,
     );
   const problems = templateProblems(poolTemplate);
   if (problems.length > 0) throw new Stall("InvalidTemplate", formatProblems(problems));

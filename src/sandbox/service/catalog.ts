@@ -38,6 +38,10 @@ export class Catalog {
     this.#kube = context.kube;
   }
 
+  get isConfined(): boolean {
+    return this.#kube.isOutOfSight(SandboxTemplates);
+  }
+
   listPools(caller: Caller, namespace: string | undefined): SandboxPool[] {
     const only = namespaceFor(caller, namespace);
     return this.pools

@@ -27,7 +27,10 @@ function objectsOf(text) {
   return Object.fromEntries(
     objects
       .filter(({ kind }) => kind !== "Namespace")
-      .map((object) => [`${object.kind}/${object.metadata.name}${suffix(object.metadata)}`, object]),
+      .map((object) => [
+        `${object.kind}/${object.metadata.name}${suffix(object.metadata)}`,
+        object,
+      ]),
   );
 }
 

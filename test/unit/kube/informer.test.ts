@@ -1,5 +1,6 @@
 import { expect, test } from "bun:test";
-import { ConfigMaps } from "../../../src/kube/builtin.ts";
+import { ConfigMaps, Nodes } from "../../../src/kube/builtin.ts";
+import { Informer } from "../../../src/kube/informer.ts";
 import { ApiError, Transport } from "../../../src/kube/transport.ts";
 import { settle } from "../../support/clock.ts";
 import { FakeApi } from "../../support/fake-api.ts";
@@ -58,6 +59,32 @@ test("a new list finds what went unseen, and spares what was written while it wa
   };
   await api.clock.advance(31_000);
   expect(informer.list().map(({ metadata }) => metadata.name)).toEqual(["late"]);
+});
+
+test("a confined informer holds its namespaces, and asks for nothing of the whole cluster", async () => {
+  using api = new FakeApi();
+  const { context, client } = api.process();
+  const kube = context.kube.within({ namespaces: ["n", "m"] });
+  for (const namespace of ["n", "m", "other"])
+    await api.kube.create(ConfigMaps, { metadata: { namespace, name: "a" } });
+  const paths = [];
+  client.intercept = (request, run) => {
+    paths.push(request.path);
+    return run();
+  };
+  const [maps, nodes] = [ConfigMaps, Nodes].map((kind) => new Informer(kind, {}, context.log));
+  for (const informer of [maps, nodes]) void informer.run(kube);
+  await Promise.all([maps.whenSynced(), nodes.whenSynced()]);
+  expect(await nodes.getOrFetch(kube, { name: "node" })).toBeUndefined();
+  expect(
+    maps
+      .list()
+      .map(({ metadata }) => metadata.namespace)
+      .sort(),
+  ).toEqual(["m", "n"]);
+  expect(new Set(paths)).toEqual(
+    new Set(["n", "m"].map((it) => `/api/v1/namespaces/${it}/configmaps`)),
+  );
 });
 
 test("a list that fails halfway removes nothing, and does not count as synced", async () => {
