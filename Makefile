@@ -7,7 +7,7 @@ SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
-.PHONY: generate package test-packages test-snapshots test-hostile test-networks test-alerts test-upgrade toolchain demo-tools test-tools bench-tools
+.PHONY: generate package test-packages test-snapshots test-hostile test-networks test-platforms test-alerts test-upgrade toolchain demo-tools test-tools bench-tools
 
 build:
 	@scripts/build.sh
@@ -36,6 +36,10 @@ package:
 
 test-packages: test-tools build
 	@scripts/test-packages.sh
+
+test-platforms: package
+	@scripts/toolchain.sh qemu
+	bun test --timeout 200000 ./test/platforms/
 
 test-upgrade: test-tools build
 	@scripts/with-cluster.sh --suite test/upgrade bun test --timeout 400000 ./test/upgrade/

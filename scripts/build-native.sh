@@ -26,7 +26,7 @@ if [[ ${1:-} == fuzzer ]]; then
   flags+=(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all)
   sources=(native/fuzz/grpc-session-fuzzer.cc native/grpc-session.cc)
 else
-  output=build/davit.node
+  output=${ADDON:-build/davit.node}
   flags+=(-O2 -s -shared -fPIC -fvisibility=hidden -DNAPI_VERSION=8 -DNAPI_CPP_EXCEPTIONS
     -isystem node_modules/node-addon-api -isystem node_modules/node-api-headers/include
     -static-libstdc++ -static-libgcc -Wl,--gc-sections,--exclude-libs,ALL)
@@ -36,7 +36,7 @@ fi
 stamp=$({ echo "${flags[*]} $nghttp2 $header"; cat "${sources[@]}" native/*.h; } | sha256sum)
 [[ -f $output && $(cat "$output.stamp" 2>/dev/null) == "$stamp" ]] && exit 0
 
-mkdir -p build
+mkdir -p "${output%/*}"
 # Renamed into place, so that a process that has the old file loaded keeps it.
 "$cxx" "${flags[@]}" "${sources[@]}" "$nghttp2" -o "$output.$$"
 mv "$output.$$" "$output"

@@ -1,7 +1,35 @@
-// Compiles src/ into the one file dist/davit.
+// Compiles src/ into the one file dist/davit, or with a platform, build/PLATFORM/davit.
+import { resolve } from "node:path";
 import { $, type BunPlugin, Glob } from "bun";
 
-await $`scripts/build-native.sh`;
+const PLATFORMS = {
+  "linux-arm64": { target: "bun-linux-arm64", bun: "linux-aarch64" },
+  "darwin-arm64": { target: "bun-darwin-arm64", bun: "darwin-aarch64" },
+  "darwin-amd64": { target: "bun-darwin-x64", bun: "darwin-x64" },
+} as const;
+
+const platform = process.argv[2] as keyof typeof PLATFORMS | undefined;
+if (platform && !PLATFORMS[platform]) throw new Error(`cannot build for ${platform}`);
+const addon = platform === "linux-arm64" ? `build/${platform}/davit.node` : undefined;
+
+if (!platform) await $`scripts/build-native.sh`;
+if (addon)
+  await $`ADDON=${addon} CXX=aarch64-linux-gnu-g++ NGHTTP2_PREFIX=.tools/nghttp2-arm64 scripts/build-native.sh`;
+
+const WITHOUT_ADDON = `import { UserError } from "./errors.ts";
+export const native = new Proxy({}, {
+  get() { throw new UserError("this command needs davit's Linux build"); },
+});`;
+
+const otherAddon: BunPlugin = {
+  name: "other-addon",
+  setup(build) {
+    const contents = addon
+      ? `export const native = require(${JSON.stringify(resolve(addon))});`
+      : WITHOUT_ADDON;
+    build.onLoad({ filter: /src\/lib\/native\.ts$/ }, () => ({ contents, loader: "js" }));
+  },
+};
 
 // The bundler does not follow `new Worker`, so each worker is an entry point of its own.
 const workers = [...new Glob("src/**/*.worker.ts").scanSync()].sort();
@@ -31,10 +59,14 @@ await Bun.build({
   splitting: true,
   minify: true,
   bytecode: true,
-  plugins: [embedPiscina],
+  plugins: [embedPiscina, ...(platform ? [otherAddon] : [])],
   define: { "process.env.NODE_ENV": '"production"' },
   compile: {
-    outfile: "dist/davit",
+    outfile: platform ? `build/${platform}/davit` : "dist/davit",
+    ...(platform && {
+      target: PLATFORMS[platform].target,
+      executablePath: resolve(`.tools/other-buns/${PLATFORMS[platform].bun}/bun`),
+    }),
     // In a sandbox the working directory is the user's: nothing in it may change the program.
     autoloadDotenv: false,
     autoloadBunfig: false,

@@ -1,18 +1,15 @@
 #!/usr/bin/env bash
 # Packs dist/davit as dist/davit-image.tar, tagged localhost/davit:dev. Needs no Docker.
 #   image.sh [--root FOLDER]   with --root, only lays the files out, for the Dockerfile
+#   image.sh --arm64           packs build/linux-arm64/davit as build/linux-arm64/image.tar
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 source "$root/scripts/oci.sh"
 cd "$root"
 umask 022
 
-# fill_system ROOT: everything but the binary, as a layer that seldom changes.
-fill_system() {
+own_libraries() {
   local libc library programs=(dist/davit)
-  mkdir -p "$1"/{etc/ssl/certs,tmp}
-  chmod 1777 "$1/tmp"
-
   # The add-on is inside the binary, where ldd cannot see what it loads.
   [[ ! -f build/davit.node ]] || programs+=(build/davit.node)
   copy_libraries "$1" "${programs[@]}"
@@ -21,7 +18,19 @@ fill_system() {
   for library in "${libc%/*}"/lib{nss_dns.so.2,nss_files.so.2,resolv.so.2}; do
     [[ ! -f $library ]] || install -D "$library" "$1$library"
   done
+}
 
+# ldd cannot run another architecture's loader, so these are named. They are the cross compiler's.
+arm64_libraries() {
+  install -D -t "$1/lib" /usr/aarch64-linux-gnu/lib/{ld-linux-aarch64.so.1,libc.so.6,libm.so.6} \
+    /usr/aarch64-linux-gnu/lib/lib{dl.so.2,pthread.so.0,nss_dns.so.2,nss_files.so.2,resolv.so.2}
+}
+
+# fill_system ROOT: everything but the binary, as a layer that seldom changes.
+fill_system() {
+  mkdir -p "$1"/{etc/ssl/certs,tmp}
+  chmod 1777 "$1/tmp"
+  "${ARCHITECTURE:-own}_libraries" "$1"
   printf '%s\n' 'passwd: files' 'group: files' 'hosts: files dns' >"$1/etc/nsswitch.conf"
   printf '%s\n' 'root:x:0:0::/:/sbin/nologin' 'davit:x:65532:65532::/tmp:/sbin/nologin' >"$1/etc/passwd"
   printf '%s\n' 'root:x:0:' 'davit:x:65532:' >"$1/etc/group"
@@ -29,20 +38,24 @@ fill_system() {
   bun --print 'require("node:tls").rootCertificates.join("\n")' >"$1/etc/ssl/certs/ca-certificates.crt"
 }
 
-scripts/build.sh
+binary=dist/davit archive=dist/davit-image.tar ARCHITECTURE=
+if [[ ${1-} == --arm64 ]]; then
+  binary=build/linux-arm64/davit archive=build/linux-arm64/image.tar ARCHITECTURE=arm64
+else
+  scripts/build.sh
+fi
 if [[ ${1-} == --root ]]; then
   fill_system "${2:?--root takes a folder}"
   install -D dist/davit "$2/usr/local/bin/davit"
   exit
 fi
 
-archive=dist/davit-image.tar
-[[ $archive -nt dist/davit && $archive -nt scripts/image.sh && $archive -nt scripts/oci.sh ]] && exit
+[[ $archive -nt $binary && $archive -nt scripts/image.sh && $archive -nt scripts/oci.sh ]] && exit
 say "Packing $archive"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 fill_system "$work/system"
-install -D dist/davit "$work/davit/usr/local/bin/davit"
+install -D "$binary" "$work/davit/usr/local/bin/davit"
 pack_image "$archive" localhost/davit:dev \
   '{"Entrypoint":["/usr/local/bin/davit"],"User":"65532:65532","Env":["PATH=/usr/local/bin"]}' \
   "$work/system" "$work/davit"

@@ -24,6 +24,8 @@ add_blob() {
     "$2" "$(stat -c %s "$1/blobs/sha256/$digest")" "$digest"
 }
 
+own_architecture() { uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/'; }
+
 digest_in() { echo "${1: -65:64}"; }
 
 # pack_image ARCHIVE TAG CONFIG_JSON LAYER_FOLDER...
@@ -32,7 +34,7 @@ digest_in() { echo "${1: -65:64}"; }
 pack_image() {
   local archive=$1 tag=$2 settings=$3 layout folder blob config manifest architecture
   local layers=() digests=() paths=() reproducible=(--sort=name --mtime=@0 --numeric-owner)
-  architecture=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+  architecture=${ARCHITECTURE:-$(own_architecture)}
   layout=$(mktemp -d "$archive.XXXXXX")
   mkdir -p "$layout/blobs/sha256"
   for folder in "${@:4}"; do
@@ -67,5 +69,28 @@ END
   tar -C "$layout" "${reproducible[@]}" --owner=0 --group=0 -cf "$layout/image" \
     oci-layout index.json manifest.json blobs
   mv "$layout/image" "$archive"
+  rm -r "$layout"
+}
+
+# join_images ARCHIVE TAG ARCHITECTURE=ARCHIVE...: one OCI layout, from which a node takes its own.
+join_images() {
+  local archive=$1 tag=$2 layout image index manifests=()
+  layout=$(mktemp -d "$archive.XXXXXX")
+  for image in "${@:3}"; do
+    tar -C "$layout" -xf "${image#*=}"
+    manifests+=("{$(grep -oP '"mediaType".*"digest":"[^"]+"' "$layout/index.json"),
+      \"platform\":{\"os\":\"linux\",\"architecture\":\"${image%%=*}\"}}")
+  done
+  local IFS=,
+  index=$(add_blob "$layout" index.v1+json <<END
+{"schemaVersion":2,"mediaType":"application/vnd.oci.image.index.v1+json","manifests":[${manifests[*]}]}
+END
+  )
+  cat >"$layout/index.json" <<END
+{"schemaVersion":2,"manifests":[{$index,"annotations":{
+ "io.containerd.image.name":"$tag","org.opencontainers.image.ref.name":"${tag##*:}"}}]}
+END
+  tar -C "$layout" --sort=name --mtime=@0 --numeric-owner --owner=0 --group=0 -cf "$archive" \
+    oci-layout index.json blobs
   rm -r "$layout"
 }

@@ -25,6 +25,7 @@ missing_packages() {
       ;;
     python) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
     kube-router) lacking ipset:ipset ;;
+    cross) lacking aarch64-linux-gnu-g++:g++-aarch64-linux-gnu ;;
     h2load) lacking h2load:nghttp2-client ;;
     zstd) lacking zstd:zstd ;;
     nginx) lacking nginx:nginx-light ;;

@@ -8,7 +8,7 @@ cd "$root"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-scripts/package.sh
+scripts/package.sh --native
 (cd dist/release && sha256sum --check --quiet SHA256SUMS)
 mkdir "$work/archive"
 tar -C "$work/archive" --strip-components 1 -xzf dist/release/davit-*-linux-*.tar.gz

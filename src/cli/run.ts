@@ -32,6 +32,7 @@ export function define(command: Command): void {
 }
 
 async function run(options: RunOptions): Promise<void> {
+  if (process.platform !== "linux") throw new UserError("davit run needs davit's Linux build");
   if (!process.env[FETCH_LIMIT]) startOver(options);
   const stop = new AbortController();
   for (const signal of ["SIGTERM", "SIGINT"] as const) {

@@ -37,7 +37,10 @@ interface Options {
 }
 
 const valuesFile = valuesSchema.extend({
-  architecture: z.string().default(ARCHITECTURE),
+  // A Linux binary may have come with an image of its own kind. A Mac's tells nothing of the nodes.
+  architecture: z
+    .string()
+    .default(process.platform === "linux" ? ARCHITECTURE : DEFAULTS.architecture),
   config: z.unknown().optional(),
 });
 
