@@ -7,7 +7,7 @@ SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
-.PHONY: generate package test-packages test-snapshots test-hostile test-networks test-platforms test-alerts test-upgrade toolchain demo-tools test-tools bench-tools
+.PHONY: generate package test-packages test-snapshots test-hostile test-networks test-platforms test-alerts test-login test-upgrade toolchain demo-tools test-tools bench-tools
 
 build:
 	@scripts/build.sh
@@ -61,6 +61,10 @@ test-networks:
 test-alerts:
 	@scripts/toolchain.sh bun promtool
 	@PATH="$(CURDIR)/.tools/promtool:$$PATH" bun test --timeout 120000 ./test/alerts/
+
+test-login: test-tools build
+	@scripts/toolchain.sh chromium ssh
+	@scripts/with-cluster.sh --suite test/login bun test --timeout 300000 ./test/login/
 
 test: test-tools build
 	@scripts/test.sh all

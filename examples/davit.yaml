@@ -11,6 +11,7 @@ listen:
   gateway: 127.0.0.1:8000 # the built-in proxy into sandboxes
   extProc: 127.0.0.1:9002
   controlPlane: 127.0.0.1:9003
+  workspaces: 127.0.0.1:8001 # the proxy into workspaces with a login
 objectStore: {} # for snapshots: { directory: /var/lib/davit }, or { s3: { bucket: davit, credentialsSecret: davit-s3 } }
 sandbox:
   # adminKeyFile: admin-key   Without it, a key is generated into the Secret davit-admin-key.

@@ -27,6 +27,8 @@ missing_packages() {
     kube-router) lacking ipset:ipset ;;
     cross) lacking aarch64-linux-gnu-g++:g++-aarch64-linux-gnu ;;
     h2load) lacking h2load:nghttp2-client ;;
+    chromium) lacking chromium:chromium ;;
+    ssh) lacking ssh:openssh-client dropbear:dropbear-bin ;;
     zstd) lacking zstd:zstd ;;
     nginx) lacking nginx:nginx-light ;;
     shellcheck) lacking shellcheck:shellcheck ;;

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs pinned tools into .tools/. Does nothing for a component that is already there.
 # Debian packages that are missing are installed first: unasked as root, and otherwise on request.
-#   toolchain.sh [bun | nghttp2 | conda | cluster | redis | minio | compose | promtool | kube-router | cross | qemu | python | go | h2load | nginx | zstd | shellcheck]...
+#   toolchain.sh [bun | nghttp2 | conda | cluster | redis | minio | compose | promtool | kube-router | cross | qemu | python | go | h2load | nginx | zstd | chromium | ssh | shellcheck]...
 # With no argument, all but kube-router, which takes minutes to build.
 # `cluster` is `conda` plus etcd and the system programs it needs.
 set -euo pipefail
@@ -133,7 +133,7 @@ install_cluster() {
 }
 
 [[ $(uname) == Linux ]] || die "davit builds and runs on Linux only"
-(($# > 0)) || set -- bun cluster nghttp2 redis minio compose promtool cross qemu python go h2load nginx zstd shellcheck
+(($# > 0)) || set -- bun cluster nghttp2 redis minio compose promtool cross qemu python go h2load nginx zstd chromium ssh shellcheck
 provide_packages "$@"
 for component; do
   case $component in
@@ -146,7 +146,7 @@ for component; do
     promtool) provide promtool from_debian promtool ;;
     minio) provide minio from_conda "$minio_pin" ;;
     python) provide python from_pypi "${python_pins[@]}" ;;
-    h2load | nginx | zstd | shellcheck) ;;
+    h2load | nginx | zstd | chromium | ssh | shellcheck) ;;
     *) die "unknown component '$component'" ;;
   esac
 done

@@ -53,6 +53,13 @@ fill_envoy() {
   copy_libraries "$1" "$binary"
 }
 
+fill_ssh() {
+  local server
+  server=$(PATH=$PATH:/usr/sbin command -v dropbear)
+  install -D -t "$1/usr/local/bin" "$server"
+  copy_libraries "$1" "$server"
+}
+
 fill_released() { cp -r "$root/build/released/root/." "$1"; }
 
 fill_bash() {
@@ -95,6 +102,10 @@ for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
       image redis 7.2 '["redis-server"]' "$tools/redis/.pins"
       ;;
     envoy) image envoy 1 '["envoy"]' "$tools/python/.pins" ;;
+    ssh)
+      "$root/scripts/toolchain.sh" ssh
+      image ssh 1 "$idle"
+      ;;
     bash) image bash 1 "$idle" ;;
     davit)
       [[ ${CLUSTER_PREPARED-} && -f $root/dist/davit-image.tar ]] || "$root/scripts/image.sh" >&2
@@ -104,6 +115,6 @@ for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
       "$root/scripts/build-release.sh"
       START=Entrypoint image released 1 '["davit"]' "$root/build/released/.commit"
       ;;
-    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, davit, envoy, released or all" ;;
+    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, ssh, davit, envoy, released or all" ;;
   esac
 done

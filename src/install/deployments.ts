@@ -86,6 +86,7 @@ function davitContainer(inputs: Inputs, lastArgument: string): object {
     ),
     "sandbox.agentImage": inputs.agentImage,
     "sandbox.shutdownDelay": `${SHUTDOWN_DELAY_SECONDS}s`,
+    "workspace.login.shutdownDelay": `${SHUTDOWN_DELAY_SECONDS}s`,
   };
   const probe = (path: string) => ({ httpGet: { path, port: "admin" }, timeoutSeconds: 5 });
   return {

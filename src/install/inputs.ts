@@ -7,6 +7,7 @@ export const PORTS = {
   admin: 8081,
   api: 8080,
   gateway: 8000,
+  workspaces: 8001,
   extProc: 9002,
   controlPlane: 9003,
   envoy: 8092,

@@ -14,13 +14,14 @@ export function installObjects(inputs: Inputs, parts: readonly Part[]) {
     metadata: metadataOf(name, inputs.namespace),
     data,
   });
-  const { api, gateway, extProc, router, envoy } = services(inputs);
+  const { api, workspaces, gateway, extProc, router, envoy } = services(inputs);
   return {
     always: [
       ...account("davit", inputs),
       configMap(CONFIG_MAP, { [CONFIG_FILE]: inputs.configText }),
       ...davitDeployment("davit", inputs),
       api,
+      workspaces,
     ],
     roles: aggregatedRoles(inputs, parts),
     sandbox: [gateway, extProc],

@@ -42,6 +42,7 @@ export function services({ namespace, values, ifSet, equals }: Inputs) {
       values.gatewayService,
     ),
     envoy: front("davit-envoy", "davit-envoy", [port("http", PORTS.envoy)], values.envoy.service),
+    workspaces: service("davit-workspaces", "davit", { ports: [port("http", PORTS.workspaces)] }),
     extProc: service("davit-ext-proc", routing, {
       ports: [port("ext-proc", PORTS.extProc)],
       clusterIP: "None",

@@ -118,6 +118,6 @@ export class Router implements View {
   }
 }
 
-export function markActive(sandbox: RouteEntry, now: number): void {
+export function markActive(sandbox: Pick<RouteEntry, "lastActive">, now: number): void {
   if (now > sandbox.lastActive) sandbox.lastActive = now;
 }

@@ -36,7 +36,10 @@ export interface GatewayRoute extends NamespacedObject {
   spec: {
     parentRefs?: ParentRef[];
     hostnames?: string[];
-    rules?: { backendRefs?: { name: string; port: number }[]; filters?: object[] | undefined }[];
+    rules?: {
+      backendRefs?: { name: string; namespace?: string | undefined; port: number }[];
+      filters?: object[] | undefined;
+    }[];
   };
   status?: { parents?: { parentRef: ParentRef; conditions?: StatusCondition[] }[] };
 }

@@ -11,6 +11,7 @@ import { ExternalReader } from "../workloads/rollout/externals.ts";
 import { ClusterUnreachable } from "./clusters/cluster.ts";
 import { Clusters } from "./clusters/clusters.ts";
 import type { UsedClusters } from "./clusters/used.ts";
+import { IdleTimeouts } from "./idle/timeouts.ts";
 import { type Workspace, WorkspaceClasses, WorkspaceDeployments } from "./kinds.ts";
 import { namespaceOf } from "./namespace.ts";
 import { RETRY_MS, WorkspacePass, type WorkspaceServices } from "./reconciler.ts";
@@ -33,6 +34,7 @@ export function startWorkspaces(
   { sweeper, used, serviceKinds, ...given }: Given,
 ): void {
   const { signal, events } = leader;
+  const ownNamespace = leader.config.namespace;
   const workspaces = leader.watch(WorkspaceDeployments);
   const classes = leader.watch(WorkspaceClasses);
   const externals = new ExternalReader(leader, serviceKinds, ({ namespace = "" }) =>
@@ -45,7 +47,8 @@ export function startWorkspaces(
   const declaredIn = workspaces.index((it) => [it.metadata.namespace], signal);
   const ofClass = workspaces.index((it) => [it.spec.workspaceClassRef], signal);
   const places = new Places(declaredIn);
-  const services = { ...given, clusters, classes, externals, events, places };
+  const services = { ...given, clusters, classes, externals, events, places, ownNamespace };
+  new IdleTimeouts(leader, workspaces);
 
   async function run<T>(
     workspace: Workspace,
@@ -113,7 +116,8 @@ export function startWorkspaces(
     if (kind === "Namespace") enqueue(declaredIn(metadata.name));
     if (isGone && kind === "ConfigMap")
       for (const key of ownerKeys(WorkspaceDeployments.kind)(object)) controller.enqueue(key);
-    if (kind === "Gateway" || kind === "Node") isSharedStateNew = true;
+    if (isShared(object, ownNamespace)) isSharedStateNew = true;
+    if (kind === "ReferenceGrant") enqueue(runningIn(metadata.name));
     if (isGone && kind.endsWith("Route")) enqueue(waiting());
     enqueue(runningIn(metadata.namespace ?? metadata.name));
   }
@@ -127,6 +131,12 @@ export function startWorkspaces(
     problems = now;
     isSharedStateNew = false;
   });
+}
+
+/** In davit's own namespace are the login's Service and its callback route. */
+function isShared({ kind, metadata }: KubeObject, ownNamespace: string): boolean {
+  if (kind === "Gateway" || kind === "Node") return true;
+  return metadata.namespace === ownNamespace && (kind === "Service" || kind === "HTTPRoute");
 }
 
 function lacksPlace({ status }: Workspace): boolean {

@@ -17,7 +17,7 @@ import {
 
 export interface Definition
   extends WorkloadSet,
-    Pick<ClassSpec, "extendedResources" | "quota" | "maxPerNamespace"> {
+    Pick<ClassSpec, "extendedResources" | "quota" | "maxPerNamespace" | "login" | "idleTimeout"> {
   readonly accessEndpoints: readonly AccessEndpoint[];
 }
 

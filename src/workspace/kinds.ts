@@ -1,6 +1,14 @@
 import { z } from "zod";
+import { durationMs } from "../lib/duration.ts";
 import type { Problem } from "../lib/validation.ts";
-import { boundedMap, opaque, paused, quantity, withRules } from "../runtime/kinds/fields.ts";
+import {
+  boundedMap,
+  duration,
+  opaque,
+  paused,
+  quantity,
+  withRules,
+} from "../runtime/kinds/fields.ts";
 import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
 import { DNS_LABEL, dnsLabel, dnsName } from "../runtime/kinds/names.ts";
 import { nameOf } from "../workloads/names.ts";
@@ -13,6 +21,7 @@ import {
   resources,
   workloadStatuses,
 } from "../workloads/spec/schema.ts";
+import { loginProblems } from "./login/check.ts";
 
 /** With `ws-` in front, the name must fit a namespace's. */
 const MAX_NAME = 60;
@@ -32,7 +41,7 @@ const accessEndpoint = z.strictObject({
     .array(opaque<object>())
     .max(16)
     .optional()
-    .describe("HTTPRoute filters, such as one that demands a login. A URL has none of its own."),
+    .describe("HTTPRoute filters, such as one that sets a header."),
 });
 
 const extendedResource = z
@@ -74,6 +83,15 @@ const classSpec = z.strictObject({
     .max(32)
     .default([])
     .describe("What each workspace gets an address for."),
+  login: z
+    .boolean()
+    .optional()
+    .describe("If true, only a workspace's owners can open its HTTP endpoints. Default: anyone."),
+  idleTimeout: duration
+    .optional()
+    .describe(
+      "Stops a workspace that is unused for this long. Needs login, and only HTTP endpoints.",
+    ),
   allowedNamespaces: patterns
     .optional()
     .describe("The namespaces that may use the class; * matches any text. Default: all."),
@@ -100,7 +118,14 @@ export const WorkspaceClasses = defineClusterKind({
   shortNames: ["wsc"],
   description: "What a kind of workspace runs, and which of its ports get addresses.",
   spec: withRegistryChecks(classSpec),
-  check: (spec) => [...endpointProblems(spec), ...resourceProblems(spec)],
+  check: (spec) => [
+    ...endpointProblems(spec),
+    ...resourceProblems(spec),
+    ...(spec.login ? loginProblems(spec.accessEndpoints, spec.workloads ?? {}) : []),
+    ...(spec.idleTimeout && durationMs(spec.idleTimeout) < 1000
+      ? [{ path: ["spec", "idleTimeout"], message: "must be at least 1s; leave it out for never" }]
+      : []),
+  ],
 });
 
 function resourceProblems({
@@ -148,9 +173,14 @@ const override = z.strictObject({
   environment: environment.optional().describe("Adds variables, or replaces the class's."),
 });
 
+const owner = z.strictObject({
+  kind: z.enum(["User", "Group"]).describe("One user, or all who are in a group."),
+  name: z.string().min(1).max(253).describe("As the provider gives it, or with none, Kubernetes."),
+});
+
 export const WorkspaceDeployments = defineKind({
   kind: "WorkspaceDeployment",
-  conditions: ["RoutesReady"],
+  conditions: ["RoutesReady", "StopsWhenIdle"],
   plural: "workspacedeployments",
   shortNames: ["wsd"],
   description: "One workspace: a class's workloads in the namespace ws-<name>, with addresses.",
@@ -166,6 +196,11 @@ export const WorkspaceDeployments = defineKind({
       overrides: boundedMap(z.string().max(253), override, MAX_WORKLOADS)
         .optional()
         .describe("Changes to the class's workloads, by id, as far as the class allows."),
+      owners: z
+        .array(owner)
+        .max(64)
+        .optional()
+        .describe("Who may log in, if the class has a login. Default: nobody."),
       suspend: z
         .boolean()
         .default(false)
@@ -185,6 +220,8 @@ export const WorkspaceDeployments = defineKind({
       .describe("The cluster that has its routes, unless that is davit's own."),
     countedIn: z.string().describe("The class under whose maxPerNamespace it has a place."),
     updatePending: z.boolean().describe("Its class has an edit that waits for its next start."),
+    login: z.enum(["OIDC", "Link"]).describe("How its owners log in, if it has a login."),
+    idleTimeout: z.string().describe("Its class's idleTimeout, while that is in force."),
     access: z.array(accessEntry).describe("One entry for each endpoint, in the class's order."),
     workloads: workloadStatuses,
   }),

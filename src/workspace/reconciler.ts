@@ -9,6 +9,7 @@ import {
   type Health,
   ready,
   reconciling,
+  resting,
 } from "../runtime/controller/conditions.ts";
 import type { Pass } from "../runtime/controller/controller.ts";
 import type { EventRecorder } from "../runtime/controller/events.ts";
@@ -23,12 +24,20 @@ import {
 } from "../workloads/rollout/converge.ts";
 import type { ExternalReader } from "../workloads/rollout/externals.ts";
 import type { Workload } from "../workloads/spec/schema.ts";
-import type { ClusterLink } from "./clusters/cluster.ts";
+import type { ClusterLink, WorkspaceClusters } from "./clusters/cluster.ts";
 import type { Clusters } from "./clusters/clusters.ts";
 import { KUBECONFIG_SUFFIX } from "./clusters/kubeconfig.ts";
 import { type Definition, definitionOf } from "./definition.ts";
 import type { OwnerWithResources } from "./extended-resources.ts";
-import type { AccessEntry, Workspace, WorkspaceClass } from "./kinds.ts";
+import { idleRuleOf } from "./idle/visibility.ts";
+import {
+  type AccessEntry,
+  type Workspace,
+  type WorkspaceClass,
+  WorkspaceDeployments,
+} from "./kinds.ts";
+import { LoginGuard } from "./login/guard.ts";
+import { isAsleep, wakePatch } from "./login/marks.ts";
 import { heldNamespace, namespaceOf, releaseNamespace } from "./namespace.ts";
 import { ensureWitness, type HeldNamespace, leaveIfOrphaned } from "./orphaning.ts";
 import { meshLabels, waypointOf } from "./routing/mesh.ts";
@@ -36,7 +45,7 @@ import type { RouteProvider } from "./routing/provider.ts";
 import type { WorkspaceSettings } from "./settings.ts";
 import { classToRun } from "./started-class.ts";
 import type { Places } from "./tenancy/places.ts";
-import { ensureQuota, prepareNamespace } from "./tenancy/team-rules.ts";
+import { ensureQuota, hasLogin, prepareNamespace } from "./tenancy/team-rules.ts";
 
 /** Watches bring most news. This covers the rest: a CRD that is installed, a fault that passes. */
 export const RETRY_MS = 5000;
@@ -44,6 +53,7 @@ export const RETRY_MS = 5000;
 export interface WorkspaceServices {
   readonly settings: WorkspaceSettings;
   readonly installation: string;
+  readonly ownNamespace: string;
   readonly provider: RouteProvider;
   readonly clusters: Clusters;
   readonly classes: Informer<WorkspaceClass>;
@@ -51,6 +61,11 @@ export interface WorkspaceServices {
   readonly events: EventRecorder;
   readonly places: Places;
 }
+
+const IDLE = resting(
+  "Idle",
+  "It was stopped for being idle, and all data is kept. An owner's next request starts it.",
+);
 
 interface Routing {
   readonly health: Health;
@@ -69,11 +84,14 @@ export class WorkspacePass {
     const { workspace, services } = this;
     const { spec } = workspace;
     const home = await this.#link(undefined);
+    const guard = this.#guard(home);
     await ensureWitness(home, workspace, services.events);
     const stored = services.classes.get(spec.workspaceClassRef);
+    // Before all that may stall: a login that was asked for must not leave the old route open.
+    if (stored?.spec.login && workspace.status?.namespace) await this.#closeOpenRoutes(stored);
     const { value: latest, problem } = this.#admit(stored);
     // A workspace can be suspended without a definition.
-    if (problem && !(spec.suspend && workspace.status?.namespace)) return { health: problem };
+    if (problem && !(this.#isDown && workspace.status?.namespace)) return { health: problem };
     const link = await this.#link(spec.clusterRef?.name);
     const { mesh } = services.settings;
     const held = await prepareNamespace({
@@ -83,22 +101,28 @@ export class WorkspacePass {
       installation: services.installation,
       labels: meshLabels(mesh, waypointOf(mesh, link.name)),
       definition: latest,
+      removeLogin: () => guard.remove(),
     });
     if (held.problem) return { health: held.problem, requeueAfterMs: RETRY_MS };
     const namespace = held.value;
     if (problem) return this.#stopWithout(link, problem);
+    if (hasLogin(namespace)) await guard.raiseFence();
+    // The change of the annotation brings the next pass.
+    if (isAsleep(workspace) && (spec.suspend || !latest.login))
+      await this.pass.kube.patch(WorkspaceDeployments, workspace.metadata, wakePatch(workspace));
     const unbound =
-      latest.quota && !spec.suspend && (await ensureQuota(link, workspace, latest.quota));
+      latest.quota && !this.#isDown && (await ensureQuota(link, workspace, latest.quota));
     if (unbound) return { health: unbound, requeueAfterMs: RETRY_MS };
     const toRun =
       stored && (await classToRun(link, workspace, stored, await this.#isRunning(link)));
     // Stopping takes no notice of the earlier class, which an override may no longer fit.
-    const isBehind = toRun !== stored && !spec.suspend;
+    const isBehind = toRun !== stored && !this.#isDown;
     const definition = isBehind ? asStarted(workspace, toRun) : latest;
 
     const report = await this.#run(link, definition);
     const gatewayCluster = await this.#leaveOldGateway(namespace);
-    const routing = await this.#route(link, definition);
+    const routing = await this.#route(link, definition, guard, namespace);
+    const idle = idleRuleOf(workspace, definition, routing.status?.access);
     const { state } = routing.health;
     const isSettled =
       state === "ready" && gatewayCluster === services.clusters.gatewayNameOf(workspace);
@@ -109,10 +133,15 @@ export class WorkspacePass {
         gatewayCluster,
         countedIn: latest.maxPerNamespace === undefined ? undefined : spec.workspaceClassRef,
         updatePending: isBehind || undefined,
+        login: loginKindOf(definition, services.settings),
+        idleTimeout: idle.timeout,
         workloads: report.workloads,
         ...routing.status,
       },
-      conditions: [extraCondition("RoutesReady", state === "ready", routing.health)],
+      conditions: [
+        extraCondition("RoutesReady", state === "ready", routing.health),
+        ...idle.conditions,
+      ],
       requeueAfterMs: isSettled ? report.requeueAfterMs : RETRY_MS,
     };
   }
@@ -137,6 +166,7 @@ export class WorkspacePass {
       const workloads = services.classes.get(spec.workspaceClassRef)?.spec.workloads;
       const outcome = await tearDown(await this.#target(target.link), workloads);
       if (outcome !== "done") return { ...outcome, status: { access: [] } };
+      if (hasLogin(target.namespace)) await this.#guard(target.link).remove();
     }
     for (const { link, namespace } of held) await releaseNamespace(link.kube, namespace);
     return "done";
@@ -162,6 +192,31 @@ export class WorkspacePass {
       services.events.warning(workspace, "CleanupSkipped", message);
       return undefined;
     }
+  }
+
+  get #isDown(): boolean {
+    return this.workspace.spec.suspend || isAsleep(this.workspace);
+  }
+
+  #guard(home: ClusterLink): LoginGuard {
+    return new LoginGuard(home, this.workspace, this.services.ownNamespace, this.services.settings);
+  }
+
+  async #closeOpenRoutes({ spec }: WorkspaceClass): Promise<void> {
+    const { workspace, services } = this;
+    const clusters = await this.#clusters(await this.#link(workspace.spec.clusterRef?.name));
+    await services.provider.closeOpenRoutes({
+      workspace,
+      endpoints: spec.accessEndpoints,
+      clusters,
+    });
+  }
+
+  async #clusters(target: ClusterLink): Promise<WorkspaceClusters> {
+    return {
+      target,
+      gateway: await this.#link(this.services.clusters.gatewayNameOf(this.workspace)),
+    };
   }
 
   #admit(stored: WorkspaceClass | undefined): Checked<Definition> {
@@ -193,7 +248,12 @@ export class WorkspacePass {
   async #run(link: ClusterLink, definition: Definition): Promise<Report> {
     const { spec, metadata } = this.workspace;
     const target = await this.#target(link);
-    if (spec.suspend) return bringDown(target, definition.workloads);
+    if (this.#isDown) {
+      const report = await bringDown(target, definition.workloads);
+      return spec.suspend || report.health.state !== "resting"
+        ? report
+        : { ...report, health: IDLE };
+    }
     const externals = await this.services.externals.read(
       this.pass.kube,
       metadata.namespace,
@@ -224,19 +284,27 @@ export class WorkspacePass {
     }
   }
 
-  async #route(target: ClusterLink, { accessEndpoints: endpoints }: Definition): Promise<Routing> {
+  async #route(
+    target: ClusterLink,
+    definition: Definition,
+    guard: LoginGuard,
+    namespace: Namespace,
+  ): Promise<Routing> {
     const { workspace, services } = this;
     try {
-      const clusters = {
-        target,
-        gateway: await this.#link(services.clusters.gatewayNameOf(workspace)),
-      };
-      const { value: access, problem } = await services.provider.ensureRoutes({
+      const endpoints = definition.accessEndpoints;
+      const clusters = await this.#clusters(target);
+      const login = definition.login ? await guard.admitRoutes(namespace) : undefined;
+      const routed = await services.provider.ensureRoutes({
         workspace,
         endpoints,
         clusters,
+        login,
       });
-      if (problem) return { health: problem };
+      if (routed.problem) return { health: routed.problem };
+      const access = hasLogin(namespace)
+        ? await guard.publish(endpoints, routed.value)
+        : routed.value;
       const unready = access.find((entry) => !entry.ready);
       const health = unready
         ? reconciling("RoutingInProgress", `${unready.name}: ${unready.message}`)
@@ -269,6 +337,11 @@ export class WorkspacePass {
       namespace: namespaceOf(owner),
     };
   }
+}
+
+function loginKindOf({ login }: Definition, settings: WorkspaceSettings) {
+  if (!login) return undefined;
+  return settings.login.oidc ? "OIDC" : "Link";
 }
 
 function asStarted(workspace: Workspace, started: WorkspaceClass | undefined): Definition {

@@ -3,6 +3,7 @@
 import { z } from "zod";
 import { durationAtLeast, section } from "../runtime/config/schema.ts";
 import { dnsLabel, dnsName } from "../runtime/kinds/names.ts";
+import { loginSettings } from "./login/settings.ts";
 
 const waypoint = z.strictObject({
   enabled: z.boolean().default(true).describe("Send traffic through a waypoint, in ambient mode."),
@@ -36,6 +37,7 @@ export const workspaceSettings = z.strictObject({
       waypoint: section(waypoint).describe("The waypoint of ambient mode."),
     }),
   ).describe("The service mesh, if there is one."),
+  login: section(loginSettings).describe("For classes with login: true."),
   sweepInterval: durationAtLeast("1s")
     .default("10m")
     .describe("The time between sweeps for what deleted workspaces left behind."),

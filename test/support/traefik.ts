@@ -9,7 +9,8 @@ import { gatewayOf } from "./gateway-api.ts";
 
 export const GATEWAY = { name: "workspaces", namespace: "default" };
 
-export async function startTraefik() {
+/** With `certificate`, the name of a TLS Secret beside the Gateway, its hosts are on HTTPS. */
+export async function startTraefik(certificate?: string) {
   const [web, ...pool] = freePorts(3).sort();
   const log = openSync(join(STATE, "log/traefik.log"), "a");
   const child = Bun.spawn(
@@ -33,7 +34,13 @@ export async function startTraefik() {
       spec: { controllerName: "traefik.io/gateway-controller" },
     },
     gatewayOf(GATEWAY.name, [
-      { name: "web", protocol: "HTTP", port: web, hostname: "*.ws.test" },
+      {
+        name: "web",
+        protocol: certificate ? "HTTPS" : "HTTP",
+        port: web,
+        hostname: "*.ws.test",
+        tls: certificate && { certificateRefs: [{ name: certificate }] },
+      },
       ...pool.map((port) => ({ name: `tcp-${port}`, protocol: "TCP", port })),
     ]),
   );

@@ -4222,7 +4222,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 878da7d38577c014
+    davit.dev/schema-digest: 6de1caf622ca60ca
 spec:
   group: davit.dev
   scope: Cluster
@@ -5151,12 +5151,20 @@ spec:
                         type: string
                         maxLength: 1024
                       filters:
-                        description: HTTPRoute filters, such as one that demands a login. A URL has none of its own.
+                        description: HTTPRoute filters, such as one that sets a header.
                         maxItems: 16
                         type: array
                         items:
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                login:
+                  description: "If true, only a workspace's owners can open its HTTP endpoints. Default: anyone."
+                  type: boolean
+                idleTimeout:
+                  description: Stops a workspace that is unused for this long. Needs login, and only HTTP endpoints.
+                  type: string
+                  maxLength: 32
+                  pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 allowedNamespaces:
                   description: "The namespaces that may use the class; * matches any text. Default: all."
                   maxItems: 256
@@ -5240,7 +5248,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 541ba4582d180ab9
+    davit.dev/schema-digest: 84ac0a5bc04922d1
 spec:
   group: davit.dev
   scope: Namespaced
@@ -5582,6 +5590,27 @@ spec:
                               required:
                                 - kind
                                 - segments
+                owners:
+                  description: "Who may log in, if the class has a login. Default: nobody."
+                  maxItems: 64
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - kind
+                      - name
+                    properties:
+                      kind:
+                        type: string
+                        enum:
+                          - User
+                          - Group
+                        description: One user, or all who are in a group.
+                      name:
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                        description: As the provider gives it, or with none, Kubernetes.
                 suspend:
                   default: false
                   description: If true, the workloads are stopped. Data and addresses are kept.
@@ -5608,6 +5637,15 @@ spec:
                 updatePending:
                   type: boolean
                   description: Its class has an edit that waits for its next start.
+                login:
+                  type: string
+                  enum:
+                    - OIDC
+                    - Link
+                  description: How its owners log in, if it has a login.
+                idleTimeout:
+                  type: string
+                  description: Its class's idleTimeout, while that is in force.
                 access:
                   type: array
                   description: One entry for each endpoint, in the class's order.

@@ -559,6 +559,24 @@
     - patch
     - delete
 - apiGroups:
+    - networking.k8s.io
+  resources:
+    - networkpolicies
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - discovery.k8s.io
+  resources:
+    - endpointslices
+  verbs:
+    - list
+    - watch
+- apiGroups:
     - rbac.authorization.k8s.io
   resources:
     - roles
@@ -744,6 +762,24 @@
     - patch
     - delete
 - apiGroups:
+    - networking.k8s.io
+  resources:
+    - networkpolicies
+  verbs:
+    - get
+    - list
+    - watch
+    - create
+    - patch
+    - delete
+- apiGroups:
+    - discovery.k8s.io
+  resources:
+    - endpointslices
+  verbs:
+    - list
+    - watch
+- apiGroups:
     - rbac.authorization.k8s.io
   resources:
     - roles
@@ -810,6 +846,19 @@
     - watch
     - create
     - update
+    - patch
+    - delete
+{{- end }}
+{{- if include "davit.runs" (list . "workspace") }}
+- apiGroups:
+    - gateway.networking.k8s.io
+  resources:
+    - referencegrants
+  verbs:
+    - get
+    - list
+    - watch
+    - create
     - patch
     - delete
 {{- end }}

@@ -84,10 +84,12 @@ spec:
             - --set=listen.admin=[::]:8081
             - --set=listen.api=[::]:8080
             - --set=listen.gateway=[::]:8000
+            - --set=listen.workspaces=[::]:8001
             - --set=listen.extProc=[::]:9002
             - --set=listen.controlPlane=[::]:9003
             - {{ (printf "%s%s" "--set=sandbox.agentImage=" (dig "agentImage" (dig "image" "localhost/davit:dev" $.Values.AsMap) (get .Values.config "sandbox" | default dict))) | toJson }}
             - --set=sandbox.shutdownDelay=7s
+            - --set=workspace.login.shutdownDelay=7s
             - {{ (printf "%s%s" "--set=sandbox.routers=" (toJson (concat (dig "routers" (list) (get .Values.config "sandbox" | default dict)) (ternary (list) (list (printf "%s%s%s" "davit-router." (.Release.Namespace) ".svc:9003")) (empty (dig "routerReplicas" 0 $.Values.AsMap))) | default list))) | toJson }}
           env: {{ (dig "extraEnv" (list) $.Values.AsMap) | toJson }}
           ports:
@@ -97,6 +99,8 @@ spec:
               containerPort: 8080
             - name: gateway
               containerPort: 8000
+            - name: workspaces
+              containerPort: 8001
             - name: ext-proc
               containerPort: 9002
             - name: control-plane
@@ -154,3 +158,18 @@ spec:
   type: {{ (dig "service" "type" "ClusterIP" $.Values.AsMap) | toJson }}
   ipFamilyPolicy: PreferDualStack
   ports: {{ (ternary (list (dict "name" "api" "port" 8080)) (list (dict "name" "api" "port" 8080) (dict "name" "admin" "port" 8081)) (empty (eq (dig "service" "type" "ClusterIP" $.Values.AsMap) "ClusterIP"))) | toJson }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: davit-workspaces
+  namespace: {{ (.Release.Namespace) | toJson }}
+  labels:
+    app.kubernetes.io/name: davit
+    app.kubernetes.io/part-of: davit
+spec:
+  selector:
+    davit.dev/component: davit
+  ports:
+    - name: http
+      port: 8001

@@ -83,10 +83,12 @@ spec:
             - --set=listen.admin=[::]:8081
             - --set=listen.api=[::]:8080
             - --set=listen.gateway=[::]:8000
+            - --set=listen.workspaces=[::]:8001
             - --set=listen.extProc=[::]:9002
             - --set=listen.controlPlane=[::]:9003
             - {{ (printf "%s%s" "--set=sandbox.agentImage=" (dig "agentImage" (dig "image" "localhost/davit:dev" $.Values.AsMap) (get .Values.config "sandbox" | default dict))) | toJson }}
             - --set=sandbox.shutdownDelay=7s
+            - --set=workspace.login.shutdownDelay=7s
             - --router-only
           env: {{ (dig "extraEnv" (list) $.Values.AsMap) | toJson }}
           ports:
@@ -96,6 +98,8 @@ spec:
               containerPort: 8080
             - name: gateway
               containerPort: 8000
+            - name: workspaces
+              containerPort: 8001
             - name: ext-proc
               containerPort: 9002
             - name: control-plane

@@ -7,9 +7,11 @@ import { formatProblems } from "../../lib/validation.ts";
 import { duration } from "../../runtime/kinds/fields.ts";
 import { validateSpec } from "../../runtime/kinds/kind.ts";
 import { type Workspace, WorkspaceDeployments } from "../../workspace/kinds.ts";
+import { wakePatch } from "../../workspace/login/marks.ts";
 import { type ClusterFlags, openCluster, withClusterOptions } from "../cluster-options.ts";
 import { printAs, table } from "../output.ts";
 import { currentHealth, findWorkspace, isStopped } from "./find.ts";
+import { type OwnerFlags, ownersIn, printLinks, whoAmI } from "./login.ts";
 import { showLogs } from "./logs.ts";
 import { follow, type WaitFlags } from "./progress.ts";
 import { connectSsh } from "./ssh.ts";
@@ -30,7 +32,12 @@ export function define(command: Command): void {
   waiting(named("create", "Make a workspace, wait until it is ready, and print its addresses"))
     .requiredOption("--class <name>", "its WorkspaceClass")
     .option("--on <cluster>", "run it on the cluster of the Secret <cluster>-kubeconfig")
+    .option("--owner <user...>", "who may log in; default: you, as Kubernetes knows you")
+    .option("--owner-group <group...>", "groups whose members may log in")
     .action(create);
+  named("login", "Print a link that logs you in to a workspace")
+    .option("--endpoint <name>", "default: a link for each HTTP endpoint")
+    .action(printLinks);
   withClusterOptions(command.command("list").description("List workspaces"), {
     output: true,
     allNamespaces: true,
@@ -69,17 +76,21 @@ function parseCount(text: string): number {
 
 async function create(
   name: string,
-  options: Options & { class: string; on?: string },
+  options: Options & OwnerFlags & { class: string; on?: string },
 ): Promise<void> {
   const clusterRef = options.on === undefined ? undefined : { name: options.on };
   const spec = validateSpec(WorkspaceDeployments, {
     metadata: { name },
-    spec: { workspaceClassRef: options.class, clusterRef },
+    spec: { workspaceClassRef: options.class, clusterRef, owners: ownersIn(options) },
   });
   if (!spec.ok) throw new UserError(formatProblems(spec.problems));
   const { kube, namespace } = openCluster(options);
+  const owners = spec.value.owners ?? [{ kind: "User", name: (await whoAmI(kube)).user }];
   const workspace = await kube
-    .create(WorkspaceDeployments, { metadata: { namespace, name }, spec: spec.value })
+    .create(WorkspaceDeployments, {
+      metadata: { namespace, name },
+      spec: { ...spec.value, owners },
+    })
     .catch((error: unknown) => {
       if (!hasStatus(error, 409)) throw error;
       throw new UserError(`${namespace} already has a workspace ${name}; start or delete it`);
@@ -107,7 +118,7 @@ async function list(options: ClusterFlags): Promise<void> {
 
 function stateOf(workspace: Workspace): string {
   if (workspace.metadata.deletionTimestamp) return "Deleting";
-  if (isStopped(workspace)) return "Stopped";
+  if (isStopped(workspace)) return workspace.spec.suspend ? "Stopped" : "Stopped (idle)";
   const { reason } = currentHealth(workspace);
   return workspace.status?.updatePending ? `${reason} (update at next start)` : reason;
 }
@@ -116,7 +127,7 @@ async function suspend(name: string, isDown: boolean, options: Options): Promise
   const { kube, workspace } = await findWorkspace(name, options);
   const { metadata } = workspace;
   if (metadata.deletionTimestamp) throw new UserError(`the workspace ${name} is being deleted`);
-  const patch = { metadata: { uid: metadata.uid }, spec: { suspend: isDown } };
+  const patch = { ...wakePatch(workspace), spec: { suspend: isDown } };
   const changed = await kube.patch(WorkspaceDeployments, metadata, patch);
   await follow(kube, changed, isDown ? "stopped" : "ready", options);
 }

@@ -3,6 +3,7 @@
 import { UserError } from "../../lib/errors.ts";
 import { type Health, healthOf, reconciling } from "../../runtime/controller/conditions.ts";
 import { type Workspace, WorkspaceDeployments } from "../../workspace/kinds.ts";
+import { isAsleep } from "../../workspace/login/marks.ts";
 import { type ClusterFlags, openCluster } from "../cluster-options.ts";
 
 export async function findWorkspace(name: string, options: ClusterFlags) {
@@ -25,7 +26,7 @@ export function currentHealth(workspace: Workspace): Health {
 /** A workspace stops also while its class or its routes have a problem. */
 export function isStopped(workspace: Workspace): boolean {
   const { spec, status } = workspace;
-  if (!spec.suspend || !isSeen(workspace)) return false;
+  if (!(spec.suspend || isAsleep(workspace)) || !isSeen(workspace)) return false;
   if (currentHealth(workspace).reason === "Stopping") return false;
   return status?.workloads?.every(({ state }) => state === "Stopped") ?? true;
 }
@@ -33,7 +34,7 @@ export function isStopped(workspace: Workspace): boolean {
 /** For the commands that need it running. */
 export function assertRunning(workspace: Workspace): void {
   const { name } = workspace.metadata;
-  if (workspace.spec.suspend)
+  if (workspace.spec.suspend || isAsleep(workspace))
     throw new UserError(`the workspace ${name} is stopped; run: davit workspace start ${name}`);
   if (!workspace.status?.namespace)
     throw new UserError(

@@ -2,7 +2,7 @@
 
 import type { KubeClient } from "../../kube/client.ts";
 import { Informer } from "../../kube/informer.ts";
-import { keyOf } from "../../kube/resource.ts";
+import { isNewer, keyOf } from "../../kube/resource.ts";
 import { UserError } from "../../lib/errors.ts";
 import type { Health } from "../../runtime/controller/conditions.ts";
 import { type Workspace, WorkspaceDeployments } from "../../workspace/kinds.ts";
@@ -43,6 +43,8 @@ export async function follow(
   await print(`${title} is ${goal}.`);
   const access = goal === "ready" ? (last?.status?.access ?? []) : [];
   if (access.length > 0) await print(table(access.map((it) => [it.name, it.url ?? ""])));
+  if (goal === "ready" && last?.status?.login === "Link")
+    printError(`To log in, run: davit workspace login ${name} -n ${namespace}`);
 }
 
 async function reach(
@@ -74,11 +76,11 @@ async function reach(
 
 /** Undefined once it is gone. */
 function latestOf(written: Workspace, watched: Informer<Workspace>): Workspace | undefined {
-  const { uid, generation = 0 } = written.metadata;
+  const { uid, resourceVersion } = written.metadata;
   const cached = watched.synced ? watched.get(written.metadata) : written;
   if (cached?.metadata.uid !== uid) return undefined;
   // A list may be served from before our own write.
-  return (cached.metadata.generation ?? 0) < generation ? written : cached;
+  return isNewer(resourceVersion, cached.metadata.resourceVersion) ? written : cached;
 }
 
 function isAt(goal: Goal, workspace: Workspace, { state }: Health): boolean {

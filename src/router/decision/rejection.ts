@@ -3,8 +3,10 @@ import { ID_SHAPE, type Target } from "./target.ts";
 export interface Rejection {
   readonly kind: "refuse";
   readonly status: number;
-  /** JSON, in ASCII. */
+  /** In ASCII. JSON, unless `lines` says otherwise. */
   readonly body: string;
+  /** Header lines in place of the JSON content type. Only the gateway sends them. */
+  readonly lines?: string;
 }
 
 /** One body serves both kinds of client: E2B's read `code` and `message`, others `error`. */

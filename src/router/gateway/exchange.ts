@@ -5,17 +5,15 @@
 // and closes. A connection to a sandbox returns to the pool only after a whole request and a whole
 // response, so no byte of one exchange can reach the next.
 
-import type { Decision, Forward } from "../decision/decide.ts";
-import { notRunning, PORT_NOT_OPEN, type Rejection, rejection } from "../decision/rejection.ts";
+import { type Rejection, rejection } from "../decision/rejection.ts";
 import { AUTHORITY } from "../decision/request-head.ts";
-import { GATEWAY } from "../request-counts.ts";
-import { markActive, type Router } from "../router.ts";
+import { markActive } from "../router.ts";
+import type { Destination, Dispatcher } from "./dispatcher.ts";
 import {
   CHUNKED,
   Headers,
   lastChunkText,
   refusalText,
-  requestText,
   responseText,
   upgradeLines,
 } from "./heads.ts";
@@ -25,7 +23,7 @@ import type { SocketWriter } from "./socket-writer.ts";
 import type { Loss, Upstream, UpstreamUser } from "./upstream.ts";
 
 export interface GatewayContext {
-  readonly router: Router;
+  readonly dispatcher: Dispatcher;
   readonly pool: Pool;
   readonly scheme: "http" | "https";
   isDraining: boolean;
@@ -54,7 +52,7 @@ export class Exchange implements UpstreamUser {
   readonly #client: Requester;
   readonly #request: MessageHead;
   readonly #headers: Headers;
-  #forward: Forward | undefined;
+  #forward: Destination | undefined;
   #moreLines = "";
   /** What the client sent before it could be passed on: body, and bytes after an upgrade. */
   #earlyBody: Buffer[] | undefined;
@@ -78,7 +76,7 @@ export class Exchange implements UpstreamUser {
   }
 
   start(): void {
-    const { router, scheme } = this.#gateway;
+    const { dispatcher, scheme } = this.#gateway;
     const { url, isHttp11, method } = this.#request;
     const head = this.#headers.forRouting(url);
     const hasHost = head.values[AUTHORITY] !== undefined;
@@ -91,12 +89,12 @@ export class Exchange implements UpstreamUser {
 
     const problem = framingProblem(method, this.#headers, isHttp11, hasHost);
     if (problem) this.keepAlive = false;
-    const verdict = problem ?? router.route(head, GATEWAY, Date.now());
+    const verdict = problem ?? dispatcher.route(head, this.#headers, method);
     if (verdict.kind !== "wait") {
       this.#follow(verdict);
       return;
     }
-    router.wait(head, GATEWAY, verdict, (late) => {
+    dispatcher.wait(head, verdict, (late) => {
       if (this.state !== "deciding") return;
       this.#follow(late);
       this.#client.advance();
@@ -197,14 +195,14 @@ export class Exchange implements UpstreamUser {
   }
 
   onLost(loss: Loss): void {
-    const forward = this.#forward as Forward;
+    const forward = this.#forward as Destination;
     this.#reuseUpstream = false;
     if (loss === "closed" && this.#mayRetry()) {
       this.#send(forward, this.#gateway.pool.open(forward.sandbox, forward.target.port));
     } else if (this.state === "tunnel" && loss === "closed") {
       this.state = "done";
     } else {
-      this.fail(lossRefusal(loss, forward));
+      this.fail(this.#gateway.dispatcher.refusalFor(loss, forward));
     }
     this.#client.advance();
   }
@@ -221,19 +219,24 @@ export class Exchange implements UpstreamUser {
     return !this.#hadBody && RETRYABLE.has(this.#request.method);
   }
 
-  #follow(verdict: Decision): void {
+  #follow(verdict: Destination | Rejection): void {
     if (verdict.kind === "refuse") this.fail(verdict);
     else this.#send(verdict, this.#gateway.pool.take(verdict.sandbox, verdict.target.port));
   }
 
-  #send(forward: Forward, upstream: Upstream): void {
+  #send(forward: Destination, upstream: Upstream): void {
     this.state = "awaiting";
     this.#forward = forward;
     this.upstream = upstream;
     upstream.user = this;
     const { chunked } = this.#headers;
     upstream.writer.text(
-      requestText(this.#request.method, this.#headers, forward, this.#moreLines),
+      this.#gateway.dispatcher.requestText(
+        this.#request.method,
+        this.#headers,
+        forward,
+        this.#moreLines,
+      ),
     );
     if (this.#earlyBody) for (const chunk of this.#earlyBody) upstream.writer.body(chunk, chunked);
     this.#earlyBody = undefined;
@@ -264,11 +267,4 @@ function framingProblem(method: string, headers: Headers, isHttp11: boolean, has
     return rejection(400, "Transfer-Encoding must be chunked, and needs HTTP/1.1");
   }
   return undefined;
-}
-
-function lossRefusal(loss: Loss, { target }: Forward): Rejection {
-  if (loss === "stopped") return notRunning(target);
-  if (loss === "refused") return rejection(502, PORT_NOT_OPEN, target);
-  const what = loss === "closed" ? "closed the connection with no answer" : "sent invalid HTTP";
-  return rejection(502, `The program in the sandbox ${what}`, target);
 }

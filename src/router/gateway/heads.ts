@@ -21,6 +21,10 @@ const CONTENT_LENGTH = 23;
 const TRANSFER_ENCODING = 24;
 const UPGRADE = 25;
 const FORWARDED_PROTO = 26;
+// What a login reads. To all else they are like OTHER.
+export const COOKIE = 27;
+export const ORIGIN = 28;
+export const FETCH_SITE = 29;
 
 const ROLES = new Map<string, number>([
   ...HEADER_NAMES.map((name, role) => [name, role] as const),
@@ -30,6 +34,9 @@ const ROLES = new Map<string, number>([
   ["transfer-encoding", TRANSFER_ENCODING],
   ["upgrade", UPGRADE],
   ["x-forwarded-proto", FORWARDED_PROTO],
+  ["cookie", COOKIE],
+  ["origin", ORIGIN],
+  ["sec-fetch-site", FETCH_SITE],
   ["keep-alive", DROPPED],
   ["proxy-connection", DROPPED],
   ["proxy-authorization", DROPPED],
@@ -40,6 +47,8 @@ const ROLES = new Map<string, number>([
 const PLAIN_CONNECTION = /^(?:keep-alive|close|upgrade)$/i;
 
 const REASONS: Readonly<Record<number, string>> = {
+  200: "OK",
+  303: "See Other",
   400: "Bad Request",
   401: "Unauthorized",
   403: "Forbidden",
@@ -92,6 +101,23 @@ export class Headers {
     return head;
   }
 
+  /** The values of one role, joined as cookies are. */
+  withRole(role: number): string | undefined {
+    let joined: string | undefined;
+    for (let i = 0; i < this.#roles.length; i++) {
+      if (this.#roles[i] !== role) continue;
+      const value = this.#list[2 * i + 1] as string;
+      joined = joined === undefined ? value : `${joined}; ${value}`;
+    }
+    return joined;
+  }
+
+  /** For a header with no role, whose look-up is slower. `name` is in lower case. */
+  named(name: string): string | undefined {
+    const at = this.#list.findIndex((it, i) => i % 2 === 0 && it.toLowerCase() === name);
+    return at < 0 ? undefined : this.#list[at + 1];
+  }
+
   /** The lines that pass, less those whose role's bit is set in `remove`. */
   lines(remove: number): string {
     const skip =
@@ -108,7 +134,7 @@ export class Headers {
   #drop(names: ReadonlySet<string>): void {
     for (const [i, role] of this.#roles.entries()) {
       const name = (this.#list[2 * i] as string).toLowerCase();
-      if (role === OTHER && names.has(name)) this.#roles[i] = DROPPED;
+      if ((role === OTHER || role >= COOKIE) && names.has(name)) this.#roles[i] = DROPPED;
     }
   }
 }
@@ -136,7 +162,8 @@ export function lastChunkText(trailers: readonly string[]): string {
   return `0\r\n${new Headers(trailers).lines(1 << CONTENT_LENGTH)}\r\n`;
 }
 
-export function refusalText({ status, body }: Rejection, withBody: boolean, more: string): string {
-  const lines = `Content-Type: application/json\r\nContent-Length: ${body.length}\r\n${more}`;
+export function refusalText(answer: Rejection, withBody: boolean, more: string): string {
+  const { status, body, lines: own = "Content-Type: application/json\r\n" } = answer;
+  const lines = `${own}Content-Length: ${body.length}\r\n${more}`;
   return `HTTP/1.1 ${status} ${REASONS[status] ?? ""}\r\n${lines}\r\n${withBody ? body : ""}`;
 }

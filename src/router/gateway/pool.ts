@@ -1,8 +1,7 @@
 // The gateway's connections, by Pod UID. An IP would not do: the next Pod may get the same one.
 
 import { markActive } from "../router.ts";
-import type { RouteEntry } from "../table/route-table.ts";
-import { Upstream } from "./upstream.ts";
+import { type Backend, Upstream } from "./upstream.ts";
 
 export const CONNECT_TIMEOUT_MS = 5000;
 /** With the sweep's own second, under the 5 s after which many servers close a connection. */
@@ -16,11 +15,11 @@ interface PodConnections {
 export class Pool {
   readonly #pods = new Map<string, PodConnections>();
 
-  take(sandbox: RouteEntry, port: number): Upstream {
+  take(sandbox: Backend, port: number): Upstream {
     return this.#pods.get(sandbox.uid)?.idleByPort.get(port)?.pop() ?? this.open(sandbox, port);
   }
 
-  open(sandbox: RouteEntry, port: number): Upstream {
+  open(sandbox: Backend, port: number): Upstream {
     const pod = this.#pods.get(sandbox.uid) ?? { all: new Set(), idleByPort: new Map() };
     const upstream = new Upstream(sandbox, port, this.#forget);
     pod.all.add(upstream);

@@ -1,9 +1,9 @@
-// The built-in gateway: an HTTP/1.1 proxy into sandboxes.
+// The built-in gateway: an HTTP/1.1 proxy into sandboxes, or into workspaces.
 import { type Draining, listenOptions, waitUntil } from "../listening.ts";
 import type { ListenAddress } from "../protocol.ts";
-import type { Router } from "../router.ts";
 import { socketFaults } from "../socket-faults.ts";
 import { Client } from "./client.ts";
+import type { Dispatcher } from "./dispatcher.ts";
 import type { GatewayContext } from "./exchange.ts";
 import { Pool } from "./pool.ts";
 
@@ -13,13 +13,12 @@ const SWEEP_INTERVAL_MS = 1000;
 export function serveGateway(
   endpoint: ListenAddress,
   shared: boolean,
-  router: Router,
-): Draining & { markOpenStreams(): void } {
+  dispatcher: Dispatcher,
+): Draining & { readonly port: number; markOpenStreams(): void; closePod(uid: string): void } {
   const pool = new Pool();
   const scheme = endpoint.tls ? "https" : "http";
-  const gateway: GatewayContext = { router, pool, scheme, isDraining: false };
+  const gateway: GatewayContext = { dispatcher, pool, scheme, isDraining: false };
   const clients = new Set<Client>();
-  router.onUnroutable = (sandbox) => pool.closePod(sandbox.uid);
 
   const listener = Bun.listen<Client | undefined>({
     ...listenOptions(endpoint, shared, "http/1.1"),
@@ -52,6 +51,8 @@ export function serveGateway(
   setInterval(sweep, SWEEP_INTERVAL_MS);
 
   return {
+    port: listener.port,
+    closePod: (uid) => pool.closePod(uid),
     markOpenStreams: () => pool.markOpenStreams(Date.now()),
     async drain(deadline) {
       gateway.isDraining = true;

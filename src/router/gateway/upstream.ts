@@ -1,9 +1,16 @@
 // One connection from the gateway to a port of a sandbox.
 import type { Socket, SocketHandler } from "bun";
 import { socketFaults } from "../socket-faults.ts";
-import type { RouteEntry } from "../table/route-table.ts";
 import { HttpParser, type MessageHandler, type MessageHead } from "./http-parser.ts";
 import { SocketWriter } from "./socket-writer.ts";
+
+/** The Pod of a sandbox or of a workspace. */
+export interface Backend {
+  /** Connections are pooled under it. */
+  readonly uid: string;
+  readonly ip: string;
+  lastActive: number;
+}
 
 export type Loss = "refused" | "closed" | "malformed" | "stopped";
 
@@ -42,7 +49,7 @@ export class Upstream implements MessageHandler {
   #isGone = false;
 
   constructor(
-    readonly sandbox: RouteEntry,
+    readonly sandbox: Backend,
     readonly port: number,
     onGone: (upstream: Upstream) => void,
   ) {

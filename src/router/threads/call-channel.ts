@@ -1,7 +1,7 @@
 // Calls with answers, both ways, over postMessage.
 import { messageOf } from "../../lib/errors.ts";
 
-type Methods<Calls> = { [Name in keyof Calls]: (...args: never[]) => unknown };
+export type Methods<Calls> = { [Name in keyof Calls]: (...args: never[]) => unknown };
 
 export type Envelope =
   | { readonly id: number; readonly method: string; readonly args: never[] }

@@ -1,17 +1,17 @@
 // The main thread's end of one router thread.
 import { workerUrl } from "../../lib/worker-url.ts";
-import { CallChannel } from "./call-channel.ts";
-import type { MainCalls, ThreadCalls } from "./messages.ts";
+import { CallChannel, type Methods } from "./call-channel.ts";
 
-export class RouterThread {
-  readonly calls: CallChannel<ThreadCalls, MainCalls>;
+export class RouterThread<Thread extends Methods<Thread>, Main extends Methods<Main>> {
+  readonly calls: CallChannel<Thread, Main>;
   /** Resolves with the reason, however the thread ends. */
   readonly ended: Promise<string>;
   isListening = false;
-  readonly #worker = new Worker(workerUrl("router/threads/router.worker"));
+  readonly #worker: Worker;
   #reason = "it exited";
 
-  constructor(main: MainCalls) {
+  constructor(entry: `router/${string}.worker`, main: Main) {
+    this.#worker = new Worker(workerUrl(entry));
     this.calls = new CallChannel((envelope) => this.#worker.postMessage(envelope), main);
     this.#worker.onmessage = ({ data }) => this.calls.receive(data);
     this.#worker.onerror = ({ message }) => this.stop(message);

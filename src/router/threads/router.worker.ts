@@ -2,6 +2,7 @@
 
 import { serveControlPlane } from "../control-plane/server.ts";
 import { serveExtProc } from "../extproc/server.ts";
+import { sandboxDispatcher } from "../gateway/sandboxes.ts";
 import { serveGateway } from "../gateway/server.ts";
 import type { RouterSettings, Routers } from "../protocol.ts";
 import { Router } from "../router.ts";
@@ -45,7 +46,8 @@ const wholeProcess: Routers = {
 function run(settings: RouterSettings, router: Router) {
   const shared = settings.threads > 1;
   const extProc = serveExtProc(settings.extProc, shared, router);
-  const gateway = serveGateway(settings.gateway, shared, router);
+  const gateway = serveGateway(settings.gateway, shared, sandboxDispatcher(router));
+  router.onUnroutable = (sandbox) => gateway.closePod(sandbox.uid);
   const controlPlane = serveControlPlane(settings.controlPlane, shared, wholeProcess, (key) =>
     router.keys.opensControlPlane(key),
   );

@@ -17,7 +17,7 @@ import { newRequestCounts, sumRequestCounts } from "../request-counts.ts";
 import type { SocketFault } from "../socket-faults.ts";
 import { RouteTable, type TableChange } from "../table/route-table.ts";
 import { mergeActivity } from "./activity.ts";
-import type { Activity, RouterUpdate } from "./messages.ts";
+import type { Activity, MainCalls, RouterUpdate, ThreadCalls } from "./messages.ts";
 import { reservePorts } from "./ports.ts";
 import { RouterThread } from "./router-thread.ts";
 
@@ -45,7 +45,7 @@ class RouterThreads implements LocalRouters {
   onWake?: (id: string) => void;
   readonly #settings: RouterSettings;
   readonly #log: RouterLog;
-  readonly #threads: RouterThread[] = [];
+  readonly #threads: RouterThread<ThreadCalls, MainCalls>[] = [];
   readonly #counts: Float64Array[];
   readonly #table = new RouteTable();
   readonly #expiry = setInterval(() => this.#table.expire(Date.now()), EXPIRY_INTERVAL_MS).unref();
@@ -174,7 +174,7 @@ class RouterThreads implements LocalRouters {
     for (const change of this.#table.snapshot()) changes.push(change);
     if (this.#confirmedAt !== undefined) changes.push({ kind: "confirm", at: this.#confirmedAt });
 
-    const thread = new RouterThread(this);
+    const thread = new RouterThread<ThreadCalls, MainCalls>("router/threads/router.worker", this);
     this.#threads[slot] = thread;
     await thread.calls.call("start", this.#settings, counts, changes);
     thread.isListening = true;

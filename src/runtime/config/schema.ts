@@ -62,6 +62,9 @@ export const commonSettings = {
       gateway: address.default("127.0.0.1:8000").describe("The built-in proxy into sandboxes."),
       extProc: address.default("127.0.0.1:9002").describe("Envoy's external processor."),
       controlPlane: address.default("127.0.0.1:9003").describe("ControlPlaneService, over gRPC."),
+      workspaces: address
+        .default("127.0.0.1:8001")
+        .describe("The proxy into workspaces with a login. It opens once there is one."),
     }),
   ).describe("Addresses to listen on."),
   objectStore: section(objectStoreSettings).describe(

@@ -80,7 +80,10 @@ export class GatewayProvider implements RouteProvider {
     };
     if (endpoints.some(({ protocol }) => protocol === "HTTP") && !offerTo(situation).web)
       return infraNotReady(noWebListener(gateway));
-    const assignments = assignAddresses(endpoints, situation);
+    const closed = request.login?.problem;
+    const assignments = assignAddresses(endpoints, situation).map((it) =>
+      closed && it.endpoint.protocol === "HTTP" ? { endpoint: it.endpoint, problem: closed } : it,
+    );
     await this.#prune(
       request,
       caches,
@@ -90,6 +93,16 @@ export class GatewayProvider implements RouteProvider {
     for (const assignment of assignments)
       entries.push(await this.#route(request, caches, gateway, assignment));
     return { value: entries };
+  }
+
+  async closeOpenRoutes({ workspace, clusters: { gateway } }: RouteRequest): Promise<void> {
+    const cache = await cacheOf(gateway, HttpRoutes);
+    if (!cache) return;
+    for (const route of routesIn(cache, workspace)) {
+      const backends = (route.spec.rules ?? []).flatMap((it) => it.backendRefs ?? []);
+      // Only the login's Service is in another namespace.
+      if (backends.some((it) => !it.namespace)) await gateway.kube.delete(cache.resource, route);
+    }
   }
 
   async cleanupRoutes({ workspace, clusters }: CleanupRequest): Promise<void> {
@@ -139,7 +152,7 @@ export class GatewayProvider implements RouteProvider {
   }
 
   async #route(
-    { workspace, clusters }: RouteRequest,
+    { workspace, clusters, login }: RouteRequest,
     caches: RouteCaches,
     gateway: Gateway,
     assignment: Assignment,
@@ -150,12 +163,15 @@ export class GatewayProvider implements RouteProvider {
       return entryOf(endpoint, undefined, assignment.problem);
     const { listener, host, url } = assignment;
     const metadata = routeMetadata(workspace, endpoint.name);
+    const isGuarded = host && login && login.problem === undefined;
     const spec = {
       parentRefs: [{ ...this.settings.gateway, sectionName: listener.name }],
       hostnames: host ? [host] : undefined,
       rules: [
         {
-          backendRefs: [{ name: serviceOf(endpoint), port: endpoint.port }],
+          backendRefs: [
+            isGuarded ? login.backend : { name: serviceOf(endpoint), port: endpoint.port },
+          ],
           filters: endpoint.filters,
         },
       ],

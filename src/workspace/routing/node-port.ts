@@ -32,11 +32,10 @@ export class NodePortProvider implements RouteProvider {
   ) {}
 
   async ensureRoutes(request: RouteRequest): Promise<Checked<AccessEntry[]>> {
-    const { workspace, endpoints, clusters } = request;
-    const { cluster, kube, name } = clusters.target;
+    const { endpoints, clusters } = request;
+    const { cluster, name } = clusters.target;
     const cache = await cluster.cache(Services);
-    const keep = new Set(endpoints.filter(({ filters }) => !filters?.length).map(serviceName));
-    await pruneOwned(kube, Services, routesIn(cache, workspace), { owner: workspace, keep });
+    await prune(request, (it) => !closureOf(it, request));
     if (endpoints.length === 0) return { value: [] };
     const configured = name === undefined ? this.settings.nodeAddress : undefined;
     const host = configured ?? addressOf((await cluster.cache(Nodes)).list());
@@ -49,6 +48,10 @@ export class NodePortProvider implements RouteProvider {
     return { value: entries };
   }
 
+  closeOpenRoutes(request: RouteRequest): Promise<void> {
+    return prune(request, ({ protocol }) => protocol !== "HTTP");
+  }
+
   async cleanupRoutes({ workspace, clusters }: CleanupRequest): Promise<void> {
     for (const kube of clusters)
       await deleteRoutes(kube, async () => [Services], {
@@ -58,16 +61,31 @@ export class NodePortProvider implements RouteProvider {
   }
 }
 
+async function prune(
+  { workspace, endpoints, clusters: { target } }: RouteRequest,
+  isKept: (endpoint: AccessEndpoint) => boolean,
+): Promise<void> {
+  const present = routesIn(await target.cluster.cache(Services), workspace);
+  const keep = new Set(endpoints.filter(isKept).map(serviceName));
+  await pruneOwned(target.kube, Services, present, { owner: workspace, keep });
+}
+
+/** Why the endpoint gets no port. A filter may be its only protection. */
+function closureOf({ filters, protocol }: AccessEndpoint, { login }: RouteRequest) {
+  if (filters?.length) return "Its filters need the gateway provider, so it is not exposed.";
+  return protocol === "HTTP" ? login?.problem : undefined;
+}
+
 async function expose(
-  { workspace, clusters }: RouteRequest,
+  request: RouteRequest,
   endpoint: AccessEndpoint,
   cache: Informer<Service>,
   host: string,
 ): Promise<AccessEntry> {
   const fail = (message: string) => entryOf(endpoint, undefined, message);
-  // A filter may be the endpoint's only login.
-  if (endpoint.filters?.length)
-    return fail("Its filters need the gateway provider, so it is not exposed.");
+  const { workspace, clusters } = request;
+  const closure = closureOf(endpoint, request);
+  if (closure) return fail(closure);
   const backend = backendOf(endpoint, workspace, cache);
   if (backend.problem !== undefined) return fail(backend.problem);
   const { metadata, spec: { selector } = {} } = backend.service;

@@ -3,7 +3,7 @@
 import type { Service } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { Informer } from "../../kube/informer.ts";
-import type { DraftMeta, KubeObject, Resource } from "../../kube/resource.ts";
+import type { DraftMeta, KubeObject, Ref, Resource } from "../../kube/resource.ts";
 import type { Health } from "../../runtime/controller/conditions.ts";
 import { stalled } from "../../runtime/controller/conditions.ts";
 import type { Checked } from "../../runtime/controller/outcomes.ts";
@@ -16,11 +16,17 @@ import { heldNamespace, namespaceOf } from "../namespace.ts";
 /** On every object that a provider makes. */
 export const ROUTE_LABEL = "davit.dev/route";
 
+/** The Service that HTTP endpoints must lead to, or why they cannot and so stay closed. */
+export type Login =
+  | { readonly backend: Required<Ref> & { readonly port: number }; readonly problem?: undefined }
+  | { readonly problem: string };
+
 export interface RouteRequest {
   /** It holds its namespace on the target cluster. */
   readonly workspace: Owner;
   readonly endpoints: readonly AccessEndpoint[];
   readonly clusters: WorkspaceClusters;
+  readonly login?: Login | undefined;
 }
 
 export interface CleanupRequest {
@@ -35,6 +41,8 @@ export interface RouteProvider {
    * that is not ready. It throws only for a fault that is worth a retry.
    */
   ensureRoutes(request: RouteRequest): Promise<Checked<AccessEntry[]>>;
+  /** Deletes whatever leads to an HTTP endpoint past the login. */
+  closeOpenRoutes(request: RouteRequest): Promise<void>;
   /** Idempotent, also for routes that never existed. */
   cleanupRoutes(request: CleanupRequest): Promise<void>;
 }

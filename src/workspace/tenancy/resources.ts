@@ -2,6 +2,7 @@
 
 import type { PolicyRule } from "../../kube/builtin.ts";
 import { defineResource, type NamespacedObject } from "../../kube/resource.ts";
+import { GATEWAY_GROUP } from "../../workloads/gateway-api.ts";
 
 export const RBAC_GROUP = "rbac.authorization.k8s.io";
 
@@ -19,6 +20,16 @@ interface RoleBinding extends NamespacedObject {
   subjects: { kind: string; namespace: string; name: string }[];
 }
 
+interface ReferenceGrant extends NamespacedObject {
+  spec: { from: object[]; to: object[] };
+}
+
+/** Its version differs between releases: find it by discovery. */
+export const ReferenceGrants = defineResource<ReferenceGrant>(
+  `${GATEWAY_GROUP}/v1beta1`,
+  "ReferenceGrant",
+  "referencegrants",
+);
 export const ResourceQuotas = defineResource<ResourceQuota>(
   "v1",
   "ResourceQuota",

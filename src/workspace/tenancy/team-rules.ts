@@ -16,6 +16,8 @@ const POD_SECURITY = "pod-security.kubernetes.io/";
 const TEAM_ANNOTATION = "davit.dev/team";
 /** Set while there may be a quota, so that a cluster with none need grant no right to quotas. */
 const QUOTA_ANNOTATION = "davit.dev/has-quota";
+/** The same for what a login needs. */
+const LOGIN_ANNOTATION = "davit.dev/has-login";
 const QUOTA_NAME = "davit-workspace";
 
 export interface NamespaceRequest {
@@ -25,8 +27,13 @@ export interface NamespaceRequest {
   readonly workspace: Workspace;
   readonly installation: string;
   readonly labels: Record<string, string>;
-  /** Without one, the quota stays as it is. */
+  /** Without one, the quota and the login stay as they are. */
   readonly definition: Definition | undefined;
+  removeLogin(): Promise<void>;
+}
+
+export function hasLogin({ metadata }: Namespace): boolean {
+  return metadata.annotations?.[LOGIN_ANNOTATION] !== undefined;
 }
 
 export async function prepareNamespace(request: NamespaceRequest): Promise<Checked<Namespace>> {
@@ -43,6 +50,9 @@ export async function prepareNamespace(request: NamespaceRequest): Promise<Check
   const hadQuota = Boolean(noted?.[QUOTA_ANNOTATION]);
   const hasQuota = definition ? definition.quota !== undefined : hadQuota;
   if (hadQuota && !hasQuota) await removeQuota(target, workspace);
+  const hadLogin = Boolean(noted?.[LOGIN_ANNOTATION]);
+  const keepsLogin = definition ? definition.login && target.name === undefined : hadLogin;
+  if (hadLogin && !keepsLogin) await request.removeLogin();
 
   const inherited = Object.entries(team.metadata.labels ?? {}).filter(
     ([key]) => followsTeam && key.startsWith(POD_SECURITY),
@@ -50,6 +60,7 @@ export async function prepareNamespace(request: NamespaceRequest): Promise<Check
   const annotations = {
     ...(followsTeam && { [TEAM_ANNOTATION]: teamName }),
     ...(hasQuota && { [QUOTA_ANNOTATION]: "true" }),
+    ...(keepsLogin && { [LOGIN_ANNOTATION]: "true" }),
   };
   const held = await ensureNamespace(target, workspace, installation, {
     labels: { ...request.labels, ...Object.fromEntries(inherited) },

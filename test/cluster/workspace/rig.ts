@@ -1,6 +1,10 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { parseAllDocuments } from "yaml";
 import { Secrets, secretData } from "../../../src/kube/builtin.ts";
 import { WorkspaceClasses, WorkspaceDeployments } from "../../../src/workspace/kinds.ts";
-import { kube, kubeconfigOf, kubectl } from "../../support/cluster.ts";
+import { apply, kube, kubeconfigOf, kubectl, STATE } from "../../support/cluster.ts";
+import { DAVIT, output } from "../../support/command.ts";
 import { eventually } from "../../support/eventually.ts";
 import { registryOf } from "../../support/workloads.ts";
 
@@ -55,6 +59,24 @@ export async function inlineKubeconfig(cluster: string) {
       "json",
     ]),
   );
+}
+
+/** A kubeconfig with only `edit` in the team's namespace, as an install extends that role. */
+export async function developerIn(team: string, name = "dev"): Promise<string> {
+  const install = parseAllDocuments(await output([DAVIT, "manifests"])).map((it) => it.toJS());
+  await apply(team, ...install.filter((it) => /^davit-(view|edit)\./.test(it.metadata.name)));
+  const create = (...args) => kubectl(["create", "-n", team, ...args]);
+  await create("serviceaccount", name);
+  await create("rolebinding", name, "--clusterrole=edit", `--serviceaccount=${team}:${name}`);
+  const config = await inlineKubeconfig("main");
+  config.users[0].user = { token: (await create("token", name)).trim() };
+  config.contexts[0].context.namespace = team;
+  const file = join(STATE, `${team}-${name}.kubeconfig`);
+  writeFileSync(file, JSON.stringify(config));
+  // Each of the two roles joins `edit` in its own time.
+  for (const verb of ["create", "watch"])
+    await eventually(() => kubectl(["--kubeconfig", file, "auth", "can-i", verb, "wsd"]));
+  return file;
 }
 
 export function putKubeconfig(

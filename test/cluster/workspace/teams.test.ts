@@ -18,7 +18,6 @@ import { workspaceSettings } from "../../../src/workspace/settings.ts";
 import { isActiveIn, Sweeper } from "../../../src/workspace/sweep.ts";
 import { ResourceQuotas } from "../../../src/workspace/tenancy/resources.ts";
 import {
-  apply,
   installCrds,
   kube,
   kubectl,
@@ -26,7 +25,7 @@ import {
   STATE,
   untilHealth,
 } from "../../support/cluster.ts";
-import { davit as command, ROOT } from "../../support/command.ts";
+import { davit as command } from "../../support/command.ts";
 import { startDavit } from "../../support/davit.ts";
 import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 import { kubeconfigFor } from "../../support/part-login.ts";
@@ -34,6 +33,7 @@ import { pageAt } from "../../support/traefik.ts";
 import { httpd, literal, volume } from "../../support/workloads.ts";
 import {
   deleteWorkspace,
+  developerIn,
   endpoint,
   inlineKubeconfig,
   putClass,
@@ -66,27 +66,11 @@ beforeAll(async () => {
 });
 afterAll(() => davit.stop());
 
-/** A kubeconfig with `edit` in the team's namespace, and the role from the docs. */
-async function developer(): Promise<string> {
-  const docs = await Bun.file(join(ROOT, "docs/workspaces.md")).text();
-  await apply(team, /```yaml\n(apiVersion: rbac[^`]+)```/.exec(docs)[1]);
-  const create = (...args) => kubectl(["create", "-n", team, ...args]);
-  await create("serviceaccount", "dev");
-  await create("rolebinding", "dev", "--clusterrole=edit", `--serviceaccount=${team}:dev`);
-  const config = await inlineKubeconfig("main");
-  config.users[0].user = { token: (await create("token", "dev")).trim() };
-  config.contexts[0].context.namespace = team;
-  const file = join(STATE, "developer.kubeconfig");
-  writeFileSync(file, JSON.stringify(config));
-  await eventually(() => kubectl(["--kubeconfig", file, "auth", "can-i", "create", "wsd"]));
-  return file;
-}
-
 test.concurrent("a developer with edit rights takes a workspace through its life", async () => {
   const bin = join(STATE, "bin-with-ssh");
   mkdirSync(bin, { recursive: true });
   writeFileSync(join(bin, "ssh"), '#!/bin/sh\necho "$@"; exit 7\n', { mode: 0o755 });
-  const env = { KUBECONFIG: await developer(), PATH: `${bin}:${process.env.PATH}` };
+  const env = { KUBECONFIG: await developerIn(team), PATH: `${bin}:${process.env.PATH}` };
   const ws = (args: string, stdin?) => command(["workspace", ...args.split(" ")], { env, stdin });
   const fails = async (args, said) =>
     expect(await ws(args)).toMatchObject({ code: 1, stderr: expect.stringContaining(said) });

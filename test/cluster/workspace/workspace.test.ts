@@ -1,5 +1,4 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
-import { join } from "node:path";
 import {
   Deployments,
   EndpointSlices,
@@ -28,7 +27,6 @@ import {
   newNamespace,
   untilHealth,
 } from "../../support/cluster.ts";
-import { ROOT } from "../../support/command.ts";
 import { startDavit } from "../../support/davit.ts";
 import { eventually, eventuallyPasses } from "../../support/eventually.ts";
 import { gatewayOf, installGatewayApi, markProgrammed } from "../../support/gateway-api.ts";
@@ -169,9 +167,10 @@ describe("with a Gateway", () => {
   });
   afterAll(() => davit.stop());
 
-  test("the example works", async () => {
-    await kubectl(["apply", "-n", team, "-f", join(ROOT, "examples/workspace.yaml")]);
-    const { metadata, status } = await until({ namespace: team, name: "demo" });
+  test("a workspace gets a host and a port", async () => {
+    const endpoints = [endpoint("web", "HTTP"), endpoint("raw", "TCP")];
+    await putClass("notebook", { app: httpd(literal("notebook")) }, endpoints);
+    const { metadata, status } = await until(await putWorkspace(team, "demo", "notebook"));
     expect(status.access.map(({ url }) => url)).toEqual([
       `http://demo.ws.test:${traefik.web}`,
       `tcp://ws.test:${traefik.pool[0]}`,
