@@ -3,7 +3,8 @@
 
 import { dirname, resolve } from "node:path";
 import { z } from "zod";
-import { decodeText, parseDocuments } from "../lib/documents.ts";
+import { parseDocuments } from "../lib/documents.ts";
+import { decodeText } from "../lib/user-files.ts";
 
 const text = z.string().optional();
 

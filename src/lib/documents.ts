@@ -3,8 +3,6 @@
 // The parser needs a few hundred bytes for each token, recurses on nesting, and expands aliases
 // without bound. So tokens and depth are counted as it is fed, and aliases before they expand.
 
-import { isUtf8 } from "node:buffer";
-import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import {
   type Alias,
   Composer,
@@ -21,12 +19,11 @@ import {
   type Document as YamlDocument,
 } from "yaml";
 import { FileError, messageOf } from "./errors.ts";
-import { readAtMost } from "./streams.ts";
+import { readText } from "./user-files.ts";
 import { formatPath, type Problem } from "./validation.ts";
 
-const MAX_BYTES = 4 * 1024 * 1024;
-/** Words, signs and runs of white space: a line of a manifest has about six. */
 const MAX_FAULTS = 10;
+/** Words, signs and runs of white space: a line of a manifest has about six. */
 const MAX_TOKENS = 400_000;
 const MAX_DEPTH = 64;
 const TOO_DEEP = `is nested deeper than the limit of ${MAX_DEPTH} levels`;
@@ -42,30 +39,7 @@ export interface Document {
 
 /** The file's documents, less the empty ones. `-` is standard input. */
 export async function readDocuments(file: string): Promise<Document[]> {
-  let bytes: Buffer | undefined;
-  try {
-    bytes = await readAtMost((file === "-" ? Bun.stdin : Bun.file(file)).stream(), MAX_BYTES);
-  } catch (error) {
-    const reasons: Record<string, string> = {
-      ENOENT: "no such file",
-      EISDIR: "is a folder, not a file",
-      EACCES: "permission denied",
-    };
-    throw new FileError([
-      `${file}: ${reasons[(error as NodeJS.ErrnoException).code ?? ""] ?? messageOf(error)}`,
-    ]);
-  }
-  if (!bytes) throw new FileError([`${file}: is larger than the limit of 4 MiB`]);
-  return parseDocuments(decodeText(bytes, file), file);
-}
-
-/** UTF-8, or what a byte order mark says. */
-export function decodeText(bytes: Uint8Array, file: string): string {
-  const text = legacyHookDecode(bytes);
-  const fault = text.search(isUtf8(bytes) ? /\0/ : /[\0\ufffd]/);
-  if (fault < 0) return text;
-  const line = text.slice(0, fault).split("\n").length;
-  throw new FileError([`${file}:${line}: is not UTF-8 or UTF-16 text; save it as UTF-8`]);
+  return parseDocuments(await readText(file), file);
 }
 
 /** With `isSecret`, an error quotes nothing of the text. */

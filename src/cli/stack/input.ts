@@ -2,12 +2,12 @@
 import { existsSync } from "node:fs";
 import type { Document } from "../../lib/documents.ts";
 import { FileError } from "../../lib/errors.ts";
+import { readText } from "../../lib/user-files.ts";
 import {
   type ComposeDocument,
   parseAnyDocuments,
   parseCompose,
 } from "../../stack/compose/read/document.ts";
-import { readText } from "../../stack/compose/read/files.ts";
 import type { ProjectOptions } from "../../stack/compose/read/project.ts";
 
 export interface ComposeFlags {

@@ -2,12 +2,12 @@
 import { existsSync, statSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { FileError } from "../../../lib/errors.ts";
+import { readText } from "../../../lib/user-files.ts";
 import { validate } from "../../../lib/validation.ts";
 import { isMap } from "../../../workloads/spec/check.ts";
 import { Findings, Place } from "../findings.ts";
 import { type ComposeDocument, parseCompose } from "./document.ts";
 import { parseDotenv } from "./dotenv.ts";
-import { readText } from "./files.ts";
 import { interpolate, interpolateAll, type Variables } from "./interpolate.ts";
 import {
   entriesOf,

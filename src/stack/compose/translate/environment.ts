@@ -2,10 +2,10 @@
 import { existsSync } from "node:fs";
 import { relative } from "node:path";
 import { messageOf } from "../../../lib/errors.ts";
+import { readText } from "../../../lib/user-files.ts";
 import type { Value } from "../../../workloads/spec/schema.ts";
 import type { Place } from "../findings.ts";
 import { parseDotenv } from "../read/dotenv.ts";
-import { readText } from "../read/files.ts";
 import { entriesOf, type Service } from "../read/model.ts";
 import type { Setting } from "../read/project.ts";
 import type { Subject, Translation } from "./context.ts";

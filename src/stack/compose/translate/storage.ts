@@ -3,10 +3,10 @@ import { isUtf8 } from "node:buffer";
 import { existsSync } from "node:fs";
 import { posix, relative, resolve } from "node:path";
 import { messageOf } from "../../../lib/errors.ts";
+import { readBytes, reasonOf } from "../../../lib/user-files.ts";
 import { nameOf } from "../../../workloads/names.ts";
 import type { Scalar, StackVolume, Workload } from "../../../workloads/spec/schema.ts";
 import type { Place } from "../findings.ts";
-import { readBytes, reasonOf } from "../read/files.ts";
 import {
   type Content,
   entriesOf,

@@ -1,7 +1,9 @@
-// The files that a compose file consists of and points to.
-import { decodeText } from "../../../lib/documents.ts";
-import { FileError, messageOf } from "../../../lib/errors.ts";
-import { readAtMost } from "../../../lib/streams.ts";
+// Reads the files that users name, within a limit, and says in their words why it cannot.
+
+import { isUtf8 } from "node:buffer";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { FileError, messageOf } from "./errors.ts";
+import { readAtMost } from "./streams.ts";
 
 const MAX_BYTES = 4 * 1024 * 1024;
 const REASONS: Record<string, string> = {
@@ -25,6 +27,15 @@ export async function readBytes(file: string): Promise<Buffer> {
 
 export async function readText(file: string): Promise<string> {
   return decodeText(await readBytes(file), file);
+}
+
+/** UTF-8, or what a byte order mark says. */
+export function decodeText(bytes: Uint8Array, file: string): string {
+  const text = legacyHookDecode(bytes);
+  const fault = text.search(isUtf8(bytes) ? /\0/ : /[\0\ufffd]/);
+  if (fault < 0) return text;
+  const line = text.slice(0, fault).split("\n").length;
+  throw new FileError([`${file}:${line}: is not UTF-8 or UTF-16 text; save it as UTF-8`]);
 }
 
 export function reasonOf(error: unknown): string {
