@@ -52,11 +52,17 @@ export class Servers implements AsyncDisposable {
 
   async extProc(kind: keyof typeof EXT_PROC_SERVERS, workload: Workload, ...more: string[]) {
     if (kind === "grpc-go" && !existsSync(GRPC_GO)) throw new Error("run bench/peers/build.sh");
+    return this.program(EXT_PROC_SERVERS[kind], workload, ...more);
+  }
+
+  /** One that takes a port and a file with `input`, and prints a line once it listens. */
+  async program(command: string[], input: object, ...more: string[]): Promise<Server> {
     const port = freePort();
-    const args = [String(port), this.file("json", JSON.stringify(workload)), ...more];
-    const child = Bun.spawn([...ON_SERVER_CORE, ...EXT_PROC_SERVERS[kind], ...args]);
+    const args = [String(port), this.file("json", JSON.stringify(input)), ...more];
+    const child = Bun.spawn([...ON_SERVER_CORE, ...command, ...args]);
     this.#children.push(child);
-    if ((await child.stdout.getReader().read()).done) throw new Error(`${kind} did not start`);
+    if ((await child.stdout.getReader().read()).done)
+      throw new Error(`${command.join(" ")} did not start`);
     return { port, pids: [child.pid] };
   }
 

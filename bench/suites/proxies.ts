@@ -1,6 +1,7 @@
 // Whole HTTP requests to nginx: the gateway beside Traefik and Envoy, and what ExtProc adds.
 import { envoyConfig } from "../../src/router/envoy-config.ts";
 import { h2load, type Load, latencies } from "../router/h2load.ts";
+import { BODY, nginx } from "../router/nginx.ts";
 import {
   cpuPerRequest,
   freePort,
@@ -12,7 +13,6 @@ import {
 import { makeWorkload, routingHeaders } from "../router/workload.ts";
 import { compare, interleave, type Measure, type Row } from "../suite.ts";
 
-const BODY = "hello from a sandbox";
 const host = "127.0.0.1";
 
 type LoadFor = (server: Server, requests: number, options: string) => Load;
@@ -145,20 +145,6 @@ function withStaticRoute(config: object, address: string, port_value: number): s
     const { lb_policy, original_dst_lb_config, ...rest } = value;
     return { ...rest, type: "STATIC", load_assignment: { cluster_name: rest.name, endpoints } };
   });
-}
-
-function nginx(servers: Servers, address: string): string[] {
-  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-    .map((kind) => `${kind}_temp_path ${servers.directory}/${kind};`)
-    .join(" ");
-  const config = `daemon off; master_process off; pid ${servers.directory}/nginx.pid;
-    events { worker_connections 4096; }
-    http {
-      access_log off; keepalive_requests 100000000; ${temporary}
-      server { listen ${address} backlog=1024; return 200 "${BODY}"; }
-    }`;
-  const program = Bun.which("nginx") ?? "/usr/sbin/nginx";
-  return [program, "-e", "stderr", "-c", servers.file("conf", config)];
 }
 
 function traefik(servers: Servers, port: number, origin: string): string[] {
