@@ -51,10 +51,16 @@ test-snapshots: test-tools build
 test-valkey: test-tools build
 	@scripts/with-cluster.sh --suite test/valkey bun test --timeout 300000 ./test/valkey/
 
+.PHONY: test-frameworks
+test-frameworks: test-tools build
+	@scripts/toolchain.sh interpreter frameworks
+	@scripts/with-cluster.sh --suite test/frameworks bun test --timeout 300000 ./test/frameworks/
+
 test-hostile: test-tools build
 	@scripts/with-cluster.sh --suite test/hostile bun test --timeout 400000 ./test/hostile/
 
-test-networks:
+test-networks: test-tools build
+	@scripts/with-cluster.sh --suite test/egress bun test --timeout 300000 ./test/egress/
 	NETWORK_POLICIES=enforced $(MAKE) test-hostile
 	IP_FAMILY=IPv6 $(MAKE) test-hostile
 
@@ -80,6 +86,7 @@ demo: demo-tools build
 	@CLUSTERS=main NODES=main IMAGES="busybox davit" scripts/with-cluster.sh bun scripts/demo.ts
 
 bench: bench-tools build
+	@scripts/cluster/images.sh python >/dev/null
 	@$(WITH_CLUSTER) bun bench/run.ts
 
 bench-gate: bench-tools build

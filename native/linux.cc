@@ -1,18 +1,26 @@
 // The Linux calls that the sandbox agent needs and Bun lacks: starting a process with another
 // user's groups, reaping any child, pipes and terminals that are read only when asked, and what
 // an exact copy of a file takes.
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <link.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <napi.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/inotify.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <sys/xattr.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -66,7 +74,7 @@ struct Launch {
   std::string path, cwd;
   std::vector<char*> argv, env;
   std::vector<int> stdio;
-  bool terminal = false, switchUser = false;
+  bool terminal = false, switchUser = false, expendable = false;
   uid_t uid = 0;
   gid_t gid = 0;
   std::vector<gid_t> groups;
@@ -80,7 +88,12 @@ const char* BecomeProgram(const Launch& launch) {
   standard.sa_handler = SIG_DFL;
   for (int number = 1; number < NSIG; number++) sigaction(number, &standard, nullptr);
   if (setsid() < 0) return "setsid";
-  for (int fd = 0; fd < 3; fd++) {
+  if (launch.expendable) {
+    // Anyone may raise the score. Where /proc is missing, the process only keeps ours.
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (score >= 0) (void)!write(score, "1000", 4);
+  }
+  for (size_t fd = 0; fd < launch.stdio.size(); fd++) {
     if (dup2(launch.stdio[fd], fd) < 0) return "dup2";
   }
   if (launch.terminal && ioctl(0, TIOCSCTTY, 0) < 0) return "ioctl";
@@ -118,8 +131,9 @@ Napi::Value Spawn(Info info) {
   launch.argv = Pointers(argv);
   launch.env = Pointers(env);
   launch.stdio = List(options.Get("stdio"), Int);
-  if (launch.stdio.size() != 3) Fail(info.Env(), "spawn", EINVAL);
+  if (launch.stdio.size() < 3) Fail(info.Env(), "spawn", EINVAL);
   launch.terminal = options.Get("terminal").ToBoolean();
+  launch.expendable = options.Get("expendable").ToBoolean();
   if (options.Get("user").IsObject()) {
     auto user = options.Get("user").As<Napi::Object>();
     launch.switchUser = true;
@@ -171,6 +185,12 @@ Napi::Value OpenTerminal(Info info) {
     int number = errno;
     close(master);
     Fail(info.Env(), "open /dev/pts", number);
+  }
+  // Or an erase would take one byte of a character.
+  termios modes;
+  if (tcgetattr(slave, &modes) == 0) {
+    modes.c_iflag |= IUTF8;
+    tcsetattr(slave, TCSANOW, &modes);
   }
   return Pair(info.Env(), master, slave);
 }
@@ -318,6 +338,44 @@ Napi::Value NextData(Info info) {
   return range;
 }
 
+Napi::Value Listener(Napi::Env env, const inet_diag_msg& found) {
+  char address[INET6_ADDRSTRLEN] = "";
+  inet_ntop(found.idiag_family, found.id.idiag_src, address, sizeof address);
+  auto listener = Napi::Object::New(env);
+  listener.Set("address", address);
+  listener.Set("port", ntohs(found.id.idiag_sport));
+  listener.Set("uid", found.idiag_uid);
+  listener.Set("inode", found.idiag_inode);
+  return listener;
+}
+
+// /proc/net/tcp says the same, but walks the node's whole table of connections to say it.
+Napi::Value Listeners(Info info) {
+  int fd = Check(info, "socket", socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  auto result = Napi::Array::New(info.Env());
+  for (uint8_t family : {AF_INET, AF_INET6}) {
+    struct {
+      nlmsghdr header;
+      inet_diag_req_v2 body;
+    } request = {};
+    request.header = {sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP, 0, 0};
+    request.body.sdiag_family = family;
+    request.body.sdiag_protocol = IPPROTO_TCP;
+    request.body.idiag_states = 1 << TCP_LISTEN;
+    alignas(nlmsghdr) char reply[32768];
+    for (bool more = send(fd, &request, sizeof request, 0) > 0; more;) {
+      ssize_t size = recv(fd, reply, sizeof reply, 0);
+      more = size > 0 || (size < 0 && errno == EINTR);
+      for (auto* at = reinterpret_cast<nlmsghdr*>(reply); NLMSG_OK(at, size); at = NLMSG_NEXT(at, size)) {
+        more = at->nlmsg_type == SOCK_DIAG_BY_FAMILY;
+        if (more) result.Set(result.Length(), Listener(info.Env(), *static_cast<inet_diag_msg*>(NLMSG_DATA(at))));
+      }
+    }
+  }
+  close(fd);
+  return result;
+}
+
 Napi::Value LoadedLibraries(Info info) {
   std::vector<std::string> paths;
   auto collect = [](dl_phdr_info* library, size_t, void* into) {
@@ -358,6 +416,7 @@ void ExportLinux(Napi::Env env, Napi::Object exports) {
   add("setTimes", SetTimes);
   add("makeFifo", MakeFifo);
   add("nextData", NextData);
+  add("listeners", Listeners);
   add("loadedLibraries", LoadedLibraries);
   exports.Set("linux", linuxCalls);
 }

@@ -25,7 +25,7 @@ usage: scripts/cluster.sh COMMAND
   STATE      this cluster's folder; use another to run a second one (build/cluster/default)
   CLUSTERS   cluster names; exec points KUBECONFIG at the first (main)
   NODES      one word per node: the cluster it joins; empty for none (the first cluster)
-  IMAGES     any of busybox, valkey, redis, bash, davit, or all (busybox)
+  IMAGES     any of busybox, valkey, redis, bash, python, davit, or all (busybox)
   IP_FAMILY  IPv4 or IPv6 (IPv4)
   NETWORK_POLICIES  ignored or enforced (ignored)
 END

@@ -26,6 +26,7 @@ missing_packages() {
     python) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
     kube-router) lacking ipset:ipset ;;
     cross) lacking aarch64-linux-gnu-g++:g++-aarch64-linux-gnu ;;
+    interpreter) lacking git:git curl:curl sudo:sudo ;;
     h2load) lacking h2load:nghttp2-client ;;
     chromium) lacking chromium:chromium ;;
     ssh) lacking ssh:openssh-client dropbear:dropbear-bin ;;

@@ -74,6 +74,26 @@ fill_bash() {
   printf '%s\n' 'root:x:0:' 'user:x:1000:' >"$1/etc/group"
 }
 
+# What agent frameworks take for granted: Python and its libraries, git, curl, and sudo for `user`.
+fill_python() {
+  local program programs libc
+  fill_bash "$1"
+  mkdir -p "$1"/{usr/local,usr/lib,etc/pam.d}
+  tar -C "$tools/interpreter" --exclude={tests,'*.a','libpython*'} -c bin lib ssl | tar -C "$1/usr/local" -x
+  grep -rlI "^#!$tools/interpreter/" "$1/usr/local/bin" | xargs sed -i "1s|$tools/interpreter|/usr/local|"
+  "$tools/interpreter/bin/python" -m bash_kernel.install --prefix "$1/usr/local" &>/dev/null
+  sed -i "s|$tools/interpreter|/usr/local|" "$1/usr/local/share/jupyter/kernels/bash/kernel.json"
+  libc=$(ldd "$BASH" | grep -oP '/\S+/libc\.so\.6')
+  programs=(/usr/bin/{git,curl,sudo} /usr/lib/git-core/git-remote-http /usr/libexec/sudo/*.so)
+  # Wheels take these two libraries for granted.
+  programs+=("${libc%/*}"/{libstdc++.so.6,libz.so.1,security/pam_permit.so})
+  for program in "${programs[@]}"; do install -D -m "$(stat -Lc %a "$program")" "$program" "$1$program"; done
+  cp --parents -r -t "$1" /usr/share/git-core/templates
+  copy_libraries "$1" "${programs[@]}"
+  printf '%s required pam_permit.so\n' auth account session >"$1/etc/pam.d/sudo"
+  install -m 440 /dev/stdin "$1/etc/sudoers" <<<$'root ALL=(ALL:ALL) ALL\nuser ALL=(ALL:ALL) NOPASSWD: ALL'
+}
+
 # image NAME VERSION CMD_JSON [INPUT_FILE...]: busybox, below a layer that fill_NAME writes.
 # With START=Entrypoint, the command is the entry point.
 image() {
@@ -107,6 +127,10 @@ for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
       image ssh 1 "$idle"
       ;;
     bash) image bash 1 "$idle" ;;
+    python)
+      "$root/scripts/toolchain.sh" interpreter
+      image python 3 "$idle" "$tools/interpreter/.pins"
+      ;;
     davit)
       [[ ${CLUSTER_PREPARED-} && -f $root/dist/davit-image.tar ]] || "$root/scripts/image.sh" >&2
       echo "$root/dist/davit-image.tar"
@@ -115,6 +139,6 @@ for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
       "$root/scripts/build-release.sh"
       START=Entrypoint image released 1 '["davit"]' "$root/build/released/.commit"
       ;;
-    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, ssh, davit, envoy, released or all" ;;
+    *) die "unknown image '$name': IMAGES takes pause, busybox, valkey, redis, bash, python, ssh, davit, envoy, released or all" ;;
   esac
 done

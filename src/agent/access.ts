@@ -1,4 +1,4 @@
-import { type ControlPath, proofText } from "./contract.ts";
+import { type ControlPath, proofText, signatureOf } from "./contract.ts";
 import { Failure } from "./protocol/failure.ts";
 
 export interface Identity {
@@ -33,9 +33,7 @@ export function checkSignature(
   nowSeconds: number,
 ): void {
   const expiry = query.get("signature_expiration");
-  const fields = [query.get("path") ?? "", operation, query.get("username") ?? "", token];
-  const signed = (expiry === null ? fields : [...fields, expiry]).join(":");
-  const expected = `v1_${sha256(signed).replace(/=+$/, "")}`;
+  const expected = signatureOf(query, operation, token);
   // A "+" that nobody escaped arrives as a space.
   if (!isSameSecret((query.get("signature") ?? "").replaceAll(" ", "+"), expected)) {
     throw new Failure("unauthenticated", "invalid signature");

@@ -56,7 +56,7 @@ export class Accounts {
   choose(asked: string, sandboxDefault = ""): Account {
     const name = asked || sandboxDefault || CUSTOMARY_USER;
     if (name === this.self.name) return this.self;
-    const account = this.#users.find((user) => user.name === name);
+    const account = this.#users.find((user) => user.name === name || String(user.uid) === name);
     if (account && (this.self.uid === 0 || account.uid === this.self.uid)) return account;
     if (name === CUSTOMARY_USER && !(asked && account)) return this.self;
     if (this.self.uid === 0) {
@@ -71,6 +71,13 @@ export class Accounts {
   groupsOf({ name, gid }: Account): number[] {
     const joined = this.#groups.filter(({ members }) => members.includes(name));
     return [...new Set([gid, ...joined.map((group) => group.gid)])];
+  }
+
+  groupId(name: string): number {
+    const gid = isId(name) ? Number(name) : this.#groups.find((group) => group.name === name)?.gid;
+    if (gid === undefined)
+      throw new Failure("invalid_argument", `there is no group "${name}" in /etc/group`);
+    return gid;
   }
 
   userName(uid: number): string {

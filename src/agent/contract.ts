@@ -1,6 +1,10 @@
 // What davit and the agent in a sandbox agree on. Agents outlive upgrades, so only add to it.
 
 export const AGENT_PORT = 49983;
+/** Where E2B's code-interpreter SDKs call. */
+export const INTERPRETER_PORT = 49999;
+/** Set if a container of the Pod declares that port, which the agent then leaves alone. */
+export const OWN_INTERPRETER_VARIABLE = "DAVIT_AGENT_OWN_INTERPRETER";
 
 /** The envd release whose features the agent has. The SDK turns features on by this number. */
 export const ENVD_VERSION = "0.6.4";
@@ -17,12 +21,36 @@ export const PROOF_HEADER = "x-davit-proof";
  * `/reset`, whose body is `{"accessToken"}` of the present sandbox, ends all of that sandbox's
  * processes and returns the agent to waiting for `/init`. It succeeds too if it already waits.
  * `/restore` comes before `/init`, and leaves no process running until then.
+ * `/init` answers 202 if a template's server is still starting, and `/ready` then waits for it.
  */
 export type ControlPath =
-  "/init" | "/reset" | "/freeze" | "/thaw" | "/snapshot" | "/snapshot-result" | "/restore";
+  | "/init"
+  | "/reset"
+  | "/freeze"
+  | "/thaw"
+  | "/snapshot"
+  | "/snapshot-result"
+  | "/restore"
+  | "/ready"
+  | "/build-step"
+  | "/build-copy";
 
-/** The body of `/restore` is a snapshot, so its JSON, which the proof covers, is in this header. */
+/** Where the body is bytes, the JSON that the proof covers is in this header. */
 export const RESTORE_HEADER = "x-davit-restore";
+
+/**
+ * Of `/build-step`, and for COPY of `/build-copy`, whose body is the archive. The reply is one
+ * `StepEvent` to a line. ACCOUNT makes the user `user`, START sets the start and ready commands,
+ * and TRY runs them.
+ */
+export interface BuildStep {
+  readonly type: "ACCOUNT" | "RUN" | "COPY" | "ENV" | "WORKDIR" | "USER" | "START" | "TRY";
+  readonly args: readonly string[];
+}
+
+/** The last one is `done`, or `error`. */
+export type StepEvent =
+  { readonly output: string } | { readonly error: string } | { readonly done: true };
 
 /** Set if the pool takes snapshots. The agent then prepares for them while it is idle. */
 export const SNAPSHOTS_VARIABLE = "DAVIT_AGENT_SNAPSHOTS";
@@ -61,10 +89,25 @@ export const AGENT_CALLS: readonly string[] = [
   "/snapshot",
   "/snapshot-result",
   "/restore",
+  "/ready",
+  "/build-step",
+  "/build-copy",
 ];
 
 export function proofText(path: ControlPath, podUid: string, body: string): string {
   return `davit-agent-v1\n${path}\n${podUid}\n${body}`;
+}
+
+/** What the SDK's `uploadUrl` and `downloadUrl` put in a URL with this query. */
+export function signatureOf(
+  query: URLSearchParams,
+  operation: "read" | "write",
+  token: string,
+): string {
+  const expiry = query.get("signature_expiration");
+  const fields = [query.get("path") ?? "", operation, query.get("username") ?? "", token];
+  const signed = (expiry === null ? fields : [...fields, expiry]).join(":");
+  return `v1_${Bun.CryptoHasher.hash("sha256", signed, "base64").replace(/=+$/, "")}`;
 }
 
 export interface InitRequest {
@@ -72,6 +115,10 @@ export interface InitRequest {
   readonly envVars?: Readonly<Record<string, string>>;
   readonly defaultUser?: string;
   readonly defaultWorkdir?: string;
+  /** Keeps servers that listen on loopback out of the routers' reach. */
+  readonly privateLoopback?: boolean;
+  /** It is for a build, so a restored template's server does not start. */
+  readonly building?: boolean;
   /** Fails the call unless `/restore` came before it. */
   readonly restored?: boolean;
 }
@@ -98,4 +145,17 @@ export interface AgentMetrics {
   readonly mem_used_mib: number;
   readonly disk_total: number;
   readonly disk_used: number;
+}
+
+export interface AgentEvent {
+  /** In epoch milliseconds. */
+  readonly at: number;
+  readonly level: "info" | "warn";
+  readonly message: string;
+}
+
+/** The reply to `GET /history`, which needs `X-Access-Token`. Both lists have the oldest first. */
+export interface AgentHistory {
+  readonly events: readonly AgentEvent[];
+  readonly samples: readonly AgentMetrics[];
 }

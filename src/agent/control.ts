@@ -9,7 +9,13 @@ import { readBody } from "./protocol/message.ts";
 type Handler = (lifecycle: Lifecycle, json: string, request: Request) => Promise<unknown>;
 
 const HANDLERS: Record<ControlPath, Handler> = {
-  "/init": (lifecycle, json) => lifecycle.init(json),
+  async "/init"(lifecycle, json) {
+    await lifecycle.init(json);
+    return new Response(null, { status: lifecycle.session?.starting ? 202 : 204 });
+  },
+  "/ready": async (lifecycle, json) => lifecycle.sessionOf(json).starting,
+  "/build-step": step,
+  "/build-copy": step,
   "/reset": (lifecycle, json) => lifecycle.reset(json),
   "/freeze": (lifecycle, json) => lifecycle.setPaused(true, json),
   "/thaw": (lifecycle, json) => lifecycle.setPaused(false, json),
@@ -23,6 +29,11 @@ const HANDLERS: Record<ControlPath, Handler> = {
   "/restore": (lifecycle, json, { body }) => lifecycle.restore(json, body ?? new Blob([]).stream()),
 };
 
+async function step(lifecycle: Lifecycle, json: string, request: Request): Promise<Response> {
+  const { buildStep } = await import("./template/steps.ts");
+  return buildStep(JSON.parse(json), request, lifecycle.sessionOf(json));
+}
+
 export function isControlPath(path: string): path is ControlPath {
   return Object.hasOwn(HANDLERS, path);
 }
@@ -34,7 +45,7 @@ export async function control(
   identity: Identity,
 ): Promise<Response> {
   const json =
-    path === "/restore"
+    path === "/restore" || path === "/build-copy"
       ? decodeURIComponent(request.headers.get(RESTORE_HEADER) ?? "")
       : (await readBody(request, LIMITS.controlBodyBytes)).toString();
   await checkProof(identity, path, json, request.headers.get(PROOF_HEADER) ?? "");

@@ -6,14 +6,14 @@
 import { messageOf } from "../lib/errors.ts";
 import { isSameSecret } from "./access.ts";
 import type { SaveResult } from "./contract.ts";
-import { listeningPorts, untilListening } from "./ports.ts";
+import { listeningPorts, untilListening } from "./ports/listening.ts";
 import { Children } from "./processes/children.ts";
 import { describeExit } from "./processes/command.ts";
 import { freeze } from "./processes/freeze.ts";
 import { inheritedEnvironment, locate } from "./processes/program.ts";
 import { Failure, invalid } from "./protocol/failure.ts";
 import { Message } from "./protocol/message.ts";
-import { Session } from "./session.ts";
+import { Session, type Settings } from "./session.ts";
 import type { Archiver, Save } from "./snapshot/archiver.ts";
 import type { SavedSettings } from "./snapshot/format.ts";
 
@@ -47,7 +47,11 @@ export class Lifecycle {
   #archiver: Archiver | undefined;
   #queue: Promise<unknown> = Promise.resolve();
 
-  constructor(mainCommand: readonly string[]) {
+  constructor(
+    mainCommand: readonly string[],
+    /** Opens a new sandbox's other ports, once its own servers have had their pick. */
+    private readonly openPorts: (session: Session) => void,
+  ) {
     this.#mainCommand = mainCommand;
   }
 
@@ -82,20 +86,22 @@ export class Lifecycle {
       const saved = this.#restored;
       if (message.flag("restored") && !saved)
         throw new Failure("failed_precondition", "the container has restarted since its restore");
-      const settings = {
-        accessToken: message.text("accessToken"),
-        envVars: { ...saved?.envVars, ...message.environment("envVars") },
-        defaultUser: message.text("defaultUser") || saved?.defaultUser,
-        defaultWorkdir: message.text("defaultWorkdir") || saved?.defaultWorkdir,
-      };
-      if (!settings.accessToken) throw invalid("accessToken is required");
-      const session = new Session(settings, this.#children);
+      const session = new Session(settingsOf(message, saved), this.#children);
       this.#present = { session, initBody: body, turn: 0, holds: new Set() };
       this.#restored = undefined;
       this.#restartMainCommand();
       // A request may be held for this sandbox, and is sent on as soon as we answer.
       if (saved) await untilListening(this.#servedPorts, SERVE_AGAIN_MS);
+      if (message.flag("building")) return;
+      if (startTemplate(session))
+        void session.starting?.catch(() => undefined).then(() => this.openPorts(session));
+      else this.openPorts(session);
     });
+  }
+
+  /** The sandbox whose token is in `body`. */
+  sessionOf(body: string): Session {
+    return this.#ownerOf(Message.parse(body)).session;
   }
 
   reset(body: string): Promise<void> {
@@ -208,6 +214,7 @@ export class Lifecycle {
     present.thaw?.();
     present.thaw = undefined;
     present.session.setFrozen(false);
+    if (this.#isMainStopped) startTemplate(present.session);
     this.#restartMainCommand();
   }
 
@@ -237,6 +244,27 @@ export class Lifecycle {
     this.#queue = done.catch(() => {});
     return done;
   }
+}
+
+function settingsOf(message: Message, saved: SavedSettings | undefined): Settings {
+  const accessToken = message.text("accessToken");
+  if (!accessToken) throw invalid("accessToken is required");
+  return {
+    ...saved,
+    accessToken,
+    privateLoopback: message.flag("privateLoopback") || saved?.privateLoopback,
+    envVars: { ...saved?.envVars, ...message.environment("envVars") },
+    defaultUser: message.text("defaultUser") || saved?.defaultUser,
+    defaultWorkdir: message.text("defaultWorkdir") || saved?.defaultWorkdir,
+  };
+}
+
+/** False if the sandbox's template has nothing to start. */
+function startTemplate(session: Session): boolean {
+  if (!session.settings.startCommand && !session.settings.readyCommand) return false;
+  session.starting = import("./template/start.ts").then((it) => it.startTemplate(session));
+  session.starting.catch((error) => console.error(`davit agent: ${messageOf(error)}`));
+  return true;
 }
 
 function belongsToAnother(): Failure {

@@ -7,7 +7,16 @@ export const LIMITS = {
   pendingInputBytes: 32 * MiB,
   /** How far a reader may fall behind before the process that it reads is made to wait. */
   streamBacklogBytes: 256 * KiB,
+  /** Of a command that nobody reads, as it is framed. */
+  missedOutputBytes: 128 * KiB,
+  unseenCommands: 64,
+  events: 1000,
+  /** An hour's. */
+  samples: 720,
   processes: 1024,
+  contexts: 32,
+  /** One result of a cell, such as a picture. */
+  resultBytes: 64 * MiB,
   readersPerProcess: 64,
   terminalSide: 65_535,
   pathBytes: 4095,

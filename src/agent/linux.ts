@@ -6,10 +6,20 @@ export interface SpawnOptions {
   /** As `NAME=value`. */
   readonly env: readonly string[];
   readonly cwd: string;
-  readonly stdio: readonly [number, number, number];
+  /** Become its descriptors 0, 1, 2 and so on. */
+  readonly stdio: readonly [number, number, number, ...number[]];
+  /** Makes it the first to be killed when memory runs out. */
+  readonly expendable?: boolean;
   /** Makes standard input the controlling terminal. */
   readonly terminal?: boolean;
   readonly user?: { readonly uid: number; readonly gid: number; readonly groups: number[] };
+}
+
+export interface Listener {
+  readonly address: string;
+  readonly port: number;
+  readonly uid: number;
+  readonly inode: number;
 }
 
 export type FileTime = readonly [seconds: number, nanoseconds: number];
@@ -44,6 +54,8 @@ interface Linux {
   makeFifo(path: string): void;
   /** The next stretch of a file that is no hole, if there is one. */
   nextData(fd: number, from: number): [start: number, end: number] | undefined;
+  /** The listening TCP sockets of this Pod. */
+  listeners(): Listener[];
   loadedLibraries(): string[];
 }
 

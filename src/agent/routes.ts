@@ -11,6 +11,13 @@ import type { Session } from "./session.ts";
 
 const RPC_PATH = /^\/(process\.Process|filesystem\.Filesystem)\//;
 
+const PREFLIGHT = {
+  "access-control-allow-origin": "*",
+  "access-control-allow-methods": "GET, HEAD, POST",
+  "access-control-allow-headers": "*",
+  "access-control-max-age": "7200",
+};
+
 const methods = new Map<string, Method>([
   ...Object.entries(processService).map(
     ([name, method]) => [`/process.Process/${name}`, method] as const,
@@ -25,12 +32,17 @@ export function createHandler(lifecycle: Lifecycle, identity: Identity) {
     const path = url.pathname;
     if (path === "/health")
       return new Response(null, { status: 204, headers: { [CALLS_HEADER]: AGENT_CALLS.join() } });
+    // A signed URL is meant for a browser, and no cookie opens anything here.
+    if (path === "/files" && request.method === "OPTIONS")
+      return new Response(null, { status: 204, headers: PREFLIGHT });
     if (request.method === "POST" && isControlPath(path))
       return control(path, request, lifecycle, identity);
     const { session } = lifecycle;
     if (!session) throw new Failure("unauthenticated", "the agent has no sandbox yet");
     authorize(request, url, session.settings.accessToken);
-    return serve(request, url, session);
+    const response = await serve(request, url, session);
+    if (url.searchParams.has("signature")) response.headers.set("access-control-allow-origin", "*");
+    return response;
   }
 
   return async (request: Request): Promise<Response> => {
@@ -68,6 +80,8 @@ async function serve(request: Request, url: URL, session: Session): Promise<Resp
       return (await import("./files/upload.ts")).upload(request, path, caller());
     case "GET /envs":
       return Response.json(session.settings.envVars);
+    case "GET /history":
+      return Response.json(session.history);
     case "GET /metrics":
       return Response.json(await measure());
   }

@@ -36,7 +36,7 @@ export class FolderStore implements ObjectStore {
       const key = prefix + name;
       const stats = await unlessMissing("list", stat(join(this.root, key)));
       if (stats?.isDirectory()) yield* this.list(`${key}/`);
-      else if (stats) yield { key, modifiedAt: stats.mtimeMs };
+      else if (stats) yield { key, modifiedAt: stats.mtimeMs, size: stats.size };
     }
   }
 

@@ -39,8 +39,8 @@ export class S3Store implements ObjectStore {
     do {
       const options = { prefix: this.#prefix + prefix, continuationToken };
       const page = await this.#request("list", (client) => client.list(options));
-      for (const { key, lastModified = "" } of page.contents ?? [])
-        yield { key: key.slice(this.#prefix.length), modifiedAt: Date.parse(lastModified) };
+      for (const { key, lastModified = "", size = 0 } of page.contents ?? [])
+        yield { key: key.slice(this.#prefix.length), modifiedAt: Date.parse(lastModified), size };
       continuationToken = page.nextContinuationToken;
     } while (continuationToken);
   }

@@ -4,6 +4,7 @@ export interface StoredObject {
   readonly key: string;
   /** In epoch milliseconds. */
   readonly modifiedAt: number;
+  readonly size: number;
 }
 
 /** Each call fails with a `StoreError`. An object fits in memory: see blobs.ts for what does not. */

@@ -19,12 +19,14 @@ export interface SandboxPod {
   /** Whether the claim's MAC holds. Without it, only a pushed route leads to this Pod. */
   readonly signed: boolean;
   readonly access: Access;
-  /** Sent as `X-Access-Token`. It opens every port, and is passed on to the agent's port alone. */
+  /** Sent as `X-Access-Token`. It opens every port, and is passed on to the agent's two alone. */
   readonly token: string;
   /** Sent as `e2b-traffic-access-token`. It opens the user's ports, and is never passed on. */
   readonly trafficToken: string;
   /** The last use that is recorded on the Pod, in epoch milliseconds; 0 if none. */
   readonly lastActive: number;
+  /** One word for why it ended, if nobody meant it to. */
+  readonly failure?: string | undefined;
 }
 
 /** Keys are known by their SHA-256, in hex. */

@@ -4,7 +4,7 @@ import type { Problem } from "../lib/validation.ts";
 import { duration, paused, stringMap, withRules } from "../runtime/kinds/fields.ts";
 import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
 import { dnsName } from "../runtime/kinds/names.ts";
-import { egressRule } from "./network-schema.ts";
+import { egressRule } from "./network/schema.ts";
 import { isReserved } from "./store/marks.ts";
 
 const MAX_PODS = 10_000;
@@ -218,19 +218,28 @@ export const SandboxSnapshots = defineKind({
     "A sandbox's files in the object store. davit writes and signs these; deleting one deletes its bytes.",
   spec: z.strictObject({
     purpose: z
-      .enum(["Pause", "Snapshot", "Fork"])
+      .enum(["Pause", "Snapshot", "Fork", "Build"])
       .describe(
-        "Pause stands for a paused sandbox that has no Pod. Fork lasts only while its forks start.",
+        "Pause stands for a paused sandbox that has no Pod. Fork lasts only while its forks start. Build is a template, or some of its steps.",
       ),
     format: z.int().describe("The version of the stored bytes."),
     name: z.string().max(128).optional().describe("The name that its user gave it."),
+    cacheKey: z
+      .string()
+      .max(64)
+      .optional()
+      .describe("Of a Build: the hash of the steps that made it."),
     sandbox: z.string().max(63).describe("The id of the sandbox that it was taken from."),
     pool: z.string().max(63).describe("The pool whose Pods it is restored into."),
     image: image.describe("The image that it lies over."),
     imageId: image.describe("That image's digest."),
     architecture: z.string().max(32).describe("Of the davit that stored it."),
     takenAt: z.string().max(32).describe("When it was begun."),
-    expiresAt: z.string().max(32).optional().describe("When it is deleted."),
+    expiresAt: z
+      .string()
+      .max(32)
+      .optional()
+      .describe("When it is deleted, unless a SandboxBuild names it."),
     object: z.string().max(256).describe("Its key in the object store."),
     size: z
       .int()

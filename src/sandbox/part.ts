@@ -2,10 +2,11 @@ import { Leases, Namespaces, NetworkPolicies, Pods, Secrets } from "../kube/buil
 import { allow, MANAGE, type Part, READ } from "../runtime/part.ts";
 import { SandboxPools, SandboxSnapshots, SandboxTemplates } from "./kinds.ts";
 import { type SandboxSettings, sandboxSettings } from "./settings.ts";
+import { SandboxBuilds } from "./template/kind.ts";
 
 export const sandboxPart: Part<SandboxSettings> = {
   name: "sandbox",
-  kinds: [SandboxPools, SandboxTemplates, SandboxSnapshots],
+  kinds: [SandboxPools, SandboxTemplates, SandboxSnapshots, SandboxBuilds],
   settings: sandboxSettings,
   rules: () => [
     allow([...READ, "create", "patch", "delete"], Pods),
@@ -14,6 +15,7 @@ export const sandboxPart: Part<SandboxSettings> = {
     allow(MANAGE, NetworkPolicies),
     allow(READ, Namespaces),
     allow(["create", "delete"], SandboxSnapshots),
+    allow(["create", "delete"], SandboxBuilds),
   ],
   ownNamespaceRules: () => [allow([...READ, "create", "patch"], Secrets), allow(MANAGE, Leases)],
   survey: async (...args) => (await import("./store/survey.ts")).surveySandboxes(...args),

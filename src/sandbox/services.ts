@@ -19,6 +19,8 @@ import { SnapshotStorage } from "./snapshot/storage.ts";
 import { Replicas } from "./store/replicas.ts";
 import type { RouteFeed } from "./store/routes.ts";
 import { SandboxStore } from "./store/store.ts";
+import { Builder } from "./template/builder.ts";
+import { Templates } from "./template/templates.ts";
 
 export type Services = ReturnType<typeof createServices>;
 
@@ -46,6 +48,8 @@ export function createServices(
   const sandboxes = new SandboxService(store, catalog, claimer, agents, rollout);
   const storage = new SnapshotStorage(objects, settings.snapshots, store, agents, keys.namespaces);
   const pauses = new Pauses(context, sandboxes, new Resumer(sandboxes, storage, signal));
+  const snapshots = new Snapshots(sandboxes, storage, signal);
+  const templates = new Templates(snapshots, settings.builds);
   routes.local.onWake = (id) => pauses.wake(id);
   return {
     ...{
@@ -62,7 +66,8 @@ export function createServices(
       claimer,
     },
     ...{ sandboxes, storage, pauses },
-    snapshots: new Snapshots(sandboxes, storage, signal),
-    containers: new Containers(store, keys, activity),
+    ...{ snapshots, templates },
+    builder: new Builder(templates, log),
+    containers: new Containers(store, keys, activity, agents),
   };
 }

@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import { address, durationAtLeast, section } from "../runtime/config/schema.ts";
-import { networkPeer } from "./network-schema.ts";
+import { networkPeer } from "./network/schema.ts";
 
 const file = z.string().min(1);
 
@@ -93,6 +93,25 @@ export const sandboxSettings = z.strictObject({
         .describe("The most snapshots and stored sandboxes of one namespace."),
     }),
   ).describe("Limits on what sandboxes keep in the object store."),
+  builds: section(
+    z.strictObject({
+      timeout: durationAtLeast("1s").default("1h").describe("The longest that one build may run."),
+      maxUploadSize: size.default("2Gi").describe("The most bytes that one COPY step may upload."),
+      maxUploadsPerNamespace: size
+        .default("20Gi")
+        .describe("The most uploaded bytes that one namespace keeps. An upload is kept for a day."),
+      maxRunning: z
+        .int()
+        .min(1)
+        .default(8)
+        .describe("The builds of one namespace that one replica runs at once. The others wait."),
+      maxPerNamespace: z
+        .int()
+        .min(1)
+        .default(2000)
+        .describe("The most builds that one namespace keeps."),
+    }),
+  ).describe("Limits on the builds of E2B templates."),
   tls: z
     .strictObject({
       api: certificate("the HTTP APIs"),

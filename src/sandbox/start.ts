@@ -13,6 +13,7 @@ import { AgentClient } from "./service/agent-client.ts";
 import { createServices } from "./services.ts";
 import type { SandboxSettings } from "./settings.ts";
 import type { SigningKeys } from "./store/signing-keys.ts";
+import { SandboxBuilds } from "./template/kind.ts";
 
 const FLUSH_MS = 3000;
 const KEY_CHECK_MS = 2000;
@@ -47,13 +48,20 @@ export async function start(context: Context, settings: SandboxSettings): Promis
   return {
     notReady: () => unfit() ?? router.notReady(),
     lead(leader) {
-      whenUsed(leader, "sandbox", [SandboxPools, SandboxTemplates, SandboxSnapshots], async (own) =>
-        (await import("./pool/lead.ts")).leadSandboxes(own, services),
+      whenUsed(
+        leader,
+        "sandbox",
+        [SandboxPools, SandboxTemplates, SandboxSnapshots, SandboxBuilds],
+        async (own) => (await import("./pool/lead.ts")).leadSandboxes(own, services),
       );
     },
     async stop() {
       await clock.sleep(durationMs(settings.shutdownDelay));
-      await Promise.all([api.drain(() => claimer.settled()), router.drain()]);
+      await Promise.all([
+        api.drain(() => claimer.settled()),
+        clock.waitUpTo(FLUSH_MS, services.builder.stop()),
+        router.drain(),
+      ]);
       await clock.waitUpTo(
         FLUSH_MS,
         activity.flush().then(() => replicas.leave()),

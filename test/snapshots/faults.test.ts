@@ -9,7 +9,7 @@ import { davit as cli } from "../support/command.ts";
 import { eventually, eventuallyPasses } from "../support/eventually.ts";
 import { startMinio } from "../support/minio.ts";
 import { patchPool, podsOf, untilWarm } from "../support/sandbox.ts";
-import { outputOf, startRig } from "./rig.ts";
+import { outputOf, startRig } from "../support/sandbox-rig.ts";
 
 async function withFiles(kind, megabytes, config) {
   const rig = await startRig(kind, config);

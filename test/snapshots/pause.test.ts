@@ -9,7 +9,7 @@ import { freePorts } from "../support/command.ts";
 import { startDavit } from "../support/davit.ts";
 import { eventually } from "../support/eventually.ts";
 import { patchPool, startEnvoyFor, untilWarm, WEB_CONTAINER } from "../support/sandbox.ts";
-import { outputOf, startRig } from "./rig.ts";
+import { outputOf, startRig } from "../support/sandbox-rig.ts";
 
 const routerPort = `127.0.0.1:${freePorts(1)[0]}`;
 let rig;
@@ -101,7 +101,7 @@ test("a request wakes a stored sandbox, through the gateway, a router of its own
     for (const proxy of [rig.davit.listen.gateway, router.listen.gateway, envoy.address]) {
       await sandbox.setTimeout(0);
       await rig.untilStored(sandbox);
-      expect((await get(proxy, sandbox, "/note")).status).toBe(401);
+      expect((await get(proxy, sandbox, "/note")).status).toBe(403);
       // Envoy's own patience is 10 s, and no Pod is to be had for longer than that.
       if (proxy === envoy.address)
         await patchPool(rig.namespace, "web", { maxReplicas: 0 }).then(() =>

@@ -6,7 +6,7 @@ import { newNamespace } from "../support/cluster.ts";
 import { davit as cli, run } from "../support/command.ts";
 import { eventually, eventuallyPasses } from "../support/eventually.ts";
 import { BASH_POOL } from "../support/sandbox.ts";
-import { outputOf, startRig } from "./rig.ts";
+import { outputOf, startRig } from "../support/sandbox-rig.ts";
 
 describe.each(["a folder", "MinIO"])("with %s", (kind) => {
   let rig;

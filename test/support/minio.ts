@@ -17,7 +17,7 @@ export async function startMinio(env: Record<string, string> = {}) {
   const settings = { bucket: "davit", endpoint: `http://${address}` };
   const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = MINIO_KEYS;
   const client = new Bun.S3Client({ ...settings, accessKeyId, secretAccessKey });
-  let server: Bun.Subprocess;
+  let server: Bun.Subprocess<"ignore", "ignore", "pipe">;
   let log = "";
   const minio = {
     settings,

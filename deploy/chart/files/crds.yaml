@@ -680,7 +680,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 3e359174e51a30b8
+    davit.dev/schema-digest: 90f05d072ee71e8e
 spec:
   group: davit.dev
   scope: Namespaced
@@ -759,7 +759,8 @@ spec:
                     - Pause
                     - Snapshot
                     - Fork
-                  description: Pause stands for a paused sandbox that has no Pod. Fork lasts only while its forks start.
+                    - Build
+                  description: Pause stands for a paused sandbox that has no Pod. Fork lasts only while its forks start. Build is a template, or some of its steps.
                 format:
                   type: integer
                   description: The version of the stored bytes.
@@ -767,6 +768,10 @@ spec:
                   description: The name that its user gave it.
                   type: string
                   maxLength: 128
+                cacheKey:
+                  description: "Of a Build: the hash of the steps that made it."
+                  type: string
+                  maxLength: 64
                 sandbox:
                   type: string
                   maxLength: 63
@@ -794,7 +799,7 @@ spec:
                   maxLength: 32
                   description: When it was begun.
                 expiresAt:
-                  description: When it is deleted.
+                  description: When it is deleted, unless a SandboxBuild names it.
                   type: string
                   maxLength: 32
                 object:
@@ -832,6 +837,174 @@ spec:
                 uploadedAt:
                   type: string
                   description: When the upload last showed that it is alive.
+                observedGeneration:
+                  default: -1
+                  description: The generation of the spec that this status describes.
+                  type: integer
+                conditions:
+                  description: Ready, Reconciling and Stalled, each with its reason.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxbuilds.davit.dev
+  labels:
+    app.kubernetes.io/part-of: davit
+  annotations:
+    helm.sh/resource-policy: keep
+    davit.dev/schema-digest: b5327f4d49731563
+spec:
+  group: davit.dev
+  scope: Namespaced
+  names:
+    kind: SandboxBuild
+    plural: sandboxbuilds
+    singular: sandboxbuild
+    shortNames:
+      - sbb
+    categories:
+      - davit
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Template
+          type: string
+          jsonPath: .spec.template
+        - name: State
+          type: string
+          jsonPath: .spec.state
+        - name: Status
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: One build of an E2B template. davit writes these; a template is all the builds of one name.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              description: What is wanted.
+              type: object
+              required:
+                - template
+                - tags
+                - state
+                - createdAt
+              properties:
+                template:
+                  type: string
+                  maxLength: 128
+                  description: The template's name.
+                tags:
+                  maxItems: 256
+                  type: array
+                  description: The tags that it was given.
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - at
+                    properties:
+                      name:
+                        type: string
+                        maxLength: 128
+                        description: The tag.
+                      at:
+                        type: string
+                        maxLength: 32
+                        description: When it was given. A tag means the build that got it last.
+                state:
+                  type: string
+                  enum:
+                    - waiting
+                    - building
+                    - ready
+                    - error
+                  description: It waits until its steps are sent.
+                createdAt:
+                  type: string
+                  maxLength: 32
+                  description: When it was asked for.
+                finishedAt:
+                  description: When it became ready, or failed.
+                  type: string
+                  maxLength: 32
+                snapshot:
+                  description: The SandboxSnapshot that its sandboxes start from.
+                  type: string
+                  maxLength: 63
+                failedStep:
+                  description: A step's number, base or finalize.
+                  type: string
+                  maxLength: 16
+                problem:
+                  description: Why it failed. A step's output is in the build's log alone.
+                  type: string
+                  maxLength: 256
+                pool:
+                  description: The pool that its sandboxes run in.
+                  type: string
+                  maxLength: 63
+            status:
+              type: object
+              description: What davit last saw.
+              default:
+                observedGeneration: -1
+              properties:
+                aliveAt:
+                  type: string
+                  description: When the replica that runs it last showed that it is alive.
                 observedGeneration:
                   default: -1
                   description: The generation of the spec that this status describes.

@@ -58,6 +58,21 @@
   verbs:
     - patch
 - apiGroups:
+    - davit.dev
+  resources:
+    - sandboxbuilds
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - sandboxbuilds/status
+  verbs:
+    - patch
+- apiGroups:
     - ""
   resources:
     - pods
@@ -105,6 +120,13 @@
     - davit.dev
   resources:
     - sandboxsnapshots
+  verbs:
+    - create
+    - delete
+- apiGroups:
+    - davit.dev
+  resources:
+    - sandboxbuilds
   verbs:
     - create
     - delete

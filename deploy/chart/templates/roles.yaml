@@ -37,6 +37,14 @@ rules:
   - apiGroups:
       - davit.dev
     resources:
+      - sandboxbuilds
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - davit.dev
+    resources:
       - valkeyclusters
     verbs:
       - get
@@ -141,6 +149,19 @@ rules:
       - davit.dev
     resources:
       - sandboxsnapshots
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+  - apiGroups:
+      - davit.dev
+    resources:
+      - sandboxbuilds
     verbs:
       - get
       - list

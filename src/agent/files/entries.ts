@@ -49,7 +49,10 @@ export function requireDirectory(path: string): void {
 }
 
 /** Makes what is missing of `path`, owned by `owner` or else the agent. Returns false if it was all there. */
-export function makeDirectories(path: string, owner: Account | undefined): boolean {
+export function makeDirectories(
+  path: string,
+  owner: Pick<Account, "uid" | "gid"> | undefined,
+): boolean {
   try {
     requireDirectory(path);
     return false;

@@ -1,5 +1,5 @@
 import { lstatSync } from "node:fs";
-import { readdir, rename, rm } from "node:fs/promises";
+import { readdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { LIMITS } from "../limits.ts";
 import type { Method } from "../protocol/connect.ts";
@@ -8,6 +8,7 @@ import { Failure, hasErrno, invalid, tooMany } from "../protocol/failure.ts";
 import type { Message } from "../protocol/message.ts";
 import type { RequestUser } from "../session.ts";
 import { describeEntry, describeIfPresent, makeDirectories, requireDirectory } from "./entries.ts";
+import { moveEntry } from "./move.ts";
 import { Watcher } from "./watcher.ts";
 
 export const filesystemService: Record<string, Method> = {
@@ -61,12 +62,7 @@ async function move(message: Message, caller: RequestUser) {
   // A missing source must fail before any directory is made for it.
   lstatSync(source);
   makeDirectories(dirname(destination), caller.otherUser);
-  try {
-    await rename(source, destination);
-  } catch (error) {
-    if (!hasErrno(error, "EXDEV")) throw error;
-    throw invalid(`'${source}' and '${destination}' are on different file systems: run mv instead`);
-  }
+  await moveEntry(source, destination);
   return { entry: describeEntry(destination, caller.accounts) };
 }
 

@@ -1,7 +1,7 @@
 // A running process and the streams that read it.
 //
 // The pipes are read only as fast as the slowest reader takes the output, so nothing is buffered
-// here and a slow client slows the process. With no reader the output is dropped. The command ends
+// here and a slow client slows the process. With no reader only the last output is kept. It ends
 // when its own process exits, not when its pipes close: a daemon that it started may hold those for
 // ever.
 
@@ -22,18 +22,25 @@ const PIPE_BYTES = 1024 * 1024;
 
 export class Command {
   readonly pid: number;
-  readonly finished: Promise<void>;
+  /** Resolves with whether a reader was there to see the end. */
+  readonly finished: Promise<boolean>;
   readonly #process: Launched;
   readonly #readers = new Set<EventStream>();
   #writes: Promise<unknown> = Promise.resolve();
   #pendingInput = 0;
   #deadline: { leftMs: number; expire(): void; stop?(): void } | undefined;
   #exited = false;
+  /** The last frames that no reader got, and their size. */
+  #missed: Buffer[] = [];
+  #missedBytes = 0;
+  #end: Buffer | undefined;
 
   constructor(
     launched: Launched,
     readonly config: ProcessConfig,
     readonly tag: string | undefined,
+    /** Called before a reader hears of output, or of the end. */
+    private readonly beforeNews: (isEnd: boolean) => void,
   ) {
     this.pid = launched.pid;
     this.#process = launched;
@@ -45,6 +52,13 @@ export class Command {
       throw tooMany("readers of one process", LIMITS.readersPerProcess);
     }
     stream.begin({ event: { start: { pid: this.pid } } }, { event: { keepalive: {} } });
+    if (this.#end) {
+      for (const data of [...this.#missed, this.#end]) stream.send(data);
+      stream.end();
+      return;
+    }
+    for (const data of this.#missed.splice(0)) stream.send(data);
+    this.#missedBytes = 0;
     this.#readers.add(stream);
     stream.onClose(() => this.#readers.delete(stream));
   }
@@ -124,7 +138,7 @@ export class Command {
     return done;
   }
 
-  async #run(): Promise<void> {
+  async #run(): Promise<boolean> {
     const { exited, input, outputs } = this.#process;
     const pumps = Promise.all([...outputs].map(([channel, from]) => this.#pump(channel, from)));
     const exit = await exited;
@@ -141,11 +155,13 @@ export class Command {
     }
     input?.close();
     outputs.get("pty")?.close();
-    const end = frame({ event: { end: describeExit(exit) } });
+    this.beforeNews(true);
+    this.#end = frame({ event: { end: describeExit(exit) } });
     for (const reader of this.#readers) {
-      reader.send(end);
+      reader.send(this.#end);
       reader.end();
     }
+    return this.#readers.size > 0;
   }
 
   async #pump(channel: Channel, from: Descriptor): Promise<void> {
@@ -163,11 +179,19 @@ export class Command {
 
   #forward(channel: Channel, from: Descriptor): number {
     const bytes = from.read();
-    if (bytes && this.#readers.size > 0) {
-      const data = frame({ event: { data: { [channel]: bytes.toString("base64") } } });
-      for (const reader of this.#readers) reader.send(data);
-    }
-    return bytes?.length ?? 0;
+    if (!bytes || this.#end) return bytes?.length ?? 0;
+    const data = frame({ event: { data: { [channel]: bytes.toString("base64") } } });
+    this.beforeNews(false);
+    for (const reader of this.#readers) reader.send(data);
+    if (this.#readers.size === 0) this.#keep(data);
+    return bytes.length;
+  }
+
+  #keep(data: Buffer): void {
+    this.#missed.push(data);
+    this.#missedBytes += data.length;
+    while (this.#missedBytes > LIMITS.missedOutputBytes)
+      this.#missedBytes -= this.#missed.shift()?.length ?? 0;
   }
 }
 

@@ -1,11 +1,16 @@
 import { closeSync, fchownSync, openSync, statSync } from "node:fs";
 import { messageOf } from "../../lib/errors.ts";
-import { linux } from "../linux.ts";
+import { linux, type SpawnOptions } from "../linux.ts";
 import { Failure, invalid, toFailure } from "../protocol/failure.ts";
 import type { RequestUser } from "../session.ts";
 import { Descriptor } from "./descriptor.ts";
 import type { Channel, Launched, ProcessConfig, TerminalSize, Wiring } from "./process.ts";
-import { inheritedEnvironment, locate } from "./program.ts";
+import { type Environment, inheritedEnvironment, keepingPath, locate } from "./program.ts";
+
+export function environmentOf({ home, account, session }: RequestUser): Environment {
+  const identity = { HOME: home, USER: account.name, LOGNAME: account.name };
+  return { ...inheritedEnvironment(), ...identity, ...session.settings.envVars };
+}
 
 /** Starts a process as the caller, on pipes or a terminal. A failure leaves nothing open. */
 export function launch(config: ProcessConfig, wiring: Wiring, caller: RequestUser): Launched {
@@ -14,22 +19,25 @@ export function launch(config: ProcessConfig, wiring: Wiring, caller: RequestUse
   if (!statSync(cwd, { throwIfNoEntry: false })?.isDirectory()) {
     throw invalid(`cwd '${cwd}' does not exist or is not a directory`);
   }
-  const environment = {
-    ...inheritedEnvironment(),
-    ...{ HOME: account.home, USER: account.name, LOGNAME: account.name, PWD: cwd },
-    ...session.settings.envVars,
+  const { argv, environment } = keepingPath([config.cmd, ...config.args], {
+    ...environmentOf(caller),
+    PWD: cwd,
     ...config.envs,
-  };
-  const program = locate([config.cmd, ...config.args], environment, cwd);
+  });
+  const program = locate(argv, environment, cwd);
 
   const ends = new Ends(caller);
   try {
-    const stdio = "terminal" in wiring ? ends.terminal(wiring.terminal) : ends.pipes(wiring.stdin);
+    const stdio =
+      "terminal" in wiring
+        ? ends.terminal(wiring.terminal)
+        : ends.pipes(wiring.stdin, wiring.events);
     const user = otherUser && { ...otherUser, groups: accounts.groupsOf(otherUser) };
     const child = session.children.spawn({
       ...program,
       stdio,
       user,
+      expendable: true,
       terminal: "terminal" in wiring,
     });
     return { ...child, input: ends.input, outputs: ends.outputs };
@@ -63,8 +71,13 @@ class Ends {
     return [slave, slave, slave];
   }
 
-  pipes(withInput: boolean): [number, number, number] {
-    return [this.#stdin(withInput), this.#output("stdout"), this.#output("stderr")];
+  pipes(withInput: boolean, withEvents = false): SpawnOptions["stdio"] {
+    const standard = [
+      this.#stdin(withInput),
+      this.#output("stdout"),
+      this.#output("stderr"),
+    ] as const;
+    return withEvents ? [...standard, this.#output("events")] : standard;
   }
 
   closeOurs(): void {

@@ -4,7 +4,7 @@ import type { EventStream } from "../protocol/event-stream.ts";
 import { Failure, invalid, tooMany } from "../protocol/failure.ts";
 import type { Message } from "../protocol/message.ts";
 import type { RequestUser } from "../session.ts";
-import { Command } from "./command.ts";
+import { Command, describeExit } from "./command.ts";
 import { launch } from "./launch.ts";
 import type { TerminalSize } from "./process.ts";
 
@@ -12,7 +12,10 @@ const SIGNALS = { SIGNAL_SIGKILL: 9, SIGNAL_SIGTERM: 15 };
 
 export const processService: Record<string, Method> = {
   Start: { stream: start },
-  Connect: { stream: (message, caller, stream) => select(message, caller).attach(stream) },
+  Connect: {
+    stream: (message, caller, stream) =>
+      select(message, [...caller.session.unseen, ...caller.session.commands]).attach(stream),
+  },
   List: {
     unary: (_, { session }) => ({
       processes: [...session.commands].map(({ pid, tag, config }) => ({ pid, tag, config })),
@@ -31,7 +34,7 @@ export const processService: Record<string, Method> = {
 };
 
 function start(message: Message, caller: RequestUser, stream: EventStream): void {
-  const { commands } = caller.session;
+  const { commands, unseen, loopback, history } = caller.session;
   if (commands.size >= LIMITS.processes) throw tooMany("running commands", LIMITS.processes);
   const asked = message.child("process");
   const config = {
@@ -46,9 +49,23 @@ function start(message: Message, caller: RequestUser, stream: EventStream): void
   const stdin = !message.has("stdin") || message.flag("stdin");
   const wiring = message.has("pty") ? { terminal: terminalSize(message) } : { stdin };
 
-  const command = new Command(launch(config, wiring, caller), config, tag);
+  // A forwarder whose server has gone would keep this command from binding its port.
+  loopback.scan();
+  const beforeNews = (isEnd: boolean) => (isEnd ? loopback.scan() : loopback.glance());
+  const launched = launch(config, wiring, caller);
+  const command = new Command(launched, config, tag, beforeNews);
+  history.note(`Command ${command.pid} started as ${caller.account.name}`);
+  void launched.exited
+    .then(describeExit)
+    .then(({ status, error }) =>
+      history.note(`Command ${command.pid} ended with ${status}`, error ? "warn" : "info"),
+    );
   commands.add(command);
-  void command.finished.then(() => commands.delete(command));
+  void command.finished.then((wasSeen) => {
+    commands.delete(command);
+    if (!wasSeen) unseen.add(command);
+    for (const oldest of [...unseen].slice(0, -LIMITS.unseenCommands)) unseen.delete(oldest);
+  });
   command.attach(stream);
   command.killAtDeadlineOf(stream);
 }
@@ -56,18 +73,18 @@ function start(message: Message, caller: RequestUser, stream: EventStream): void
 function onCommand(action: (command: Command, message: Message) => void | Promise<void>): Method {
   return {
     async unary(message, caller) {
-      await action(select(message, caller), message);
+      await action(select(message, [...caller.session.commands]), message);
       return {};
     },
   };
 }
 
-function select(message: Message, { session }: RequestUser): Command {
+function select(message: Message, among: readonly Command[]): Command {
   const selector = message.child("process");
   if (!selector.has("pid") && !selector.has("tag")) throw invalid("process needs a pid or a tag");
   const key = selector.has("pid") ? "pid" : "tag";
   const wanted = key === "pid" ? selector.count(key) : selector.text(key);
-  const command = [...session.commands].findLast((candidate) => candidate[key] === wanted);
+  const command = among.findLast((candidate) => candidate[key] === wanted);
   if (!command) throw new Failure("not_found", `process with ${key} ${wanted} not found`);
   return command;
 }

@@ -15,8 +15,10 @@ export interface TerminalSize {
   readonly rows: number;
 }
 
-export type Wiring = { readonly terminal: TerminalSize } | { readonly stdin: boolean };
-export type Channel = "stdout" | "stderr" | "pty";
+/** With `events`, descriptor 3 is one more pipe to the agent. */
+export type Wiring =
+  { readonly terminal: TerminalSize } | { readonly stdin: boolean; readonly events?: true };
+export type Channel = "stdout" | "stderr" | "pty" | "events";
 
 export interface Launched {
   readonly pid: number;

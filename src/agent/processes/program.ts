@@ -12,6 +12,28 @@ export function inheritedEnvironment(): Environment {
   return { PATH: DEFAULT_PATH, ...Object.fromEntries(kept) };
 }
 
+/** Puts back, in their order, the folders of DAVIT_PATH that a profile has taken off the PATH. */
+const RESTORE_PATH =
+  `while [ -n "$DAVIT_PATH" ]; do case ":$PATH:" in *":\${DAVIT_PATH##*:}:"*) ;; ` +
+  `*) PATH="\${DAVIT_PATH##*:}:$PATH" ;; esac; DAVIT_PATH="\${DAVIT_PATH%:*}"; done; unset DAVIT_PATH`;
+
+/** The SDKs ask for login shells, and many an /etc/profile sets a PATH of its own. */
+export function keepingPath(argv: readonly string[], environment: Environment) {
+  const usual = DEFAULT_PATH.split(":");
+  const own = (environment.PATH ?? "").split(":").filter((it) => it && !usual.includes(it));
+  const [shell, first, second, script, ...rest] = argv;
+  if (own.length === 0 || shell !== "/bin/bash") return { argv, environment };
+  const noted = { ...environment, DAVIT_PATH: `:${own.join(":")}` };
+  if (first === "-l" && second === "-c" && script)
+    return {
+      argv: [shell, first, second, `${RESTORE_PATH}; ${script}`, ...rest],
+      environment: noted,
+    };
+  if (first === "-i" && second === "-l")
+    return { argv, environment: { PROMPT_COMMAND: RESTORE_PATH, ...noted } };
+  return { argv, environment };
+}
+
 /** What to execute for a command line. The SDKs always ask for /bin/bash, which an image may lack. */
 export function locate(
   [name = "", ...args]: readonly string[],

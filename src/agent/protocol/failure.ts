@@ -12,6 +12,7 @@ const STATUS = {
   resource_exhausted: 429,
   internal: 500,
   unimplemented: 501,
+  unavailable: 503,
   deadline_exceeded: 504,
 } as const;
 

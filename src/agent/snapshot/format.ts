@@ -1,8 +1,8 @@
 // The bytes of a snapshot. docs/snapshot-format.md describes them, and they never change within a version.
 
 import { readSync, writeSync } from "node:fs";
-import type { InitRequest } from "../contract.ts";
 import type { FileTime } from "../linux.ts";
+import type { Settings } from "../session.ts";
 
 const MAGIC = Buffer.from("davit-files 1\n");
 const FRAME_BYTES = 1024 * 1024;
@@ -36,7 +36,7 @@ export type Entry =
   | { readonly type: "link"; readonly path: string; readonly target: string };
 
 /** What a sandbox has besides its files. */
-export type SavedSettings = Omit<InitRequest, "accessToken" | "restored">;
+export type SavedSettings = Omit<Settings, "accessToken">;
 
 export type SnapshotRecord =
   | Entry

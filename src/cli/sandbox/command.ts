@@ -3,14 +3,16 @@ import { formatAge } from "../../lib/duration.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
 import { LineSplitter } from "../../lib/streams.ts";
 import type { SandboxView } from "../../sandbox/api/rest/sandboxes.ts";
-import type { CommandResult, LogEntry } from "../../sandbox/service/containers.ts";
+import type { LogEntry } from "../../sandbox/service/containers.ts";
 import { print, printAs, printError, table, write } from "../output.ts";
 import { type ApiOptions, queryOf, SandboxApi, sandboxPath, withApiOptions } from "./api-client.ts";
+import { defineForward } from "./forward.ts";
 import { defineKeyCommands } from "./keys.ts";
-import { openShell } from "./shell.ts";
+import { attach } from "./shell.ts";
 import { defineSnapshotCommands } from "./snapshots.ts";
 
 const PAGE_SIZE = 1000;
+const MAX_TIMEOUT_SECONDS = 86_400;
 
 export function define(command: Command): void {
   command.enablePositionalOptions();
@@ -29,13 +31,11 @@ export function define(command: Command): void {
     .action(list);
   withApiOptions(command.command("exec <id> <command...>"))
     .description("Run a command and exit with its code: davit sandbox exec ID -- ls -l")
-    .option("--timeout <seconds>", "at most 300", "300")
+    .option("--timeout <seconds>", "0 is none", "300")
     .action(exec);
   withApiOptions(command.command("shell <id>"))
     .description("Open a shell")
-    .action(async (id: string, options: ApiOptions) =>
-      openShell(await SandboxApi.open(options), id),
-    );
+    .action(async (id: string, options: ApiOptions) => attach(await SandboxApi.open(options), id));
   withApiOptions(command.command("logs <id>"))
     .description("Print the container's log")
     .option("-f, --follow", "keep printing")
@@ -43,6 +43,7 @@ export function define(command: Command): void {
     .option("--tail <lines>", "how many of the last lines", "1000")
     .action(logs);
   withApiOptions(command.command("kill <ids...>")).description("Release sandboxes").action(kill);
+  defineForward(command);
   defineSnapshotCommands(command);
   defineKeyCommands(command.command("key").description("Manage tenants' API keys"));
 }
@@ -117,16 +118,10 @@ async function exec(
   command: string[],
   options: ApiOptions & { timeout: string },
 ): Promise<void> {
-  const api = await SandboxApi.open(options);
-  const reply = await api.json<CommandResult>("POST", sandboxPath(id, "/exec"), {
-    command,
-    timeoutSeconds: Number(options.timeout),
-  });
-  await write(reply.stdout);
-  await Bun.write(Bun.stderr, reply.stderr);
-  if (reply.truncated)
-    throw new UserError("the output was cut at 1 MiB; the E2B SDK streams any amount");
-  process.exitCode = reply.exitCode;
+  const seconds = Number(options.timeout);
+  if (!(seconds >= 0 && seconds <= MAX_TIMEOUT_SECONDS))
+    throw new UserError(`--timeout must be from 0 to ${MAX_TIMEOUT_SECONDS} seconds`);
+  await attach(await SandboxApi.open(options), id, command, seconds);
 }
 
 async function logs(

@@ -1,25 +1,12 @@
 // Brings a stack's ports to this machine's loopback.
-import { once } from "node:events";
-import { type AddressInfo, createServer, type Server } from "node:net";
 import type { KubeClient } from "../../kube/client.ts";
-import { isPodReady } from "../../kube/pod-status.ts";
-import { tunnelToPod } from "../../kube/pod-tunnel.ts";
-import { messageOf, UserError } from "../../lib/errors.ts";
+import { UserError } from "../../lib/errors.ts";
 import type { Stack } from "../../stack/kind.ts";
 import { nameOf } from "../../workloads/names.ts";
 import { workloadOf } from "../../workloads/observed.ts";
-import { print, printError, table } from "../output.ts";
+import { type Forward, openForward } from "../local-ports.ts";
+import { print, table } from "../output.ts";
 import { podsOf, workloadIn } from "./pods.ts";
-
-const LOOPBACK = "127.0.0.1";
-
-interface Forward {
-  readonly id: string;
-  readonly port: number;
-  readonly local: number;
-  /** The user named the local port, so no other will do. */
-  readonly isExact?: boolean;
-}
 
 /** Each of `asked` is `workload`, `workload:port` or `local:workload:port`. None means every port. */
 export function forwardsOf(stack: Stack, asked: readonly string[]): Forward[] {
@@ -51,54 +38,26 @@ export function forwardsOf(stack: Stack, asked: readonly string[]): Forward[] {
   return forwards;
 }
 
-/** Runs until the process is ended. Each connection finds a Pod anew, so a rollout breaks nothing. */
+/** Runs until the process is ended. */
 export async function forward(
   kube: KubeClient,
   stack: Stack,
   asked: readonly string[],
 ): Promise<void> {
   const rows: string[][] = [];
-  const servers: Server[] = [];
+  const ends: Promise<unknown>[] = [];
   for (const wanted of forwardsOf(stack, asked)) {
     const { id, port, local } = wanted;
-    const server = createServer({ allowHalfOpen: true }, (socket) => {
-      socket.on("error", () => socket.destroy());
-      podsOf(kube, stack)
-        .then((pods) => {
-          const own = pods.filter(
-            (it) =>
-              workloadOf(it) === nameOf(id) &&
-              it.status?.phase === "Running" &&
-              !it.metadata.deletionTimestamp,
-          );
-          const pod = own.find(isPodReady) ?? own[0];
-          if (!pod) throw new Error("no Pod of it runs");
-          return tunnelToPod(kube, pod.metadata, port, socket);
-        })
-        .catch((error) => {
-          printError(`davit: ${id}:${port}: ${messageOf(error)}`);
-          socket.destroy();
-        });
-    });
-    const opened = await listen(server, wanted);
-    servers.push(server);
+    const findPods = async () =>
+      (await podsOf(kube, stack)).filter((it) => workloadOf(it) === nameOf(id));
+    const opened = await openForward(kube, wanted, findPods);
+    ends.push(opened.closed);
     rows.push([
       `${id}:${port}`,
-      `${LOOPBACK}:${opened}`,
-      local && opened !== local ? `(${local} is not free)` : "",
+      opened.address,
+      local && opened.local !== local ? `(${local} is not free)` : "",
     ]);
   }
   await print(`${table([["WORKLOAD", "HERE"], ...rows])}\n\nPress Ctrl-C to stop.`);
-  await Promise.all(servers.map((server) => once(server, "close")));
-}
-
-async function listen(server: Server, wanted: Forward): Promise<number> {
-  try {
-    await once(server.listen(wanted.local, LOOPBACK), "listening");
-  } catch (error) {
-    if (wanted.isExact)
-      throw new UserError(`cannot listen on ${LOOPBACK}:${wanted.local}: ${messageOf(error)}`);
-    return listen(server, { ...wanted, local: 0, isExact: true });
-  }
-  return (server.address() as AddressInfo).port;
+  await Promise.all(ends);
 }

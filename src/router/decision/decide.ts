@@ -5,7 +5,7 @@
 // Credentials are judged before the sandbox's phase, so a refusal tells a stranger nothing about a
 // sandbox.
 
-import { AGENT_PORT } from "../../agent/contract.ts";
+import { AGENT_PORT, INTERPRETER_PORT } from "../../agent/contract.ts";
 import { NOT_IPV4 } from "../table/ipv4.ts";
 import type { RouteEntry, RouteTable } from "../table/route-table.ts";
 import { sandboxIdAge } from "../table/sandbox-id.ts";
@@ -19,6 +19,7 @@ import {
   type RequestHead,
   TRAFFIC_TOKEN,
 } from "./request-head.ts";
+import { findSigned } from "./signed-url.ts";
 import { findTarget, NO_TARGET, type Target } from "./target.ts";
 
 export const MAX_PATH_LENGTH = 64 * 1024;
@@ -69,13 +70,24 @@ const HEALTHY: Rejection = {
 const STALE = rejection(503, "The router has no current view of the cluster");
 const PATH_TOO_LONG = rejection(414, `The path is longer than ${MAX_PATH_LENGTH} bytes`);
 const CONTROL_PATH = rejection(403, "This path of the agent's port is not open to clients");
+const PRIVATE_PORT = rejection(
+  403,
+  "This sandbox is private: send its token in e2b-traffic-access-token",
+);
 const UNAUTHORIZED = rejection(401, "Send a valid key in agentbox-api-key, or the sandbox's token");
 
 export function decide(head: RequestHead, view: View, now: number): Decision | Wait {
   if (head.repeated) return rejection(400, `The header ${head.repeated} was sent more than once`);
   const target = findTarget(head, view.domain);
-  if (target === NO_TARGET && head.values[PATH] === "/") return HEALTHY;
-  if (typeof target === "string") return rejection(400, target);
+  if (typeof target !== "string") return decideFor(head, target, view, now);
+  if (target !== NO_TARGET) return rejection(400, target);
+  const path = head.values[PATH] ?? "";
+  if (path === "/") return HEALTHY;
+  const signed = findSigned(path, view.table, now) ?? rejection(400, NO_TARGET);
+  return "kind" in signed ? signed : decideFor(head, signed, view, now);
+}
+
+function decideFor(head: RequestHead, target: Target, view: View, now: number): Decision | Wait {
   if (target.path.length > MAX_PATH_LENGTH) return PATH_TOO_LONG;
   if (now > view.freshUntil) return STALE;
   if (target.port === AGENT_PORT && !AGENT_PATHS.test(target.path)) return CONTROL_PATH;
@@ -85,7 +97,8 @@ export function decide(head: RequestHead, view: View, now: number): Decision | W
   const decision = authorize(head, target, sandbox, view.keys);
   const hasAddress = sandbox.ipv4 !== NOT_IPV4 || sandbox.ip !== "";
   if (decision.kind === "refuse" || (sandbox.phase === "running" && hasAddress)) return decision;
-  if (sandbox.phase === "stopping" || sandbox.phase === "idle") return notRunning(target);
+  if (sandbox.phase === "stopping" || sandbox.phase === "idle")
+    return notRunning(target, view.table.failureOf(target.id));
   if (sandbox.phase === "paused" || sandbox.phase === "asleep") return decidePaused(head, decision);
   return { kind: "wait", otherwise: rejection(502, "The sandbox is not running yet", target) };
 }
@@ -124,10 +137,11 @@ function authorize(
   if (key !== undefined) remove |= 1 << API_KEY;
   if (values[TRAFFIC_TOKEN] !== undefined) remove |= 1 << TRAFFIC_TOKEN;
   // Programs in a sandbox use these two names as well, so only our own secrets are taken out.
-  if (byToken && !toAgent) remove |= 1 << ACCESS_TOKEN;
+  const wantsToken = toAgent || target.port === INTERPRETER_PORT;
+  if (byToken && !wantsToken) remove |= 1 << ACCESS_TOKEN;
   const e2bKey = values[E2B_API_KEY];
   if (e2bKey !== undefined && keys.scopeOf(e2bKey) !== undefined) remove |= 1 << E2B_API_KEY;
-  const addToken = toAgent && !byToken && byKey && sandbox.token !== "";
+  const addToken = wantsToken && !byToken && byKey && sandbox.token !== "";
   return { kind: "forward", sandbox, target, remove, addToken };
 }
 
@@ -137,7 +151,9 @@ function denial({ values }: RequestHead, target: Target, sandbox: RouteEntry, sc
   if (!toAgent && matchesSecret(values[TRAFFIC_TOKEN], sandbox.trafficToken)) return undefined;
   if (scope !== undefined) return notFound(target);
   const isOpen = toAgent ? OPEN_AGENT_PATHS.test(target.path) : sandbox.access === "public";
-  return isOpen && values[API_KEY] === undefined ? undefined : UNAUTHORIZED;
+  if (values[API_KEY] !== undefined) return UNAUTHORIZED;
+  if (isOpen) return undefined;
+  return target.e2b && !toAgent ? PRIVATE_PORT : UNAUTHORIZED;
 }
 
 function decideUnknown(
@@ -155,7 +171,9 @@ function decideUnknown(
     const message = "The sandbox has not reached this router yet. Try again";
     return { kind: "wait", otherwise: rejection(503, message, target) };
   }
-  return hasKey || hasToken || target.e2b ? notFound(target) : UNAUTHORIZED;
+  return hasKey || hasToken || target.e2b
+    ? notFound(target, view.table.failureOf(target.id))
+    : UNAUTHORIZED;
 }
 
 function isExpected(id: string, table: RouteTable, now: number): boolean {

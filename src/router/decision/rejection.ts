@@ -20,10 +20,18 @@ export function rejection(status: number, message: string, target?: Target): Rej
 export const PORT_NOT_OPEN = "The sandbox is running but port is not open";
 const NOT_FOUND = "The sandbox was not found";
 
-export function notFound(target: Target): Rejection {
-  return rejection(target.e2b ? 502 : 404, NOT_FOUND, target);
+export function notFound(target: Target, failure?: string): Rejection {
+  return rejection(target.e2b ? 502 : 404, because(NOT_FOUND, failure), target);
 }
 
-export function notRunning(target: Target): Rejection {
-  return rejection(502, target.e2b ? NOT_FOUND : "The sandbox is not running", target);
+export function notRunning(target: Target, failure?: string): Rejection {
+  return rejection(
+    502,
+    because(target.e2b ? NOT_FOUND : "The sandbox is not running", failure),
+    target,
+  );
+}
+
+function because(message: string, failure: string | undefined): string {
+  return failure ? `${message}: it failed (${failure.replace(/\W/g, "")})` : message;
 }

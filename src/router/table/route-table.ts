@@ -17,6 +17,8 @@ const REMEMBER_ENDED_MS = 10 * 60_000;
 /** For pushes that match no Pod, and again for ended ids. */
 export const MAX_LOOSE_IDS = 100_000;
 
+const MAX_FAILURES = 1000;
+
 export type TableChange =
   | { readonly kind: "pod"; readonly pod: SandboxPod }
   | { readonly kind: "podGone"; readonly namespace: string; readonly name: string }
@@ -37,6 +39,7 @@ export class RouteTable {
   readonly #twins = new Set<RouteEntry>();
   readonly #pushed = new Map<string, { route: PushedRoute; at: number }>();
   readonly #ended = lruMap<{ evicted: boolean; at: number }>(MAX_LOOSE_IDS);
+  readonly #failures = lruMap<string>(MAX_FAILURES);
   readonly #onUnroutable: (sandbox: RouteEntry) => void;
   #size = 0;
 
@@ -63,6 +66,11 @@ export class RouteTable {
 
   hasEnded(id: string): boolean {
     return this.#ended.has(id);
+  }
+
+  /** Why a sandbox failed, if it did lately. */
+  failureOf(id: string): string | undefined {
+    return this.#failures.peek(id);
   }
 
   *sandboxes(): Generator<RouteEntry> {
@@ -99,6 +107,7 @@ export class RouteTable {
   }
 
   #setPod(pod: SandboxPod, now: number): void {
+    if (pod.failure) this.#failures.set(pod.id, pod.failure);
     let old = this.#pods.get(pod.namespace)?.get(pod.name);
     if (old && (old.id !== pod.id || old.uid !== pod.uid)) {
       this.#removePod(pod.namespace, pod.name, now);

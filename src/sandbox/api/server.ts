@@ -10,8 +10,10 @@ import type { ListenAddress } from "../../router/protocol.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Context } from "../../runtime/part.ts";
 import { version } from "../../version.ts";
+import { addE2bObservationRoutes } from "./e2b/observation.ts";
 import { addE2bRoutes, unsupportedE2bCall } from "./e2b/routes.ts";
 import { addE2bSnapshotRoutes } from "./e2b/snapshots.ts";
+import { addE2bTemplateRoutes, UPLOAD_PATH } from "./e2b/templates.ts";
 import { addCatalogRoutes } from "./rest/catalog.ts";
 import { addContainerRoutes } from "./rest/containers.ts";
 import { addSandboxRoutes } from "./rest/sandboxes.ts";
@@ -28,7 +30,14 @@ import { requestErrorOf } from "./shared.ts";
 const REST_PATHS = ["sandboxes", "snapshots", "sandboxpools", "sandbox-templates", "auth"].map(
   (name) => `/v1/${name}/*`,
 );
-const E2B_PATHS = ["/sandboxes/*", "/v2/sandboxes/*", "/snapshots"];
+const E2B_PATHS = [
+  "/sandboxes/*",
+  "/v2/sandboxes/*",
+  "/snapshots",
+  "/templates/*",
+  "/v2/templates/*",
+  "/v3/templates",
+];
 
 export function serveApi(
   { log, clock }: Context,
@@ -53,16 +62,17 @@ export function createApi(services: ApiServices, log: Logger): App {
   for (const path of REST_PATHS)
     app.use(path, requireKey(services.keys, "AGENTBOX-API-KEY"), receiveBody);
   for (const path of E2B_PATHS) app.use(path, requireKey(services.keys, "X-API-KEY"), receiveBody);
-
-  app.delete("/templates/*", fit, requireKey(services.keys, "X-API-KEY"));
+  app.use(UPLOAD_PATH, fit);
 
   addSandboxRoutes(app, services, log);
   addSnapshotRoutes(app, services, log);
   addContainerRoutes(app, services);
   addTerminalRoutes(app, services, log);
   addCatalogRoutes(app, services);
+  addE2bObservationRoutes(app, services);
   addE2bRoutes(app, services);
   addE2bSnapshotRoutes(app, services, log);
+  addE2bTemplateRoutes(app, services);
   const scheme = { type: "apiKey", in: "header", name: "AGENTBOX-API-KEY" } as const;
   app.openAPIRegistry.registerComponent("securitySchemes", "apiKey", scheme);
   // Balancers check `/`, and want 200.

@@ -15,11 +15,15 @@ import type { Containers } from "../service/containers.ts";
 import type { Pauses } from "../service/pauses.ts";
 import type { SandboxService } from "../service/sandboxes.ts";
 import type { Snapshots } from "../snapshot/snapshots.ts";
+import type { Builder } from "../template/builder.ts";
+import type { Templates } from "../template/templates.ts";
 
 export interface ApiServices {
   readonly sandboxes: SandboxService;
   readonly pauses: Pauses;
   readonly snapshots: Snapshots;
+  readonly templates: Templates;
+  readonly builder: Builder;
   readonly containers: Containers;
   readonly catalog: Catalog;
   readonly keys: KeyStore;
@@ -50,7 +54,8 @@ export const envVars = boundedText(
   z.string().regex(/^[^=\0]+$/, "is not the name of a variable"),
   z
     .string()
-    .max(100_000)
+    // Linux takes no more than 128 KiB for one variable, and counts bytes.
+    .refine((text) => Buffer.byteLength(text) <= 100_000, "must be at most 100,000 bytes")
     .regex(/^[^\0]*$/, "must not hold a NUL character"),
 );
 
@@ -70,6 +75,10 @@ const STATUS: Record<SandboxErrorCode, RequestError["status"]> = {
   STORAGE_LIMIT: 400,
   SNAPSHOT_FAILED: 500,
   RESTORE_FAILED: 500,
+  BUILD_NOT_FOUND: 404,
+  TOO_LARGE: 413,
+  BUILD_LIMIT: 400,
+  TEMPLATE_FAILED: 500,
   ALREADY_PAUSED: 409,
   CONFLICT: 409,
   POOL_CLOSED: 409,

@@ -26,13 +26,23 @@ export interface Sandbox {
   readonly idleTimeout: string | undefined;
   /** Like the id, they last as long as the sandbox. Undefined unless its record is signed. */
   readonly tokens: Tokens | undefined;
+  /** Whether it may reach every public address. It is false while it has `egress`. */
   readonly internet: boolean;
+  readonly egress?: EgressRules | undefined;
   readonly size: Size;
   /** Where it runs, is frozen, or last ran. Undefined while its files are in storage. */
   readonly placement: Placement | undefined;
 }
 
 export type PlacedSandbox = Sandbox & { readonly placement: Placement };
+
+/** Which public addresses a sandbox may reach, as ranges: what is allowed, and what is not denied. */
+export interface EgressRules {
+  readonly allow: string[];
+  readonly deny: string[];
+}
+
+export type Network = Pick<Sandbox, "internet" | "egress">;
 
 export interface Size {
   readonly cpus: number;
@@ -105,9 +115,8 @@ export interface Ending {
 }
 
 /** What a caller asks of a new sandbox. */
-export interface SandboxTerms {
+export interface SandboxTerms extends Network {
   readonly access: Access;
-  readonly internet: boolean;
   /** For the sandbox's own container. `containerImages` outranks it. */
   readonly image?: string | undefined;
   readonly containerImages?: Record<string, string> | undefined;
@@ -116,6 +125,10 @@ export interface SandboxTerms {
   readonly metadata?: Record<string, string> | undefined;
   /** Handed to the agent, and never stored. */
   readonly envVars?: Record<string, string> | undefined;
+  /** Keeps its servers on 127.0.0.1 and ::1 out of the routers' reach. */
+  readonly privateLoopback?: boolean | undefined;
+  /** It runs the steps of a template's build. */
+  readonly building?: boolean | undefined;
   readonly idleTimeout?: string | undefined;
   /** Gives the sandbox a deadline. */
   readonly lifetimeMs?: number | undefined;

@@ -8,6 +8,7 @@ import type { Services } from "../services.ts";
 import { runOffloads } from "../snapshot/offload-controller.ts";
 import { runSnapshots } from "../snapshot/snapshot-controller.ts";
 import { runSweeps } from "../snapshot/sweep.ts";
+import { runBuilds } from "../template/build-controller.ts";
 import { runIdleTimeouts } from "./idle-timeouts.ts";
 import { runLifecycles } from "./lifecycle-controller.ts";
 import { runPools } from "./pool-controller.ts";
@@ -23,6 +24,7 @@ export function leadSandboxes(leader: Leader, inputs: Services): void {
   runIdleTimeouts(leader, inputs);
   runOffloads(leader, inputs);
   runSnapshots(leader, inputs);
+  runBuilds(leader, inputs);
   if (inputs.storage.objects) void runSweeps(leader, inputs.storage.objects);
   if (inputs.settings.routers.length > 0) wakeForRouters(leader, inputs);
 }

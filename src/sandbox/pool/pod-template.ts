@@ -1,12 +1,15 @@
 // The Pods of a pool.
 import {
   AGENT_MOUNT_PATH,
+  INTERPRETER_PORT,
   injectedAgentCommand,
+  OWN_INTERPRETER_VARIABLE,
   POD_UID_VARIABLE,
   PUBLIC_KEY_VARIABLE,
   SNAPSHOTS_VARIABLE,
 } from "../../agent/contract.ts";
 import type { Container, Pod, PodSpec } from "../../kube/builtin.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
 import type { Draft } from "../../kube/resource.ts";
 import { ARCHITECTURE } from "../../lib/architecture.ts";
 import { hashOf } from "../../lib/digest.ts";
@@ -14,6 +17,8 @@ import { ownerMarks, ownerReference, REVISION_ANNOTATION } from "../../runtime/o
 import type { PoolTemplate, SandboxPool } from "../kinds.ts";
 import { idleMarks } from "../store/changes.ts";
 
+const STORAGE = "ephemeral-storage";
+const AGENT_MIB = 256;
 const AGENT_NAME = "davit-agent";
 /** A first process that ignores TERM makes every release and swap last this long. */
 const GRACE_SECONDS = 5;
@@ -42,7 +47,11 @@ export function podTemplateOf(
     ...template.spec,
   };
   const { name: container = "", image } = spec.containers[0] ?? {};
-  if (agent !== "None") spec = withMain(spec, (main) => withAgentVariables(main, source, pool));
+  const hasInterpreter = spec.containers.some(({ ports }) =>
+    ports?.some(({ containerPort }) => containerPort === INTERPRETER_PORT),
+  );
+  if (agent !== "None")
+    spec = withMain(spec, (main) => withAgentVariables(main, source, pool, hasInterpreter));
   if (agent === "Inject") spec = withInjectedAgent(spec, source);
   if (idleImage) spec = withMain(spec, (main) => ({ ...main, image: idleImage }));
   const idle = idleMarks({
@@ -78,11 +87,13 @@ function withAgentVariables(
   main: Container,
   { publicKey }: AgentSource,
   { spec }: SandboxPool,
+  hasInterpreter: boolean,
 ): Container {
   const identity = [
     { name: PUBLIC_KEY_VARIABLE, value: publicKey },
     { name: POD_UID_VARIABLE, valueFrom: { fieldRef: { fieldPath: "metadata.uid" } } },
     ...(spec.snapshots?.contents ? [{ name: SNAPSHOTS_VARIABLE, value: "true" }] : []),
+    ...(hasInterpreter ? [{ name: OWN_INTERPRETER_VARIABLE, value: "true" }] : []),
   ];
   return { ...main, env: [...(main.env ?? []), ...identity] };
 }
@@ -95,7 +106,7 @@ function withInjectedAgent(spec: PodSpec, { image }: AgentSource): PodSpec {
     args: ["agent", "install", AGENT_MOUNT_PATH],
     volumeMounts: [mount],
     // A namespace with a quota refuses a container that states no resources.
-    resources: spec.containers[0]?.resources,
+    resources: installerResources(spec.containers),
     securityContext: {
       runAsNonRoot: true,
       // The image names its user, and OpenShift refuses one that is named here.
@@ -115,5 +126,22 @@ function withInjectedAgent(spec: PodSpec, { image }: AgentSource): PodSpec {
     nodeSelector: { "kubernetes.io/arch": ARCHITECTURE, ...spec.nodeSelector },
     initContainers: [installer, ...(spec.initContainers ?? [])],
     volumes: [...(spec.volumes ?? []), { name: AGENT_NAME, emptyDir: {} }],
+  };
+}
+
+/**
+ * The agent's copy counts against the Pod's limit on storage, which is the larger of its containers'
+ * sum and an init container's. So the installer's limit makes room for it.
+ */
+function installerResources(containers: readonly Container[]): Container["resources"] {
+  const resources = containers[0]?.resources;
+  const limited = containers.reduce(
+    (sum, it) => sum + (parseQuantity(it.resources?.limits?.[STORAGE] ?? 0) ?? 0),
+    0,
+  );
+  if (limited === 0) return resources;
+  return {
+    ...resources,
+    limits: { ...resources?.limits, [STORAGE]: `${Math.ceil(limited / 2 ** 20) + AGENT_MIB}Mi` },
   };
 }

@@ -16,11 +16,12 @@ import { MANAGED } from "../../runtime/ownership/marks.ts";
 import type { Leader } from "../../runtime/part.ts";
 import { type SandboxPool, SandboxPools, templateProblems } from "../kinds.ts";
 import { poolPods } from "../metrics.ts";
+import { runEgressPolicies } from "../network/egress-controller.ts";
+import { networkPoliciesOf } from "../network/policies.ts";
 import type { Services } from "../services.ts";
 import { demandOn, dropLapsedDemand } from "../store/demand.ts";
 import { isIdle, poolKeys } from "../store/pods.ts";
 import { isClaimed } from "../store/record.ts";
-import { networkPoliciesOf } from "./network-policies.ts";
 import { countPods, planPool } from "./plan.ts";
 import { type PodTemplate, podTemplateOf } from "./pod-template.ts";
 import { RecentClaims } from "./recent-claims.ts";
@@ -50,6 +51,7 @@ export function runPools(leader: Leader, inputs: Services): void {
   const { pools, templates } = catalog;
   const { secrets } = cache.signing.keys;
   const policies = leader.watch(NetworkPolicies, { labelSelector: MANAGED });
+  runEgressPolicies(leader, inputs, policies);
   const recent = new RecentClaims(cache.pods, leader.signal);
   leader.signal.addEventListener("abort", () => poolPods.reset());
 

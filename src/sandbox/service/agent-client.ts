@@ -1,11 +1,14 @@
 // davit's own calls to a sandbox's agent, straight at its address.
 
 import type {
+  AgentHistory,
   AgentMetrics,
+  BuildStep,
   ControlPath,
   InitRequest,
   SaveRequest,
   SaveResult,
+  StepEvent,
   TurnRequest,
 } from "../../agent/contract.ts";
 import {
@@ -16,6 +19,7 @@ import {
   proofText,
   RESTORE_HEADER,
 } from "../../agent/contract.ts";
+import type { ExecOptions, ExecSession } from "../../kube/exec.ts";
 import { formatAddress } from "../../lib/address.ts";
 import type { Clock } from "../../lib/clock.ts";
 import { randomHex } from "../../lib/digest.ts";
@@ -25,6 +29,7 @@ import { SandboxError, startFailed } from "../model/errors.ts";
 import type { PlacedSandbox, Placement } from "../model/sandbox.ts";
 import { claimOf } from "../store/record.ts";
 import type { SigningKeys } from "../store/signing-keys.ts";
+import { type ProcessCall, startProcess } from "./agent-process.ts";
 
 const CALL_TIMEOUT_MS = 5000;
 /** Freezing may have to wait for processes that are in the kernel. */
@@ -33,6 +38,8 @@ const TURN_TIMEOUT_MS = 30_000;
 const LISTEN_WAIT_MS = 15_000;
 /** Whatever answers at that port is the sandbox user's to choose. */
 const MAX_REPLY_BYTES = 16_384;
+const MAX_HISTORY_BYTES = 512 * 1024;
+const MAX_EVENT_LENGTH = 1_000_000;
 
 /** Pod IPs are reused, so no connection is kept. */
 const session = new Bun.FetchSession({ keepAlive: false, proxy: false });
@@ -46,19 +53,54 @@ export class AgentClient {
     readonly clock: Clock,
   ) {}
 
-  /** Hands the agent its sandbox. The call may be repeated, and is until the agent answers. */
+  /**
+   * Hands the agent its sandbox. The call may be repeated, and is until the agent answers.
+   * True if a template's server is still starting.
+   */
   async init(
     sandbox: PlacedSandbox,
-    envVars: InitRequest["envVars"],
+    { envVars, privateLoopback, building, restored }: Omit<InitRequest, "accessToken">,
     signal: AbortSignal,
-    restored?: true,
-  ): Promise<void> {
+  ): Promise<boolean> {
     const status = await this.#untilListening(
-      () => this.#status(sandbox, "/init", { envVars, restored }, signal),
+      () =>
+        this.#status(sandbox, "/init", { envVars, privateLoopback, building, restored }, signal),
       signal,
       (cause) => startFailed("no agent answers; davit must be able to reach Pod IPs.", cause),
     );
     if (status >= 300) throw startFailed(`the agent refused its sandbox with status ${status}`);
+    return status === 202;
+  }
+
+  /** Resolves once its template's ready command has passed. */
+  async ready(sandbox: PlacedSandbox, signal: AbortSignal): Promise<void> {
+    await outcomeOf(await this.#control(sandbox, "/ready", {}, signal));
+  }
+
+  /** Gives the step's output as it comes, and throws an `AgentRefusal` if the step fails. */
+  async *build(
+    sandbox: PlacedSandbox,
+    step: BuildStep,
+    archive: AsyncIterable<Uint8Array> | undefined,
+    signal: AbortSignal,
+  ): AsyncGenerator<string> {
+    const fields = { accessToken: sandbox.tokens?.token, ...step };
+    const reply = await (archive
+      ? this.#send(sandbox, "/build-copy", fields, archive, signal)
+      : this.#control(sandbox, "/build-step", step, signal));
+    if (!reply.ok) await outcomeOf(reply);
+    let pending = "";
+    for await (const text of reply.body?.pipeThrough(new TextDecoderStream()) ?? []) {
+      const lines = (pending + text).split("\n");
+      pending = lines.pop() ?? "";
+      if (pending.length > MAX_EVENT_LENGTH) break;
+      for (const event of lines.map((line): StepEvent => JSON.parse(line))) {
+        if ("done" in event) return;
+        if ("error" in event) throw new AgentRefusal(String(event.error).slice(0, 1000));
+        yield String(event.output);
+      }
+    }
+    throw new AgentRefusal("the sandbox stopped before the step was over");
   }
 
   /** False if the agent cannot be made ready for another user. */
@@ -129,30 +171,36 @@ export class AgentClient {
     bytes: AsyncIterable<Uint8Array>,
     signal: AbortSignal,
   ): Promise<void> {
-    const json = JSON.stringify({ scratch: sandbox.placement.scratch });
-    const headers = {
-      [RESTORE_HEADER]: encodeURIComponent(json),
-      [PROOF_HEADER]: this.#prove(sandbox, "/restore", json),
-    };
-    await outcomeOf(
-      await call(sandbox.placement, "/restore", { method: "POST", headers, body: bytes, signal }),
-    );
+    const { scratch } = sandbox.placement;
+    await outcomeOf(await this.#send(sandbox, "/restore", { scratch }, bytes, signal));
   }
 
   /** Undefined if the agent does not know this sandbox. Rejects if it does not answer. */
-  async metrics(
+  metrics(sandbox: PlacedSandbox, signal: AbortSignal): Promise<AgentMetrics | undefined> {
+    return read(sandbox, "/metrics", MAX_REPLY_BYTES, signal);
+  }
+
+  /** Empty if the agent is too old to keep one. */
+  async history(sandbox: PlacedSandbox, signal: AbortSignal): Promise<AgentHistory> {
+    const history = await read<AgentHistory>(sandbox, "/history", MAX_HISTORY_BYTES, signal);
+    return history ?? { events: [], samples: [] };
+  }
+
+  exec(
     { placement, tokens }: PlacedSandbox,
+    options: ExecOptions,
     signal: AbortSignal,
-  ): Promise<AgentMetrics | undefined> {
-    const reply = await call(placement, "/metrics", {
-      headers: { "x-access-token": tokens?.token ?? "" },
-      signal: briefly(signal),
-    });
-    const body = await readAtMost(reply.body, MAX_REPLY_BYTES);
-    if (reply.status === 401) return undefined;
-    if (!reply.ok || !body)
-      throw new Error(`the agent's reply has status ${reply.status}, or is too long`);
-    return JSON.parse(body.toString()) as AgentMetrics;
+  ): Promise<ExecSession> {
+    const post: ProcessCall = (method, type, body, until) => {
+      const headers = { "content-type": type, "x-access-token": tokens?.token ?? "" };
+      return call(placement, `/process.Process/${method}`, {
+        method: "POST",
+        headers,
+        body,
+        signal: until,
+      });
+    };
+    return startProcess(post, options, signal);
   }
 
   async #untilListening<T>(
@@ -197,11 +245,42 @@ export class AgentClient {
     return call(sandbox.placement, path, { method: "POST", headers, body, signal });
   }
 
+  /** A call whose body is bytes. */
+  #send(
+    sandbox: PlacedSandbox,
+    path: ControlPath,
+    fields: object,
+    body: AsyncIterable<Uint8Array>,
+    signal: AbortSignal,
+  ): Promise<Response> {
+    const json = JSON.stringify(fields);
+    const headers = {
+      [RESTORE_HEADER]: encodeURIComponent(json),
+      [PROOF_HEADER]: this.#prove(sandbox, path, json),
+    };
+    return call(sandbox.placement, path, { method: "POST", headers, body, signal });
+  }
+
   #prove({ placement }: PlacedSandbox, path: ControlPath, json: string): string {
     return this.signing
       .required()
       .prove(placement.agentKey ?? "", proofText(path, placement.uid, json));
   }
+}
+
+async function read<T>(
+  { placement, tokens }: PlacedSandbox,
+  path: string,
+  maxBytes: number,
+  signal: AbortSignal,
+): Promise<T | undefined> {
+  const headers = { "x-access-token": tokens?.token ?? "" };
+  const reply = await call(placement, path, { headers, signal: briefly(signal) });
+  const body = await readAtMost(reply.body, maxBytes);
+  if (reply.status === 401 || reply.status === 404) return undefined;
+  if (!reply.ok || !body)
+    throw new Error(`the agent's reply has status ${reply.status}, or is too long`);
+  return JSON.parse(body.toString());
 }
 
 function briefly(signal: AbortSignal): AbortSignal {

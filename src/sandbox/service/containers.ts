@@ -1,4 +1,5 @@
-// Commands, shells and logs of a sandbox's container. They go through the API server and need no agent.
+// Commands, shells and logs of a sandbox's container. They go through the API server and need no agent,
+// but for `process`, which uses one where there is one.
 
 import type { Caller, KeyStore } from "../../http/keys/key-store.ts";
 import { Pods } from "../../kube/builtin.ts";
@@ -12,6 +13,7 @@ import type { PlacedSandbox, Sandbox } from "../model/sandbox.ts";
 import type { SandboxStore } from "../store/store.ts";
 import { issueTerminalToken, redeemTerminalToken } from "../store/terminal-tokens.ts";
 import type { LocalActivity } from "./activity.ts";
+import type { AgentClient } from "./agent-client.ts";
 
 const RECHECK_MS = 1000;
 const MAX_OUTPUT_BYTES = 1024 * 1024;
@@ -46,6 +48,7 @@ export class Containers {
     readonly store: SandboxStore,
     readonly keys: KeyStore,
     readonly activity: LocalActivity,
+    readonly agents: Pick<AgentClient, "exec">,
   ) {}
 
   /**
@@ -117,6 +120,19 @@ export class Containers {
     onOutput: ExecOptions["onOutput"],
   ): Promise<ExecSession> {
     return this.#exec(sandbox, signal, { command: SHELL, stdin: true, tty: true, onOutput });
+  }
+
+  /** As the SDK's commands run, if it has an agent. With no command, a shell on a terminal. */
+  process(
+    sandbox: PlacedSandbox,
+    command: readonly string[] | undefined,
+    signal: AbortSignal,
+    onOutput: ExecOptions["onOutput"],
+  ): Promise<ExecSession> {
+    const options = { command: command ?? SHELL, stdin: true, tty: !command, onOutput };
+    return sandbox.placement.agentKey
+      ? this.agents.exec(sandbox, options, signal)
+      : this.#exec(sandbox, signal, options);
   }
 
   issueTerminalToken(caller: Caller, sandbox: Sandbox): Promise<string> {

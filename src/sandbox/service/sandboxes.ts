@@ -1,18 +1,31 @@
 // What can be done with a sandbox. The REST and E2B APIs only translate to and from these calls,
 // each of which fails with a `SandboxError`.
 
-import type { AgentMetrics } from "../../agent/contract.ts";
+import type { AgentHistory, AgentMetrics } from "../../agent/contract.ts";
 import type { Caller } from "../../http/keys/key-store.ts";
+import { NetworkPolicies } from "../../kube/builtin.ts";
+import { backoffMs } from "../../lib/clock.ts";
 import { durationMs } from "../../lib/duration.ts";
+import type { SandboxPool } from "../kinds.ts";
 import { notRunning, SandboxError, sandboxNotFound } from "../model/errors.ts";
-import type { LifetimeChange, PlacedSandbox, Sandbox, SandboxTerms } from "../model/sandbox.ts";
+import type {
+  LifetimeChange,
+  Network,
+  PlacedSandbox,
+  Sandbox,
+  SandboxTerms,
+} from "../model/sandbox.ts";
 import { ENDINGS, statusOf } from "../model/sandbox.ts";
+import { egressPolicyOf } from "../network/policies.ts";
+import { requireWithinPool } from "../network/ranges.ts";
 import type { SandboxStore } from "../store/store.ts";
 import type { AgentClient } from "./agent-client.ts";
 import type { Catalog } from "./catalog.ts";
 import { namespaceFor, scopeOf } from "./catalog.ts";
 import type { Claimer, Restore } from "./claim/claimer.ts";
 import type { Rollout } from "./rollout.ts";
+
+const POLICY_WAIT_MS = 20_000;
 
 export interface CreateRequest extends SandboxTerms {
   readonly pool: string;
@@ -59,6 +72,8 @@ export class SandboxService {
       throw new SandboxError("NO_AGENT", message);
     }
     if (request.policy?.autoPause) await this.rollout.requireDone();
+    const isResume = !!request.restore?.resumes;
+    if (!isResume) await this.#admit(request, pool);
     const { startupTimeoutMs = durationMs(startupTimeout), maxWaitMs = startupTimeoutMs } = request;
     const terms = {
       ...request,
@@ -66,7 +81,29 @@ export class SandboxService {
       idleTimeout: request.idleTimeout ?? idleTimeout,
     };
     const timeoutMs = Math.min(startupTimeoutMs, maxWaitMs);
-    return this.claimer.claim({ ...terms, caller, pool, timeoutMs }, signal);
+    const sandbox = await this.claimer.claim({ ...terms, caller, pool, timeoutMs }, signal);
+    await this.#untilPolicy(request, pool, signal).catch(async (error: unknown) => {
+      if (isResume) return;
+      await this.store.end(sandbox, ENDINGS.canceled);
+      throw error;
+    });
+    return sandbox;
+  }
+
+  /** Replaces what it may reach. */
+  async setNetwork(
+    caller: Caller,
+    id: string,
+    network: Network,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const sandbox = await this.getRunning(caller, id);
+    const pool = await this.catalog.pool(caller, sandbox.namespace, sandbox.pool);
+    await this.#admit(network, pool);
+    const internet = network.internet && pool.spec.network.internet;
+    const changed = alive(id, await this.store.changeNetwork(sandbox, { ...network, internet }));
+    if (changed.state !== "running") throw notRunning(changed);
+    await this.#untilPolicy(network, pool, signal);
   }
 
   /** Newest first, and by id within a millisecond. */
@@ -151,6 +188,35 @@ export class SandboxService {
     const sandbox = await this.getRunning(caller, id);
     if (sandbox.placement.agentKey) return this.agents.metrics(sandbox, signal);
     throw new SandboxError("NO_AGENT", "Metrics come from the agent, and this sandbox has none.");
+  }
+
+  /** Empty if it has no agent, or no Pod. */
+  async history(caller: Caller, id: string, signal: AbortSignal): Promise<AgentHistory> {
+    const sandbox = await this.get(caller, id);
+    if (sandbox.placement?.agentKey) return this.agents.history(sandbox as PlacedSandbox, signal);
+    return { events: [], samples: [] };
+  }
+
+  async #admit({ egress }: Network, pool: SandboxPool): Promise<void> {
+    if (!egress) return;
+    requireWithinPool(egress, pool);
+    await this.rollout.requireDone();
+  }
+
+  /** The leader writes it. */
+  async #untilPolicy({ egress }: Network, pool: SandboxPool, signal: AbortSignal): Promise<void> {
+    if (!egress) return;
+    const { kube, clock } = this.store;
+    const { metadata } = egressPolicyOf(pool, egress);
+    const giveUpAt = clock.monotonic() + POLICY_WAIT_MS;
+    for (let tries = 0; !(await kube.get(NetworkPolicies, metadata)); tries++) {
+      if (clock.monotonic() > giveUpAt)
+        throw new SandboxError(
+          "UNAVAILABLE",
+          "The NetworkPolicy for these rules was not made in time. davit's log says why.",
+        );
+      await clock.sleep(backoffMs(tries, 10, 500), signal);
+    }
   }
 
   async #change(

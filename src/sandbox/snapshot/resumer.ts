@@ -88,12 +88,13 @@ export class Resumer {
       );
       if (written?.spec.resumedIn !== uid) throw lost;
     };
-    const { pool, access, internet, metadata, policy } = sandbox;
+    const { pool, access, internet, egress, metadata, policy } = sandbox;
     const request = {
       pool,
       namespace,
       access,
       internet,
+      egress,
       metadata,
       policy,
       ...podTermsOf(sandbox),

@@ -10,17 +10,19 @@ import { type SandboxSnapshot, SandboxSnapshots } from "../kinds.ts";
 import { ENDINGS } from "../model/sandbox.ts";
 import type { Services } from "../services.ts";
 import { storedOf } from "../store/stored.ts";
+import { SandboxBuilds } from "../template/kind.ts";
+import { Heartbeats } from "./heartbeats.ts";
 import { latestByName } from "./snapshots.ts";
 import { ABANDONED_MS } from "./storage.ts";
 
+const RECHECK_BUILDS_MS = 6 * 3_600_000;
 const GOING = { health: reconciling("Deleting", "It is of no more use.") };
 
 export function runSnapshots(leader: Leader, { storage, store: own }: Services): void {
   const { cache } = own;
   const { snapshots } = cache;
   const { clock } = leader;
-  /** By this leader's own clock: when each upload was first seen at its present heartbeat. */
-  const heard = new Map<string, { beat: string | undefined; at: number }>();
+  const heartbeats = new Heartbeats(clock);
 
   async function reconcile(
     { metadata }: SandboxSnapshot,
@@ -48,6 +50,8 @@ export function runSnapshots(leader: Leader, { storage, store: own }: Services):
         health: ready(`${spec.size} bytes are stored.`),
         requeueAfterMs: leftMs || undefined,
       };
+    if (await isTemplate(snapshot, kube))
+      return { health: ready("A template starts from it."), requeueAfterMs: RECHECK_BUILDS_MS };
     const sandbox = cache.get(spec.sandbox);
     const stands = sandbox && storedOf(sandbox)?.snapshot === snapshot;
     if (
@@ -65,12 +69,7 @@ export function runSnapshots(leader: Leader, { storage, store: own }: Services):
     snapshot: SandboxSnapshot,
     kube: Pass["kube"],
   ): Promise<Outcome<SandboxSnapshot>> {
-    const key = keyOf(snapshot.metadata);
-    const beat = snapshot.status?.uploadedAt;
-    const last = heard.get(key);
-    const at = last && last.beat === beat ? last.at : clock.monotonic();
-    heard.set(key, { beat, at });
-    if (clock.monotonic() - at < ABANDONED_MS)
+    if (heartbeats.silenceMs(keyOf(snapshot.metadata), snapshot.status?.uploadedAt) < ABANDONED_MS)
       return {
         health: reconciling("Uploading", "Its bytes are being stored."),
         requeueAfterMs: ABANDONED_MS / 6,
@@ -99,6 +98,15 @@ export function runSnapshots(leader: Leader, { storage, store: own }: Services):
       await deleteBlob(storage.objects, snapshot.spec.object);
       return "done";
     },
-    forget: (key) => void heard.delete(key),
+    forget: heartbeats.forget,
   });
+}
+
+async function isTemplate(
+  { metadata, spec }: SandboxSnapshot,
+  kube: Pass["kube"],
+): Promise<boolean> {
+  if (spec.purpose !== "Build") return false;
+  const builds = await kube.list(SandboxBuilds, { namespace: metadata.namespace });
+  return builds.some((build) => build.spec.snapshot === metadata.name);
 }

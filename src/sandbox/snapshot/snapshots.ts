@@ -97,12 +97,7 @@ export class Snapshots {
     signal: AbortSignal,
     onProgress?: OnProgress,
   ): Promise<PlacedSandbox> {
-    if (request.image)
-      throw new SandboxError(
-        "INVALID_REQUEST",
-        "A snapshot lies over its own image, so no other can be asked for.",
-      );
-    return this.#start(caller, await this.#find(caller, ref), request, signal, onProgress);
+    return this.startFrom(caller, await this.#find(caller, ref), request, signal, onProgress);
   }
 
   /** Each fork succeeds or fails by itself. */
@@ -117,7 +112,7 @@ export class Snapshots {
     // In case this replica dies before it can delete the snapshot.
     const expiresAt = instant(clock.now() + 2 * MAX_TRANSFER_MS);
     const snapshot = await this.#save(source, request, { purpose: "Fork", expiresAt, signal });
-    const { access, internet, metadata, pause } = source;
+    const { access, internet, egress, metadata, pause } = source;
     const hasDeadline = pause?.hadDeadline ?? source.deadline !== undefined;
     const lifetimeMs = request.lifetimeMs ?? (hasDeadline ? source.policy.lifetimeMs : undefined);
     const { labels, containerImages } = podTermsOf(source);
@@ -125,6 +120,7 @@ export class Snapshots {
       ...{
         access,
         internet,
+        egress,
         metadata,
         labels,
         containerImages,
@@ -138,7 +134,7 @@ export class Snapshots {
     const total = (snapshot.spec.size ?? 0) * request.count;
     const forks = await Promise.allSettled(
       restored.map((_, i) =>
-        this.#start(caller, snapshot, terms, signal, ({ bytes }) => {
+        this.startFrom(caller, snapshot, terms, signal, ({ bytes }) => {
           restored[i] = bytes;
           request.onProgress?.({ bytes: restored.reduce((sum, it) => sum + it), total });
         }),
@@ -176,13 +172,18 @@ export class Snapshots {
     );
   }
 
-  async #start(
+  async startFrom(
     caller: Caller,
     snapshot: SandboxSnapshot,
     request: Omit<CreateRequest, "pool">,
     signal: AbortSignal,
     onProgress?: OnProgress,
   ): Promise<PlacedSandbox> {
+    if (request.image)
+      throw new SandboxError(
+        "INVALID_REQUEST",
+        "A snapshot lies over its own image, so no other can be asked for.",
+      );
     const where = { pool: snapshot.spec.pool, namespace: snapshot.metadata.namespace };
     const restore = this.storage.restoreOf(snapshot, onProgress);
     return this.sandboxes.create(

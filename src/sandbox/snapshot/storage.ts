@@ -37,7 +37,7 @@ const STALL_MS = 120_000;
 const TRANSFERS_AT_ONCE = 4;
 
 export interface SaveOptions
-  extends Pick<SnapshotFields, "purpose" | "name" | "expiresAt" | "record"> {
+  extends Pick<SnapshotFields, "purpose" | "name" | "cacheKey" | "expiresAt" | "record"> {
   readonly kube: KubeClient;
   readonly signal: AbortSignal;
   readonly onProgress?: OnProgress | undefined;
@@ -301,7 +301,7 @@ export class SnapshotStorage {
   }
 }
 
-function sizeOf(limit: string | number): number {
+export function sizeOf(limit: string | number): number {
   return parseQuantity(limit) ?? 0;
 }
 

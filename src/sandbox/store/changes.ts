@@ -5,9 +5,16 @@ import { containerStatus } from "../../kube/pod-status.ts";
 import { instant } from "../../lib/clock.ts";
 import type { ResumeTerms } from "../model/pause.ts";
 import { timeoutsAfter } from "../model/pause.ts";
-import type { Ending, LifetimeChange, Pause, Sandbox, SandboxTerms } from "../model/sandbox.ts";
+import type {
+  Ending,
+  LifetimeChange,
+  Network,
+  Pause,
+  Sandbox,
+  SandboxTerms,
+} from "../model/sandbox.ts";
 import { ANNOTATION, DO_NOT_EVICT, LABEL, TERMINAL_PREFIX } from "./marks.ts";
-import { imagesOf, isUnused, mainContainer, mainStatus, mapIn } from "./pods.ts";
+import { imagesOf, isUnused, mainContainer, mainStatus, mapIn, withEgress } from "./pods.ts";
 import type { ClaimedPod, ClaimRecord } from "./record.ts";
 import { RECORD_VERSION } from "./record.ts";
 
@@ -81,6 +88,7 @@ export function claimChange(
     claimedAt: now,
     startBy,
     access: terms.access,
+    egress: terms.egress,
     ticket,
     containerId: swap ? undefined : mainStatus(pod)?.containerID,
     metadata: terms.metadata ?? {},
@@ -96,7 +104,7 @@ export function claimChange(
       [LABEL.phase]: swap || isRestoring ? "starting" : "running",
       [LABEL.key]: owner ?? null,
       [LABEL.request]: requestId ?? null,
-      [LABEL.internet]: terms.internet ? "true" : null,
+      ...networkLabels(terms),
     },
     annotations: {
       ...annotations,
@@ -143,6 +151,18 @@ export function recordChange({ record }: ClaimedPod, fields: Partial<ClaimRecord
   return { annotations: { [ANNOTATION.claim]: JSON.stringify({ ...record, ...fields }) } };
 }
 
+export function networkChange(claimed: ClaimedPod, network: Network): PodChange {
+  return { ...recordChange(claimed, { egress: network.egress }), labels: networkLabels(network) };
+}
+
+function networkLabels({ internet, egress }: Network): Record<string, string | null> {
+  return {
+    [LABEL.internet]: internet ? "true" : null,
+    [LABEL.egress]: null,
+    ...(egress && withEgress(egress)),
+  };
+}
+
 /** The timeouts come off the Pod, or a leader of the first release would end it by them. */
 export function pauseChange(claimed: ClaimedPod, pause: Pause): PodChange {
   const fields = { pause: { ...pause }, turn: claimed.sandbox.turn + 1, isFresh: !pause.hasMemory };
@@ -173,7 +193,7 @@ export function resumeChange(claimed: ClaimedPod, asked: ResumeTerms, now: numbe
 
 export function releaseChange(ending: Ending, now: number): PodChange {
   return {
-    labels: { [LABEL.phase]: "stopping", [LABEL.internet]: null },
+    labels: { [LABEL.phase]: "stopping", ...networkLabels({ internet: false }) },
     annotations: { [ANNOTATION.ending]: JSON.stringify({ ...ending, at: now }) },
   };
 }
@@ -193,6 +213,7 @@ export function idleChange({ pod, record }: ClaimedPod): PodChange {
         LABEL.key,
         LABEL.request,
         LABEL.internet,
+        LABEL.egress,
         LABEL.paused,
       ]),
       [LABEL.phase]: "idle",

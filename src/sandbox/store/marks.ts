@@ -12,6 +12,8 @@ export const LABEL = {
   paused: "davit.dev/sandbox-paused",
   /** Selected by the NetworkPolicy that opens the internet. */
   internet: "davit.dev/sandbox-internet",
+  /** In its place, a digest of the sandbox's own rules, which their NetworkPolicy has too. */
+  egress: "davit.dev/sandbox-egress",
 } as const;
 
 export const ANNOTATION = {

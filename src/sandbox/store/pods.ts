@@ -3,11 +3,14 @@
 import { z } from "zod";
 import type { Container, ContainerStatus, Pod, PodSpec } from "../../kube/builtin.ts";
 import { containerStatus, hasEnded, isPodReady, startObstacles } from "../../kube/pod-status.ts";
+import { parseQuantity } from "../../kube/quantity.ts";
 import type { NamespacedObject } from "../../kube/resource.ts";
 import { refOf } from "../../kube/resource.ts";
+import { hashOf } from "../../lib/digest.ts";
 import { mapOf } from "../../lib/validation.ts";
 import type { Phase } from "../../router/protocol.ts";
 import { ownerKeys, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
+import type { EgressRules, Size } from "../model/sandbox.ts";
 import { ANNOTATION, LABEL } from "./marks.ts";
 
 export const textMap = mapOf(z.string(), z.string());
@@ -149,3 +152,19 @@ export function trimPod({ apiVersion, kind, metadata, spec, status = {} }: Pod):
 
 /** Selects the Pods whose sandbox may reach the internet. */
 export const WITH_INTERNET = { [LABEL.internet]: "true" };
+
+export function sizeOfContainer(container: Pick<Container, "resources"> | undefined): Size {
+  const { requests, limits } = container?.resources ?? {};
+  const amount = (name: string): number =>
+    parseQuantity(limits?.[name] ?? requests?.[name] ?? 0) ?? 0;
+  return { cpus: amount("cpu"), memory: amount("memory"), disk: amount("ephemeral-storage") };
+}
+
+/** Selects the Pods whose sandbox has these rules. */
+export function withEgress({ allow, deny }: EgressRules): Record<string, string> {
+  return { [LABEL.egress]: hashOf([allow, deny], 20) };
+}
+
+export function hasEgress({ metadata }: NamespacedObject): boolean {
+  return metadata.labels?.[LABEL.egress] !== undefined;
+}

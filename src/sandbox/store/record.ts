@@ -8,10 +8,9 @@ import { posix } from "node:path";
 import { z } from "zod";
 import type { ContainerStatus, Pod } from "../../kube/builtin.ts";
 import { hasEnded, isPodReady, podCondition } from "../../kube/pod-status.ts";
-import { parseQuantity } from "../../kube/quantity.ts";
 import type { KubeObject, NamespacedObject } from "../../kube/resource.ts";
 import { sandboxNotFound } from "../model/errors.ts";
-import type { Ending, PlacedSandbox, Placement, Sandbox, Size } from "../model/sandbox.ts";
+import type { Ending, PlacedSandbox, Placement, Sandbox } from "../model/sandbox.ts";
 import { ENDINGS } from "../model/sandbox.ts";
 import { ANNOTATION, LABEL } from "./marks.ts";
 import {
@@ -23,6 +22,7 @@ import {
   obstacleOf,
   readJson,
   scratchMounts,
+  sizeOfContainer,
   textMap,
 } from "./pods.ts";
 import type { Signer } from "./signer.ts";
@@ -46,6 +46,8 @@ export const policyRecord = z.looseObject({
   retentionMs: z.number().optional(),
   lifetimeMs: z.number().optional(),
 });
+
+export const egressRecord = z.object({ allow: z.array(z.string()), deny: z.array(z.string()) });
 
 const claimRecord = z.looseObject({
   version: z.literal(RECORD_VERSION).optional(),
@@ -75,6 +77,7 @@ const claimRecord = z.looseObject({
   isFresh: z.boolean().optional(),
   pause: pauseRecord.optional(),
   policy: policyRecord.optional(),
+  egress: egressRecord.optional(),
 });
 
 const endingRecord = z.object({
@@ -159,7 +162,8 @@ export function readClaim(pod: Pod): ClaimedPod | undefined {
     idleTimeout: annotations[ANNOTATION.idleTimeout],
     tokens: undefined,
     internet: LABEL.internet in labels,
-    size: sizeOf(pod),
+    egress: record.egress,
+    size: sizeOfContainer(mainContainer(pod)),
     placement: placementOf(pod, record),
   };
   const claimed = linked({ pod, record, sandbox, isReleased });
@@ -218,13 +222,6 @@ function placementOf(pod: Pod, record: ClaimRecord): Placement {
     obstacle: obstacle && `${obstacle.reason}, ${obstacle.message}`,
     logsFrom: record.isFirstUse ? 0 : record.claimedAt,
   };
-}
-
-function sizeOf(pod: Pod): Size {
-  const { requests, limits } = mainContainer(pod)?.resources ?? {};
-  const amount = (name: string): number =>
-    parseQuantity(limits?.[name] ?? requests?.[name] ?? 0) ?? 0;
-  return { cpus: amount("cpu"), memory: amount("memory"), disk: amount("ephemeral-storage") };
 }
 
 /** Why a sandbox ended though nobody released it. */

@@ -117,6 +117,7 @@ export class RouteFeed {
       token: tokens?.token ?? "",
       trafficToken: tokens?.trafficToken ?? "",
       lastActive,
+      failure: sandbox?.ending?.status === "Failed" ? sandbox.ending.reason : undefined,
     };
   }
 

@@ -14,6 +14,7 @@ import { releases } from "../metrics.ts";
 import type {
   Ending,
   LifetimeChange,
+  Network,
   PlacedSandbox,
   Sandbox,
   SandboxTerms,
@@ -24,6 +25,7 @@ import type { ClaimStamp, PodChange } from "./changes.ts";
 import {
   claimChange,
   lifetimeChange,
+  networkChange,
   patchOf,
   recordChange,
   releaseChange,
@@ -102,6 +104,13 @@ export class SandboxStore {
   ): Promise<PlacedSandbox | undefined> {
     return this.update(sandbox, ({ sandbox: current }) =>
       current.ending ? undefined : lifetimeChange(current, decide(current)),
+    );
+  }
+
+  /** Not of one that is paused: its files may be on their way to storage, with the rules that it had. */
+  changeNetwork(sandbox: Sandbox, network: Network): Promise<PlacedSandbox | undefined> {
+    return this.update(sandbox, (current) =>
+      current.sandbox.state === "running" ? networkChange(current, network) : undefined,
     );
   }
 

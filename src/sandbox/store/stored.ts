@@ -7,7 +7,14 @@ import type { Past } from "./changes.ts";
 import { ANNOTATION } from "./marks.ts";
 import { readJson, textMap } from "./pods.ts";
 import type { ClaimedPod } from "./record.ts";
-import { claimOf, movesOf, originRecord, pauseRecord, policyRecord } from "./record.ts";
+import {
+  claimOf,
+  egressRecord,
+  movesOf,
+  originRecord,
+  pauseRecord,
+  policyRecord,
+} from "./record.ts";
 import { keyVersionOf, type Origin, type Signer } from "./signer.ts";
 
 /** Like a claim's, it only ever gains optional fields. */
@@ -21,6 +28,7 @@ const pausedRecord = z.looseObject({
   policy: policyRecord,
   access: z.enum(["public", "private"]),
   internet: z.boolean(),
+  egress: egressRecord.optional(),
   metadata: textMap,
   createdAt: z.number(),
   lastActive: z.number(),
@@ -56,6 +64,7 @@ export function readStored(snapshot: SandboxSnapshot, signer: Signer): StoredSan
     ...{ id: spec.sandbox, namespace: metadata.namespace, pool: spec.pool, tokens },
     ...{ owner, ticket, turn, policy, access, internet, createdAt, lastActive, size },
     metadata: record.metadata,
+    egress: record.egress,
     state: "paused",
     pause: { ...record.pause, hasMemory: false, problem: undefined },
     ...{ ending: undefined, deadline: undefined, idleTimeout: undefined, placement: undefined },
@@ -72,31 +81,11 @@ export function storedOf(sandbox: Sandbox): StoredSandbox | undefined {
 
 /** The record of a frozen sandbox, as its snapshot is to hold it. */
 export function pausedRecordOf(frozen: Sandbox): string {
-  const {
-    owner,
-    ticket,
-    turn,
-    pause,
-    policy,
-    access,
-    internet,
-    metadata,
-    createdAt,
-    lastActive,
-    size,
-  } = frozen;
+  const { owner, ticket, turn, pause, policy, access, internet, egress } = frozen;
+  const { metadata, createdAt, lastActive, size } = frozen;
   const own = {
-    owner,
-    ticket,
-    turn,
-    pause,
-    policy,
-    access,
-    internet,
-    metadata,
-    createdAt,
-    lastActive,
-    size,
+    ...{ owner, ticket, turn, pause, policy, access, internet, egress },
+    ...{ metadata, createdAt, lastActive, size },
   };
   return JSON.stringify({ ...own, ...podTermsOf(frozen), origin: nextOrigin(claimOf(frozen)) });
 }

@@ -72,7 +72,7 @@ for (const [name, proxy] of [
         `8080-${open.sandboxId}.localhost:${davit.listen.gateway.split(":")[1]}`,
       );
       expect(await statusOf(open)).toBe(200);
-      expect(await statusOf(closed)).toBe(401);
+      expect(await statusOf(closed)).toBe(403);
       expect(
         await statusOf(closed, { "e2b-traffic-access-token": closed.trafficAccessToken }),
       ).toBe(200);
@@ -158,7 +158,9 @@ test.concurrent("what davit cannot honour is refused by name", async () => {
     ...BASH_POOL,
   });
   const create = (options) => Sandbox.create("none", { ...gateway, ...options });
-  await expect(create({ network: { denyOut: ["0.0.0.0/0"] } })).rejects.toThrow("network.denyOut");
+  await expect(create({ network: { dnsServers: ["192.0.2.1"] } })).rejects.toThrow(
+    "network.dnsServers",
+  );
   await expect(create({ metadata: { big: "x".repeat(40_000) } })).rejects.toThrow("32 KiB");
   await expect(create({})).rejects.toBeInstanceOf(RateLimitError);
   await expect(Sandbox.create("absent", gateway)).rejects.toThrow("no SandboxPool");

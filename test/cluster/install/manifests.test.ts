@@ -125,6 +125,21 @@ test("status and doctor find nothing wrong, and then what is", async () => {
   ]);
 });
 
+test("sandbox forward serves the SDK, and outlives a sandbox that is killed mid-stream", async () => {
+  await using forward = Bun.spawn([DAVIT, "sandbox", "forward"], { stderr: "ignore" });
+  const { value } = await forward.stdout.getReader().read();
+  const [apiUrl, sandboxUrl] = Buffer.from(value)
+    .toString()
+    .match(/http:\S+/g);
+  const forwarded = { ...connection, apiUrl, sandboxUrl };
+  const doomed = await Sandbox.create(`team/${(await sandbox.getInfo()).templateId}`, forwarded);
+  const command = await doomed.commands.run("sleep 600", { background: true });
+  await doomed.kill();
+  await expect(command.wait()).rejects.toThrow();
+  const other = await Sandbox.connect(sandbox.sandboxId, forwarded);
+  expect((await other.commands.run("echo still")).stdout).toBe("still\n");
+});
+
 test("every metric in the alerts and the dashboard is served", async () => {
   const pages = await Promise.all(
     (await kube.list(Pods, { namespace: home })).map(async ({ status }) =>

@@ -69,7 +69,7 @@ test("/reset leaves nothing of the sandbox, and restarts the command", async () 
 
   expect((await agent.control("/reset", { accessToken: TOKEN })).status).toBe(204);
   expect(pids.map(exists)).toEqual([false, false, false]);
-  await expect(running.wait()).rejects.toThrow("the sandbox has ended");
+  await expect(running.wait()).rejects.toThrow("it has ended");
   expect((await agent.request("/envs")).status).toBe(401);
   await until(() => mains().length === 2);
   expect((await agent.control("/reset", { accessToken: TOKEN })).status).toBe(204);

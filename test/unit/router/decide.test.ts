@@ -1,7 +1,9 @@
 import { describe, expect, test } from "bun:test";
 import * as fc from "fast-check";
+import { signatureOf } from "../../../src/agent/contract.ts";
 import { decide } from "../../../src/router/decision/decide.ts";
 import { HEADER_NAMES, RequestHead } from "../../../src/router/decision/request-head.ts";
+import { TRIES_PER_SECOND } from "../../../src/router/decision/signed-url.ts";
 import { newRequestCounts } from "../../../src/router/request-counts.ts";
 import { MAX_WAITERS, MAX_WAKERS_OF_ONE, Router } from "../../../src/router/router.ts";
 import { newSandboxId, sandboxIdAge } from "../../../src/router/table/sandbox-id.ts";
@@ -106,6 +108,8 @@ describe("credentials", () => {
     ["a control-plane key", to("one", 80, CONTROL_KEY), 401],
     ["a key's hash", to("one", 80, KEYS.admin[0]), 401],
     ["the token on a user port", { ...plain("one", 80), ...token }, "one:80/ -x-access-token"],
+    ["the token on the interpreter's port", { ...plain("one", 49_999), ...token }, "one:49999/"],
+    ["none, E2B form", e2b("one"), 403],
     ["the token on the agent's port", { ...agent, ...token }, "one:49983/envs"],
     ["another sandbox's token", { ...plain("stopping", 80), ...token }, 401],
     ["an empty token", { ...plain("bare", 80), "x-access-token": "" }, 401],
@@ -239,4 +243,29 @@ describe("a paused sandbox", () => {
     own.apply([{ kind: "pod", pod: pod("asleep", { name: "next", uid: "next" }) }]);
     expect([answers, own.waking()]).toEqual([Array(MAX_WAKERS_OF_ONE).fill("forward"), []]);
   });
+});
+
+test("a signed URL that names no sandbox finds its own, within a budget for each second", () => {
+  const own = makeRouter();
+  const query = new URLSearchParams({ path: "/a b" });
+  query.set("signature", signatureOf(query, "write", "token-one"));
+  const decideOn = (path, at) => decide(headOf({ ":path": path }), own, at);
+  expect(decideOn(`/files?${query}`, now)).toMatchObject({ target: { id: "one", port: AGENT } });
+  expect(decideOn(`/files?${query}&username=root`, now)).toMatchObject({ status: 401 });
+  for (let i = 0; i < TRIES_PER_SECOND / own.table.size; i++) decideOn("/files?signature=x", now);
+  expect(decideOn(`/files?${query}`, now)).toMatchObject({ status: 429 });
+  expect(decideOn(`/files?${query}`, now + 1000).kind).toBe("forward");
+});
+
+test("a sandbox that failed is refused with the cause, also once its Pod is gone", () => {
+  const own = makeRouter();
+  own.apply([
+    {
+      kind: "pod",
+      pod: pod("open", { access: "public", phase: "stopping", failure: "OOMKilled" }),
+    },
+  ]);
+  expect(decide(headOf(e2b("open")), own, now).body).toContain("not found: it failed (OOMKilled)");
+  own.apply([{ kind: "podGone", namespace: "team-a", name: "pod-open" }]);
+  expect(decide(headOf(e2b("open")), own, now).body).toContain("not found: it failed (OOMKilled)");
 });

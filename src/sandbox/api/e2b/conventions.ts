@@ -15,6 +15,13 @@ export function splitName(text: string): { name: string; namespace: string | und
   return { name, namespace };
 }
 
+/** `[namespace/]name[:tag]`. */
+export function parseTemplateRef(text: string): { name: string; namespace?: string; tag?: string } {
+  const { name: tagged, namespace } = splitName(text);
+  const [name = "", tag] = tagged.split(/:(.*)/s, 2);
+  return { name, ...(namespace !== undefined && { namespace }), ...(tag !== undefined && { tag }) };
+}
+
 export function withoutTag(name: string): string {
   return name.endsWith(TAG) ? name.slice(0, -TAG.length) : name;
 }

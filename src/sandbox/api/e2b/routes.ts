@@ -1,32 +1,36 @@
-// E2B's control API. A template is a pool, or a snapshot.
+// E2B's control API. What it calls a template is a pool, a built template or a snapshot.
 
 import { z } from "zod";
-import type { AgentMetrics } from "../../../agent/contract.ts";
 import type { App } from "../../../http/app.ts";
 import { jsonBody } from "../../../http/app.ts";
 import { RequestError } from "../../../http/errors.ts";
 import type { Caller } from "../../../http/keys/key-store.ts";
-import { instant } from "../../../lib/clock.ts";
 import { namespaceFor } from "../../service/catalog.ts";
 import type { CreateRequest } from "../../service/sandboxes.ts";
 import type { ApiServices } from "../shared.ts";
 import { params } from "../shared.ts";
-import { hidden, MAX_WAIT_MS, pageOf, splitName, withoutTag } from "./conventions.ts";
+import {
+  hidden,
+  MAX_WAIT_MS,
+  pageOf,
+  parseTemplateRef,
+  splitName,
+  withoutTag,
+} from "./conventions.ts";
 import {
   createBody,
   DEFAULT_TIMEOUT_SECONDS,
   listQuery,
+  networkBody,
+  networkOf,
+  refuseUnknown,
   refuseUnsupported,
   timeout,
 } from "./schemas.ts";
 import { connectionOf, detailOf } from "./views.ts";
 
 const UNSUPPORTED: readonly [RegExp, string][] = [
-  [/\/network$/, "changing a sandbox's network rules"],
-  [
-    /^(\/v\d)?\/templates(\/|$)/,
-    "template builds: a template is a SandboxPool, which you create with kubectl",
-  ],
+  [/^(\/v\d)?\/templates(\/|$)/, "this call about templates"],
   [/^\/volume/, "volumes: declare them in the pool's Pod template"],
   [/^\/secrets(\/|$)/, "secrets: declare them in the pool's Pod template"],
 ];
@@ -44,7 +48,8 @@ function requestOf(body: z.output<typeof createBody>): CreateRequest {
     namespace,
     needsAgent: true,
     access: body.network?.allowPublicTraffic === false ? "private" : "public",
-    internet: body.allow_internet_access !== false,
+    ...networkOf(body.network ?? {}, body.allow_internet_access),
+    privateLoopback: body.network?.exposeLocalhostPorts === false || undefined,
     metadata: body.metadata ?? undefined,
     envVars: body.envVars ?? undefined,
     lifetimeMs: body.timeout * 1000,
@@ -57,21 +62,27 @@ function requestOf(body: z.output<typeof createBody>): CreateRequest {
   };
 }
 
-const seconds = z.coerce.number<string>().optional();
+const DEFAULT_REFRESH_SECONDS = 15;
 
 export function addE2bRoutes(
   app: App,
-  { sandboxes, snapshots, pauses, catalog, clock, gateway: { domain } }: ApiServices,
+  { sandboxes, snapshots, templates, pauses, catalog, gateway: { domain } }: ApiServices,
 ): void {
-  /** With a tag it is a snapshot. Without, a pool of that name comes first. */
-  function create(caller: Caller, request: CreateRequest, signal: AbortSignal) {
-    const ref = { namespace: request.namespace, snapshot: withoutTag(request.pool) };
-    const isPool = () =>
-      catalog.pools.get({
-        namespace: namespaceFor(caller, ref.namespace) ?? "default",
-        name: request.pool,
-      });
-    return ref.snapshot !== request.pool || (!isPool() && snapshots.isKnown(caller, ref))
+  /** A name means a pool, or else a template, or else a snapshot. A pool has no tags. */
+  async function create(caller: Caller, request: CreateRequest, signal: AbortSignal) {
+    const { name, tag } = parseTemplateRef(request.pool);
+    const { namespace } = request;
+    if (
+      !tag &&
+      catalog.pools.get({ namespace: namespaceFor(caller, namespace) ?? "default", name })
+    )
+      return sandboxes.create(caller, request, signal);
+    const ref = { namespace, snapshot: withoutTag(request.pool) };
+    const builds = await templates.buildsOf(caller, { name, namespace });
+    // A snapshot's id is its name with the default tag.
+    if (builds.length > 0 && !(tag && snapshots.isKnown(caller, ref)))
+      return snapshots.startFrom(caller, await templates.snapshotOf(builds, tag), request, signal);
+    return tag || snapshots.isKnown(caller, ref)
       ? snapshots.start(caller, ref, request, signal)
       : sandboxes.create(caller, request, signal);
   }
@@ -161,29 +172,41 @@ export function addE2bRoutes(
     },
   );
 
-  const query = z.object({ start: seconds, end: seconds });
+  const refresh = jsonBody(z.object({ duration: timeout.default(DEFAULT_REFRESH_SECONDS) }));
   app.openapi(
-    { ...hidden, method: "get", path: "/sandboxes/{name}/metrics", request: { params, query } },
+    {
+      ...hidden,
+      method: "post",
+      path: "/sandboxes/{name}/refreshes",
+      request: { params, body: refresh },
+    },
     async (c) => {
-      const sample = await sandboxes.metrics(c.var.caller, c.req.valid("param").name, c.var.signal);
-      // No history is kept: a range gets the present sample if it reaches the present.
-      const now = Math.floor(clock.now() / 1000);
-      const { start = 0, end = now } = c.req.valid("query");
-      return c.json(sample && start <= now + 1 && end >= now - 5 ? [sampleOf(sample, now)] : []);
+      await sandboxes.extend(
+        c.var.caller,
+        c.req.valid("param").name,
+        c.req.valid("json").duration * 1000,
+      );
+      return c.body(null, 204);
     },
   );
-}
 
-function sampleOf(sample: AgentMetrics, timestampUnix: number) {
-  return {
-    timestamp: instant(timestampUnix * 1000),
-    timestampUnix,
-    cpuCount: sample.cpu_count,
-    cpuUsedPct: sample.cpu_used_pct,
-    memUsed: sample.mem_used,
-    memTotal: sample.mem_total,
-    memCache: sample.mem_cache ?? 0,
-    diskUsed: sample.disk_used,
-    diskTotal: sample.disk_total,
-  };
+  app.openapi(
+    {
+      ...hidden,
+      method: "put",
+      path: "/sandboxes/{name}/network",
+      request: { params, body: jsonBody(networkBody) },
+    },
+    async (c) => {
+      const { allow_internet_access: internet, ...lists } = c.req.valid("json");
+      refuseUnknown(lists, Object.keys(networkBody.shape));
+      await sandboxes.setNetwork(
+        c.var.caller,
+        c.req.valid("param").name,
+        networkOf(lists, internet),
+        c.var.signal,
+      );
+      return c.body(null, 204);
+    },
+  );
 }

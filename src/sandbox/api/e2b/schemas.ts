@@ -3,6 +3,8 @@
 import { z } from "zod";
 import { wholeNumber } from "../../../http/app.ts";
 import { RequestError } from "../../../http/errors.ts";
+import type { Network } from "../../model/sandbox.ts";
+import { rangeOf } from "../../network/ranges.ts";
 import { envVars, metadata } from "../shared.ts";
 
 export const DEFAULT_TIMEOUT_SECONDS = 300;
@@ -16,6 +18,34 @@ export const retention = z
   .max(100 * 365 * 86_400)
   .nullish();
 
+const ranges = z
+  .array(
+    z.string().transform((text, context) => {
+      const range = rangeOf(text);
+      if (!range)
+        context.addIssue(
+          `"${text.slice(0, 100)}" is no address or range. davit does not support host names: a NetworkPolicy knows none`,
+        );
+      return range ?? z.NEVER;
+    }),
+  )
+  .max(256)
+  .nullish();
+const rangeLists = z.looseObject({ allowOut: ranges, denyOut: ranges });
+const flag = z.boolean().nullish();
+const networkOptions = rangeLists.extend({ allowPublicTraffic: flag, exposeLocalhostPorts: flag });
+
+export const networkBody = rangeLists.extend({ allow_internet_access: flag });
+
+export function networkOf(
+  { allowOut, denyOut }: z.output<typeof rangeLists>,
+  internet: boolean | null | undefined,
+): Network {
+  if (!allowOut?.length && !denyOut?.length) return { internet: internet !== false };
+  const deny = [...(denyOut ?? []), ...(internet === false ? ["0.0.0.0/0"] : [])];
+  return { internet: false, egress: { allow: [...new Set(allowOut)], deny: [...new Set(deny)] } };
+}
+
 export const createBody = z.looseObject({
   templateID: z.string().min(1).max(320).default("base"),
   timeout: timeout.default(DEFAULT_TIMEOUT_SECONDS),
@@ -26,22 +56,22 @@ export const createBody = z.looseObject({
   autoResume: z.object({ enabled: z.boolean().nullish() }).nullish(),
   pausedRetentionSeconds: retention,
   allow_internet_access: z.boolean().nullish(),
-  network: z.looseObject({ allowPublicTraffic: z.boolean().nullish() }).nullish(),
+  network: networkOptions.nullish(),
 });
 
-/** `secure` is always so. */
-const HARMLESS = ["secure"];
+/** `secure` is always so, and the SDK itself starts the gateway that `mcp` asks for. */
+const HARMLESS = ["secure", "mcp"];
+
+export function refuseUnsupported(body: z.output<typeof createBody>): void {
+  refuseUnknown(body, [...Object.keys(createBody.shape), ...HARMLESS]);
+  refuseUnknown(body.network ?? {}, Object.keys(networkOptions.shape), "network.");
+}
 
 /** An option that we cannot honour is refused by name, unless it asks for nothing. */
-export function refuseUnsupported(body: z.output<typeof createBody>): void {
-  const asked = (options: object, known: readonly string[]): string[] =>
-    Object.entries(options)
-      .filter(([name, value]) => !known.includes(name) && !asksNothing(name, value))
-      .map(([name]) => name);
-  const names = [
-    ...asked(body, [...Object.keys(createBody.shape), ...HARMLESS]),
-    ...asked(body.network ?? {}, ["allowPublicTraffic"]).map((name) => `network.${name}`),
-  ];
+export function refuseUnknown(options: object, known: readonly string[], prefix = ""): void {
+  const names = Object.entries(options)
+    .filter(([name, value]) => !known.includes(name) && !asksNothing(value))
+    .map(([name]) => prefix + name);
   if (names.length > 0)
     throw new RequestError(
       400,
@@ -50,9 +80,9 @@ export function refuseUnsupported(body: z.output<typeof createBody>): void {
     );
 }
 
-function asksNothing(name: string, value: unknown): boolean {
+function asksNothing(value: unknown): boolean {
   if (value === null || value === false) return true;
-  if (typeof value !== "object" || name === "mcp") return false;
+  if (typeof value !== "object") return false;
   return Object.keys(value).length === 0 || Bun.deepEquals(value, { enabled: false });
 }
 

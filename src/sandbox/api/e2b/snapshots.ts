@@ -89,11 +89,4 @@ export function addE2bSnapshotRoutes(
     c.header("x-next-token", next);
     return c.json(items.map(infoOf));
   });
-
-  app.delete("/templates/:name{.+}", async (c, next) => {
-    if (c.req.param("name") === "tags") return next();
-    const { name, namespace } = splitName(withoutTag(c.req.param("name")));
-    await snapshots.delete(c.var.caller, { snapshot: name, namespace });
-    return c.body(null, 204);
-  });
 }

@@ -1,7 +1,7 @@
 // A sandbox, as E2B's API shows one.
 import { ENVD_VERSION } from "../../../agent/contract.ts";
 import { instant } from "../../../lib/clock.ts";
-import type { Sandbox } from "../../model/sandbox.ts";
+import type { Sandbox, Size } from "../../model/sandbox.ts";
 import { idleTimeoutMs } from "../../model/sandbox.ts";
 
 const NEVER = Date.parse("9999-12-31T00:00:00Z");
@@ -24,12 +24,16 @@ export function connectionOf(sandbox: Sandbox, domain: string) {
   return { ...summaryOf(sandbox, domain), envdAccessToken: token, trafficAccessToken };
 }
 
+export function sizesOf({ cpus, memory, disk }: Size) {
+  return {
+    cpuCount: Math.ceil(cpus),
+    memoryMB: Math.ceil(memory / 2 ** 20),
+    diskSizeMB: Math.ceil(disk / 2 ** 20),
+  };
+}
+
 export function detailOf(sandbox: Sandbox, domain: string) {
-  const {
-    pause,
-    policy,
-    size: { cpus, memory, disk },
-  } = sandbox;
+  const { pause, policy, size } = sandbox;
   const { retentionMs = pause?.expiresAt && pause.expiresAt - pause.at } = policy;
   const idleMs = idleTimeoutMs(sandbox);
   return {
@@ -37,10 +41,14 @@ export function detailOf(sandbox: Sandbox, domain: string) {
     state: pause ? "paused" : "running",
     startedAt: instant(sandbox.createdAt),
     endAt: instant(pause?.at ?? sandbox.deadline ?? (idleMs ? sandbox.lastActive + idleMs : NEVER)),
-    cpuCount: Math.ceil(cpus),
-    memoryMB: Math.ceil(memory / 2 ** 20),
-    diskSizeMB: Math.ceil(disk / 2 ** 20),
+    ...sizesOf(size),
     metadata: sandbox.metadata,
+    allowInternetAccess: sandbox.internet || !!sandbox.egress,
+    network: {
+      allowPublicTraffic: sandbox.access === "public",
+      allowOut: sandbox.egress?.allow,
+      denyOut: sandbox.egress?.deny,
+    },
     lifecycle: { onTimeout: policy.autoPause ? "pause" : "kill", autoResume: !!policy.autoResume },
     pauseMode: pause && (pause.hasMemory ? "full" : "filesystem"),
     // The Python SDK requires these two, also as null.

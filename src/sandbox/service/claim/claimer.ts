@@ -19,7 +19,7 @@ import type { Ending, PlacedSandbox, Sandbox, SandboxTerms } from "../../model/s
 import { ENDINGS, startupTimeout } from "../../model/sandbox.ts";
 import { imageIdOf, imagesOf, mainContainer } from "../../store/pods.ts";
 import type { SandboxStore } from "../../store/store.ts";
-import type { AgentClient } from "../agent-client.ts";
+import { type AgentClient, AgentRefusal } from "../agent-client.ts";
 import type { Catalog } from "../catalog.ts";
 import { admit, requireOpen } from "./admission.ts";
 import { KeyQuota } from "./key-quota.ts";
@@ -27,6 +27,8 @@ import type { Ticket, WaitingLines } from "./waiting-line.ts";
 
 /** While the API server is away a claim cannot end, but its caller gets an answer this much later. */
 const OVERDUE_MS = 2000;
+/** Less than the leader lets a restore rest before it takes the Pod back. */
+const SERVE_AGAIN_MS = 10_000;
 
 export interface ClaimRequest extends SandboxTerms {
   readonly caller: Caller;
@@ -63,7 +65,7 @@ export class Claimer {
     readonly store: SandboxStore,
     readonly catalog: Catalog,
     readonly lines: WaitingLines,
-    readonly agents: Pick<AgentClient, "init" | "require">,
+    readonly agents: Pick<AgentClient, "init" | "ready" | "require">,
   ) {
     this.#quota = new KeyQuota(store.cache);
   }
@@ -95,12 +97,27 @@ export class Claimer {
   /** The last steps of a start, which another replica may be taking too. */
   async finish(
     sandbox: PlacedSandbox,
-    { envVars, restore, signal }: Pick<Attempt, "envVars" | "signal"> & { restore?: unknown },
+    {
+      restore,
+      signal,
+      ...terms
+    }: Partial<SandboxTerms> & { restore?: unknown; signal: AbortSignal },
   ): Promise<PlacedSandbox> {
-    if (sandbox.placement.agentKey)
-      await this.agents.init(sandbox, envVars, signal, restore ? true : undefined);
+    const { agents } = this;
+    const request = { ...terms, restored: restore ? true : undefined };
+    const isStarting = sandbox.placement.agentKey && (await agents.init(sandbox, request, signal));
+    // A request may be held for it. Yet a server that does not start must not cost it its files.
+    const isResumed = sandbox.turn > 0;
+    if (isStarting && isResumed)
+      await agents.ready(sandbox, AbortSignal.timeout(SERVE_AGAIN_MS)).catch(() => undefined);
     const running = stillThere(await this.store.markRunning(sandbox));
     await this.store.routes.push(running);
+    if (isStarting && !isResumed)
+      await agents.ready(running, signal).catch((error: unknown) => {
+        throw error instanceof AgentRefusal
+          ? new SandboxError("TEMPLATE_FAILED", `The sandbox did not start: ${error.message}`)
+          : error;
+      });
     return running;
   }
 
@@ -213,7 +230,7 @@ export class Claimer {
 
   async #start(claimed: PlacedSandbox, attempt: Attempt): Promise<PlacedSandbox> {
     const { cache, routes } = this.store;
-    const { envVars, signal, restore, policy } = attempt;
+    const { signal, restore, policy } = attempt;
     const started = claimed.state === "starting" ? await this.#afterSwap(claimed, signal) : claimed;
     if (restore || policy?.autoPause)
       await this.agents.require(started, restore ? "/restore" : "/freeze", signal);
@@ -224,7 +241,7 @@ export class Claimer {
     if (claimed.state === "starting")
       return this.finish(cache.inSamePod(started) ?? started, attempt);
     await Promise.all([
-      claimed.placement.agentKey && this.agents.init(claimed, envVars, signal),
+      claimed.placement.agentKey && this.agents.init(claimed, attempt, signal),
       routes.push(claimed),
     ]);
     return claimed;

@@ -65,7 +65,7 @@ test("the key __proto__ is kept, and checked like any other", async () => {
   const a = await it.replica();
   await it.addIdle();
   const given = [];
-  a.agents.init = async (_, envVars) => given.push(envVars);
+  a.agents.init = async (_, { envVars }) => void given.push(envVars);
   const claim = (value) =>
     a.call(
       "POST",
@@ -85,7 +85,9 @@ test.each([
   ["GET", "/v1/sandboxes?limit=0", undefined, 400, "limit: must be at least 1"],
   ["GET", "/v2/sandboxes?metadata=a%3D100%25", undefined, 400, "percent-encoded"],
   ["POST", "/v1/sandboxpools", {}, 405, "kubectl"],
-  ["PUT", "/sandboxes/x/network", {}, 501, "network rules"],
+  ["POST", "/volumes", {}, 501, "volumes"],
+  ["PUT", "/sandboxes/x/network", { allowOut: ["example.com"] }, 400, "host names"],
+  ["PUT", "/sandboxes/x/network", { egressProxy: { address: "a" } }, 400, "egressProxy"],
   ["POST", "/sandboxes/x/fork", { count: 101 }, 400, "count"],
   ["POST", "/sandboxes/x/snapshots", { name: "A b" }, 400, "lower-case"],
   ["GET", "/absent", undefined, 404, "There is no route"],

@@ -1,6 +1,6 @@
 // The TCP ports that something in this Pod listens on.
 
-import { readOptional } from "./accounts.ts";
+import { readOptional } from "../accounts.ts";
 
 const LISTENING = /^ *\d+: [0-9A-F]+:([0-9A-F]{4}) [0-9A-F:]+ 0A /gm;
 const RECHECK_MS = 5;

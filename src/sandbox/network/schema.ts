@@ -1,7 +1,7 @@
 // NetworkPolicy's peers and rules. They are spelled out because a misspelled key, if it were
 // dropped, would leave a rule that admits everything.
 import { z } from "zod";
-import { stringMap } from "../runtime/kinds/fields.ts";
+import { stringMap } from "../../runtime/kinds/fields.ts";
 
 const selector = z.strictObject({
   matchLabels: stringMap.optional().describe("Labels that must all match."),

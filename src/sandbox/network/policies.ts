@@ -6,26 +6,10 @@ import type { NetworkPolicy } from "../../kube/builtin.ts";
 import type { Draft } from "../../kube/resource.ts";
 import { ownerReference, ownerSelector } from "../../runtime/ownership/marks.ts";
 import type { SandboxPool } from "../kinds.ts";
+import type { EgressRules } from "../model/sandbox.ts";
 import type { SandboxSettings } from "../settings.ts";
-import { WITH_INTERNET } from "../store/pods.ts";
-
-/** Private, shared, link-local and loopback ranges, where clusters and metadata services live. */
-const PUBLIC_INTERNET = [
-  {
-    ipBlock: {
-      cidr: "0.0.0.0/0",
-      except: [
-        "10.0.0.0/8",
-        "172.16.0.0/12",
-        "192.168.0.0/16",
-        "100.64.0.0/10",
-        "169.254.0.0/16",
-        "127.0.0.0/8",
-      ],
-    },
-  },
-  { ipBlock: { cidr: "::/0", except: ["fc00::/7", "fe80::/10", "::1/128"] } },
-];
+import { WITH_INTERNET, withEgress } from "../store/pods.ts";
+import { openBlocks, PUBLIC_BLOCKS } from "./ranges.ts";
 
 export function networkPoliciesOf(
   pool: SandboxPool,
@@ -56,10 +40,31 @@ export function networkPoliciesOf(
       spec: {
         podSelector: { matchLabels: { ...ownerSelector(pool), ...WITH_INTERNET } },
         policyTypes: ["Egress"],
-        egress: internet ? [{ to: PUBLIC_INTERNET }] : [],
+        egress: internet ? [{ to: PUBLIC_BLOCKS.map((ipBlock) => ({ ipBlock })) }] : [],
       },
     },
   ];
+}
+
+/** Policies only ever add, so a sandbox with rules of its own gets this one in place of the internet's. */
+export function egressPolicyOf(pool: SandboxPool, rules: EgressRules) {
+  const { name, namespace } = pool.metadata;
+  const labels = withEgress(rules);
+  const blocks = pool.spec.network.internet ? openBlocks(rules) : [];
+  return {
+    metadata: {
+      name: `${name}-egress-${Object.values(labels)}`,
+      namespace,
+      labels,
+      ownerReferences: [ownerReference(pool)],
+    },
+    spec: {
+      podSelector: { matchLabels: { ...ownerSelector(pool), ...labels } },
+      policyTypes: ["Egress"],
+      // One to a rule: some CNIs apply a block's exceptions to all the blocks of its rule.
+      egress: blocks.map((ipBlock) => ({ to: [{ ipBlock }] })),
+    },
+  } satisfies Draft<NetworkPolicy>;
 }
 
 function dnsRule<Peer>(to: Peer[], port = 53) {

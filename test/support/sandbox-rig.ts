@@ -6,12 +6,14 @@ import { Sandbox } from "e2b";
 import { Secrets, secretData } from "../../src/kube/builtin.ts";
 import { SandboxSnapshots } from "../../src/sandbox/kinds.ts";
 import { sandboxPart } from "../../src/sandbox/part.ts";
-import { installCrds, kube, kubectl, newNamespace, STATE } from "../support/cluster.ts";
-import { davit as cli } from "../support/command.ts";
-import { eventually, eventuallyPasses } from "../support/eventually.ts";
-import { MINIO_KEYS, startMinio } from "../support/minio.ts";
-import { kubeconfigFor } from "../support/part-login.ts";
-import { BASH_POOL, createPool, startSandboxDavit } from "../support/sandbox.ts";
+import { installCrds, kube, kubectl, newNamespace, STATE } from "./cluster.ts";
+import { davit as cli } from "./command.ts";
+import { eventually, eventuallyPasses } from "./eventually.ts";
+import { MINIO_KEYS, startMinio } from "./minio.ts";
+import { kubeconfigFor } from "./part-login.ts";
+import { BASH_POOL, createPool, type SandboxDavit, startSandboxDavit } from "./sandbox.ts";
+
+type Named = Pick<Sandbox, "sandboxId">;
 
 export const STORING = { contents: "Files", keepPodFor: "0s" };
 
@@ -31,7 +33,7 @@ export async function startRig(kind: "a folder" | "MinIO", more: object = {}) {
     data: secretData(MINIO_KEYS),
   });
   const apiKey = (await cli(["sandbox", "key", "create", "-n", namespace])).stdout.trim();
-  const connectionTo = ({ listen }) => ({
+  const connectionTo = ({ listen }: Pick<SandboxDavit, "listen">) => ({
     apiUrl: `http://${listen.api}`,
     sandboxUrl: `http://${listen.gateway}`,
     apiKey,
@@ -55,28 +57,28 @@ export async function startRig(kind: "a folder" | "MinIO", more: object = {}) {
       createPool(namespace, name, { warm: 0, snapshots: STORING, ...BASH_POOL, ...spec }),
     create: (template: string, options: object = {}) =>
       Sandbox.create(template, { ...connection, ...options }),
-    view: async (sandbox) => (await rig.davit.get(sandbox.sandboxId)).body,
+    view: async (sandbox: Named) => (await rig.davit.get(sandbox.sandboxId)).body,
     records: () => kube.list(SandboxSnapshots, { namespace }),
-    untilStored: (sandbox) =>
+    untilStored: (sandbox: Named) =>
       eventually(async () => {
         const view = await rig.view(sandbox);
         if (view.status !== "Paused" || view.podName) throw new Error(JSON.stringify(view));
         return true;
       }),
-    async store(sandbox) {
+    async store(sandbox: Sandbox) {
       await sandbox.pause();
       await rig.untilStored(sandbox);
     },
     /** The store's objects, read and written behind davit's back. */
     async keys() {
       if (minio) return ((await minio.client.list()).contents ?? []).map(({ key }) => key);
-      return readdirSync(directory, { recursive: true }).filter((it) =>
+      return readdirSync(directory, { recursive: true, encoding: "utf8" }).filter((it) =>
         /\/\d{6}(\.partial)?$/.test(it),
       );
     },
-    read: async (key) =>
+    read: async (key: string) =>
       minio ? minio.client.file(key).bytes() : readFileSync(join(directory, key)),
-    write: async (key, bytes) =>
+    write: async (key: string, bytes: Uint8Array) =>
       minio ? minio.client.write(key, bytes) : writeFileSync(join(directory, key), bytes),
     /** On the same ports, so that clients' handles go on. */
     async restart() {
@@ -92,5 +94,5 @@ export async function startRig(kind: "a folder" | "MinIO", more: object = {}) {
   return rig;
 }
 
-export const outputOf = async (sandbox, command, options = {}) =>
+export const outputOf = async (sandbox: Sandbox, command: string, options = {}) =>
   (await sandbox.commands.run(command, options)).stdout;

@@ -1,0 +1,15 @@
+# The code-interpreter SDKs ask for this name. Any image with Python 3 will do; IPython adds rich results.
+apiVersion: davit.dev/v1alpha1
+kind: SandboxPool
+metadata: { name: code-interpreter-v1 }
+spec:
+  warm: 2
+  snapshots: { contents: Files }
+  template:
+    spec:
+      containers:
+        - name: main
+          image: localhost/python:3
+          resources:
+            requests: { cpu: 100m, memory: 256Mi }
+            limits: { memory: 1Gi }
