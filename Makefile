@@ -47,9 +47,14 @@ test-upgrade: test-tools build
 test-snapshots: test-tools build
 	@scripts/with-cluster.sh --suite test/snapshots bun test --timeout 300000 ./test/snapshots/
 
-.PHONY: test-valkey
+.PHONY: test-valkey chaos
 test-valkey: test-tools build
-	@scripts/with-cluster.sh --suite test/valkey bun test --timeout 300000 ./test/valkey/
+	@scripts/toolchain.sh clients
+	@SEED=1602 STEPS=6 scripts/with-cluster.sh --suite test/valkey \
+		bun test --timeout 300000 ./test/valkey/ ./test/chaos/
+
+chaos: test-tools build
+	@scripts/with-cluster.sh --suite test/valkey bun test ./test/chaos/
 
 .PHONY: test-frameworks
 test-frameworks: test-tools build

@@ -23,7 +23,7 @@ missing_packages() {
       # Images hold busybox without a C library.
       if has busybox && ldd "$(command -v busybox)" &>/dev/null; then echo busybox-static; fi
       ;;
-    python) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
+    python | clients) python3 -c 'import ensurepip' 2>/dev/null || echo python3-venv ;;
     kube-router) lacking ipset:ipset ;;
     cross) lacking aarch64-linux-gnu-g++:g++-aarch64-linux-gnu ;;
     interpreter) lacking git:git curl:curl sudo:sudo ;;

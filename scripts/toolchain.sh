@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs pinned tools into .tools/. Does nothing for a component that is already there.
 # Debian packages that are missing are installed first: unasked as root, and otherwise on request.
-#   toolchain.sh [bun | nghttp2 | conda | cluster | redis | minio | compose | promtool | kube-router | cross | qemu | python | interpreter | frameworks | go | h2load | nginx | zstd | chromium | ssh | shellcheck]...
+#   toolchain.sh [bun | nghttp2 | conda | cluster | redis | minio | compose | promtool | kube-router | cross | qemu | python | interpreter | frameworks | clients | go | h2load | nginx | zstd | chromium | ssh | shellcheck]...
 # With no argument, all but kube-router, which takes minutes to build.
 # `cluster` is `conda` plus etcd and the system programs it needs.
 set -euo pipefail
@@ -30,6 +30,7 @@ framework_pins=(python=3.12 e2b==2.68.0 e2b-code-interpreter==2.11.15 smolagents
 # It pins older SDKs than the others do.
 openai_agents_pin='openai-agents[e2b]==0.28.0'
 e2b_cli_pin=@e2b/cli@2.19.0
+client_pins=(redis==8.2.1 valkey==6.2.0)
 go_pin=go-nocgo=1.26
 
 conda_tool() { command -v micromamba || command -v mamba || command -v conda; }
@@ -152,7 +153,7 @@ install_frameworks() {
 }
 
 [[ $(uname) == Linux ]] || die "davit builds and runs on Linux only"
-(($# > 0)) || set -- bun cluster nghttp2 redis minio compose promtool cross qemu python interpreter frameworks go h2load nginx zstd chromium ssh shellcheck
+(($# > 0)) || set -- bun cluster nghttp2 redis minio compose promtool cross qemu python interpreter frameworks clients go h2load nginx zstd chromium ssh shellcheck
 provide_packages "$@"
 for component; do
   case $component in
@@ -166,6 +167,7 @@ for component; do
     minio) provide minio from_conda "$minio_pin" ;;
     python) provide python from_pypi "${python_pins[@]}" ;;
     interpreter) provide interpreter from_python "${interpreter_pins[@]}" ;;
+    clients) provide clients from_pypi "${client_pins[@]}" ;;
     h2load | nginx | zstd | chromium | ssh | shellcheck) ;;
     *) die "unknown component '$component'" ;;
   esac

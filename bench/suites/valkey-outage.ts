@@ -11,6 +11,8 @@ import { HOST, startServer } from "../valkey/local-servers.ts";
 const ROUNDS = 3;
 const DOWN_AFTER_MS = 5000;
 const GIVE_UP_MS = 100;
+const FULL = { handover: ROUNDS, killed: ROUNDS, frozen: ROUNDS };
+const SHORT = { handover: 1, killed: 1, frozen: 0 };
 
 /** A frozen server is one whose machine has died: nothing restarts it, and no connection closes. */
 const FAULTS = { handover: undefined, killed: "SIGKILL", frozen: "SIGSTOP" } as const;
@@ -90,6 +92,7 @@ async function managedOutages(
   rig: Awaited<ReturnType<typeof startValkeyRig>>,
   name: string,
   fields: object,
+  rounds: Record<Fault, number>,
 ) {
   const monitor = { downAfter: `${DOWN_AFTER_MS}ms` };
   const set = await rig.create(ValkeyFailovers, name, { image: VALKEY, monitor, ...fields });
@@ -99,7 +102,7 @@ async function managedOutages(
   const target = { host, port: 6379, ...(await set.login()) };
   const results: Record<Fault, number[]> = { handover: [], killed: [], frozen: [] };
   for (const fault of Object.keys(FAULTS) as Fault[]) {
-    for (let round = 0; round < ROUNDS; round++) {
+    for (let round = 0; round < rounds[fault]; round++) {
       const [primary, signal] = [await set.primary(), FAULTS[fault]];
       const disturb = async (): Promise<void> => {
         await (signal ? set.crash(primary, signal) : rig.cli("failover", name));
@@ -115,36 +118,43 @@ async function managedOutages(
   return results;
 }
 
+/** Against budgets, so that the gate needs no Sentinels. It trips if a step waits for a timeout. */
+function gated(policy: string, { handover, killed }: Record<Fault, number[]>): Row[] {
+  const row = (name: string, values: number[], ms: number, gate: number) =>
+    compare({
+      name: `Write outage, ${name}`,
+      unit: "ms",
+      of: { label: `${policy} policy`, values },
+      to: budget(ms, values.length),
+      target: { atMost: 1 },
+      gate: { atMost: gate },
+    });
+  return [row("handover", handover, 1000, 4), row("primary killed", killed, DOWN_AFTER_MS, 1)];
+}
+
 export const measure: Measure = async ({ gate }) => {
-  if (gate) return [];
+  await using cleanup = new AsyncDisposableStack();
+  const rig = cleanup.adopt(await startValkeyRig(), (it) => it.stop());
+  if (gate) return gated("davit", await managedOutages(rig, "davit", {}, SHORT));
   const bare: Record<Fault, number[]> = { handover: [], killed: [], frozen: [] };
   for (let round = 0; round < ROUNDS; round++)
     for (const fault of Object.keys(FAULTS) as Fault[]) bare[fault].push(await bareOutage(fault));
-  const rig = await startValkeyRig();
   const rows: Row[] = [];
-  try {
-    for (const [policy, fields] of Object.entries({ davit: {}, Sentinel: { sentinel: {} } })) {
-      const results = await managedOutages(rig, policy.toLowerCase(), fields);
-      const row = (name: string, fault: Fault) => ({
-        name: `Write outage, ${name}`,
-        unit: "ms",
-        of: { label: `${policy} policy`, values: results[fault] },
-        to: { label: "bare Sentinel", values: bare[fault] },
-      });
-      const target = policy === "davit" ? { atMost: 1 } : undefined;
-      rows.push(
-        compare({
-          ...row("handover", "handover"),
-          to: budget(1000, ROUNDS),
-          target: { atMost: 1 },
-        }),
-        compare(row("handover", "handover")),
-        compare({ ...row("primary killed", "killed"), target }),
-        compare({ ...row("primary frozen", "frozen"), target }),
-      );
-    }
-  } finally {
-    await rig.stop();
+  for (const [policy, fields] of Object.entries({ davit: {}, Sentinel: { sentinel: {} } })) {
+    const results = await managedOutages(rig, policy.toLowerCase(), fields, FULL);
+    const row = (name: string, fault: Fault) => ({
+      name: `Write outage, ${name}`,
+      unit: "ms",
+      of: { label: `${policy} policy`, values: results[fault] },
+      to: { label: "bare Sentinel", values: bare[fault] },
+    });
+    const target = policy === "davit" ? { atMost: 1 } : undefined;
+    rows.push(
+      ...gated(policy, results),
+      compare(row("handover", "handover")),
+      compare({ ...row("primary killed", "killed"), target }),
+      compare({ ...row("primary frozen", "frozen"), target }),
+    );
   }
   return rows;
 };

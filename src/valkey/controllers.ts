@@ -56,6 +56,7 @@ export function startControllers(leader: Leader, settings: ValkeySettings): void
     forget(key: string): void {
       links.drop(`${kind}/${key}`);
       links.drop(`${kind}/${key}/sentinels`);
+      links.drop(`${kind}/${key}/fence`);
       caches.userReports.set(`${kind}/${key}`, undefined);
     },
   });

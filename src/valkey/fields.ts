@@ -56,6 +56,12 @@ const access = z.strictObject({
     .enum(["ClusterIP", "NodePort", "LoadBalancer"])
     .default("ClusterIP")
     .describe("Other than ClusterIP, each Pod gets a Service and announces its address."),
+  podServices: z
+    .boolean()
+    .optional()
+    .describe(
+      "With ClusterIP, whether each data server announces the IP of a Service of its own, which a certificate can name. Left out, status.podServices decides.",
+    ),
   annotations: stringMap.optional().describe("Annotations for the Services."),
   host: z
     .string()
@@ -136,7 +142,8 @@ export const podFields = {
 export const dataFields = {
   config: boundedMap(
     z.string().regex(/^[a-z0-9][a-z0-9._-]{0,79}$/, "must be a config name in lower case"),
-    z.union([z.int(), z.string().max(4096)]),
+    // kubectl reads a bare yes or no as a boolean.
+    z.union([z.int(), z.boolean(), z.string().max(4096)]),
     128,
   )
     .optional()
@@ -203,6 +210,9 @@ export type NodeStatus = z.output<typeof nodeStatus>;
 export const statusFields = {
   nodes: z.array(nodeStatus).describe("Each server."),
   version: z.string().describe("The newest server version that has run."),
+  podServices: z
+    .boolean()
+    .describe("True if it was made with a certificate that davit asks for, and gives clients IPs."),
   image: z.string().describe("The image in use, which lags spec.image while that is checked."),
 };
 

@@ -1050,7 +1050,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 8b50e670b8fb9619
+    davit.dev/schema-digest: 4505ffb5891c3b73
 spec:
   group: davit.dev
   scope: Namespaced
@@ -1381,6 +1381,9 @@ spec:
                         - ClusterIP
                         - NodePort
                         - LoadBalancer
+                    podServices:
+                      description: With ClusterIP, whether each data server announces the IP of a Service of its own, which a certificate can name. Left out, status.podServices decides.
+                      type: boolean
                     annotations:
                       description: Annotations for the Services.
                       type: object
@@ -1430,11 +1433,7 @@ spec:
                   type: object
                   maxProperties: 128
                   additionalProperties:
-                    x-kubernetes-int-or-string: true
-                    anyOf:
-                      - type: integer
-                      - type: string
-                    maxLength: 4096
+                    x-kubernetes-preserve-unknown-fields: true
                 modules:
                   description: Modules to load.
                   maxItems: 16
@@ -1560,6 +1559,9 @@ spec:
                 version:
                   type: string
                   description: The newest server version that has run.
+                podServices:
+                  type: boolean
+                  description: True if it was made with a certificate that davit asks for, and gives clients IPs.
                 image:
                   type: string
                   description: The image in use, which lags spec.image while that is checked.
@@ -1695,7 +1697,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 85458586926facd2
+    davit.dev/schema-digest: 1025c32cdc712ced
 spec:
   group: davit.dev
   scope: Namespaced
@@ -2139,6 +2141,9 @@ spec:
                         - ClusterIP
                         - NodePort
                         - LoadBalancer
+                    podServices:
+                      description: With ClusterIP, whether each data server announces the IP of a Service of its own, which a certificate can name. Left out, status.podServices decides.
+                      type: boolean
                     annotations:
                       description: Annotations for the Services.
                       type: object
@@ -2188,11 +2193,7 @@ spec:
                   type: object
                   maxProperties: 128
                   additionalProperties:
-                    x-kubernetes-int-or-string: true
-                    anyOf:
-                      - type: integer
-                      - type: string
-                    maxLength: 4096
+                    x-kubernetes-preserve-unknown-fields: true
                 modules:
                   description: Modules to load.
                   maxItems: 16
@@ -2318,6 +2319,9 @@ spec:
                 version:
                   type: string
                   description: The newest server version that has run.
+                podServices:
+                  type: boolean
+                  description: True if it was made with a certificate that davit asks for, and gives clients IPs.
                 image:
                   type: string
                   description: The image in use, which lags spec.image while that is checked.
@@ -2481,7 +2485,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: cbd5ce1b0c562afc
+    davit.dev/schema-digest: 480bfd38fae6bc4c
 spec:
   group: davit.dev
   scope: Namespaced
@@ -2771,6 +2775,9 @@ spec:
                         - ClusterIP
                         - NodePort
                         - LoadBalancer
+                    podServices:
+                      description: With ClusterIP, whether each data server announces the IP of a Service of its own, which a certificate can name. Left out, status.podServices decides.
+                      type: boolean
                     annotations:
                       description: Annotations for the Services.
                       type: object
@@ -2869,6 +2876,9 @@ spec:
                 version:
                   type: string
                   description: The newest server version that has run.
+                podServices:
+                  type: boolean
+                  description: True if it was made with a certificate that davit asks for, and gives clients IPs.
                 image:
                   type: string
                   description: The image in use, which lags spec.image while that is checked.

@@ -6,6 +6,7 @@ import { BUS_PORT } from "../instance/layout.ts";
 import type { ValkeyCommand } from "../protocol/connection.ts";
 import { compareVersions } from "../protocol/info.ts";
 import type { Snapshot } from "../servers/observe.ts";
+import { holdWritesForSync } from "../steps/fork.ts";
 import { failureOf, tryStep } from "../steps/take.ts";
 import { wouldNotFit } from "./intake.ts";
 import { migrate } from "./migration.ts";
@@ -56,7 +57,7 @@ export class ClusterSteps {
       case "assign":
         return servers.change(step.pod, ["CLUSTER", "ADDSLOTSRANGE", ...step.ranges.flat()]);
       case "replicate":
-        return servers.change(step.pod, ["CLUSTER", "REPLICATE", this.#node(step.primary).id]);
+        return this.#replicate(step.pod, step.primary);
       case "promote":
         return this.#promote(step.pod, ["CLUSTER", "FAILOVER", step.mode]);
       case "handover":
@@ -75,6 +76,13 @@ export class ClusterSteps {
       case "move":
         return this.#move(step);
     }
+  }
+
+  async #replicate(pod: string, of: string): Promise<void> {
+    const { servers, members } = this.snapshot;
+    const primary = members.find((member) => member.pod === of);
+    if (primary) await holdWritesForSync(this.snapshot, primary);
+    await servers.change(pod, ["CLUSTER", "REPLICATE", this.#node(of).id]);
   }
 
   /** OK means only that it has begun, and asking again would start it over. */

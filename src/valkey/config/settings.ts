@@ -17,11 +17,16 @@ const OWNED = new RegExp(
   ].join("|")})$`,
 );
 
+function settingText(value: unknown): string {
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  return String(value);
+}
+
 /** The keys of `spec.config` that are not the user's to set. The spec need not be valid. */
 export function ownedKeys({ config, storage }: { config?: object; storage?: unknown }): string[] {
   // A volume is worth nothing without the log: a restart would bring old data back.
   const dropsLog = (key: string, value: unknown) =>
-    key === "appendonly" && storage && value !== "yes";
+    key === "appendonly" && storage && settingText(value) !== "yes";
   return Object.entries(config ?? {})
     .filter(([key, value]) => OWNED.test(key) || dropsLog(key, value))
     .map(([key]) => key);
@@ -32,7 +37,7 @@ export function userSettings(spec: InstanceSpec): Settings {
   return Object.fromEntries(
     Object.entries(spec.config ?? {})
       .filter(([key]) => !owned.includes(key))
-      .map(([key, value]) => [key, String(value)]),
+      .map(([key, value]) => [key, settingText(value)]),
   );
 }
 

@@ -27,6 +27,7 @@ import { applyClientService } from "../workloads/services.ts";
 import { presentSizes } from "../workloads/stateful-sets.ts";
 import { notePrimary, releaseClaims } from "../workloads/volumes.ts";
 import { busySeconds } from "./busy.ts";
+import { Fence } from "./fence.ts";
 import type { ValkeyFailover } from "./kind.ts";
 import { downAfterSeconds, type Monitor } from "./monitor.ts";
 import { findMonitor, releaseExternal, updateMonitors } from "./monitors.ts";
@@ -67,7 +68,9 @@ export async function reconcileFailover(
   const planned = { instance, servers, members, plan, monitor };
 
   if (spec.suspend) await monitor.release();
-  const urgent = spec.suspend ? undefined : await changePrimary(planned);
+  const urgent = spec.suspend
+    ? undefined
+    : await changePrimary(planned, new Fence(planned, context.links));
   if (urgent?.hasChangedRoles) return { health: plan.health, requeueAfterMs: 0 };
 
   const wanted = newServerWouldFit(instance, members)
@@ -106,7 +109,10 @@ export async function reconcileFailover(
 }
 
 /** What writers are waiting for. Once the roles have changed, the snapshot is out of date. */
-async function changePrimary(planned: Planned): Promise<{
+async function changePrimary(
+  planned: Planned,
+  fence: Fence,
+): Promise<{
   problem: Health | undefined;
   failure?: Health | undefined;
   hasChangedRoles?: boolean;
@@ -115,6 +121,14 @@ async function changePrimary(planned: Planned): Promise<{
   const { record, primary, step } = plan;
   const before = instance.object.status?.primary;
   await instance.record({ primary: record });
+  const isReplaced = step?.kind === "promote" || record?.pod !== before?.pod;
+  const deposed = members.find(({ pod, server }) => isReplaced && pod === before?.pod && !server);
+  if (deposed?.running) {
+    fence.close(deposed);
+    const message = `${deposed.pod} is replaced while it may still be running. The writes that only it has taken will be lost.`;
+    if (!before?.next) instance.warn("PrimaryDeposed", message);
+  }
+  if (primary && members.length > 1) fence.prepare(primary);
   // With a successor chosen, the record's epoch is the successor's.
   if (primary && record && !record.next) await monitor.announce(primary, record.epoch);
   // It selects one Pod by name, so there can never be two primaries behind it.
@@ -127,11 +141,6 @@ async function changePrimary(planned: Planned): Promise<{
   const chosen = members.find(({ pod }) => step.kind === "promote" && pod === step.pod);
   if (before?.pod && chosen?.server?.keys === 0 && !chosen.server.upstream?.hasSynced)
     instance.warn("StartedEmpty", "No server has any data, so the new primary starts empty.");
-  const deposed = members.find(({ pod, server }) => chosen && pod === before?.pod && !server);
-  if (deposed?.running) {
-    const message = `${deposed.pod} is replaced while it may still be running. The writes that only it has taken will be lost.`;
-    instance.warn("PrimaryDeposed", message);
-  }
   const failure = await tryStep(instance, plan.health, () => changeRoles(planned, step));
   return { problem, failure, hasChangedRoles: !failure };
 }

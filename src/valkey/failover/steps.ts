@@ -6,6 +6,7 @@ import { parseFields } from "../protocol/info.ts";
 import { isAt, isLive, type LiveMember, type Member } from "../servers/member.ts";
 import type { Snapshot } from "../servers/observe.ts";
 import type { Servers } from "../servers/servers.ts";
+import { holdWritesForSync } from "../steps/fork.ts";
 import type { FailoverStep } from "./plan.ts";
 import { publicAddress } from "./sentinel-monitor.ts";
 
@@ -87,6 +88,7 @@ export async function attachReplicas(
   const attach = async (member: LiveMember): Promise<void> => {
     const { pod, server } = member;
     if (!isAt(primary, server.upstream)) {
+      await holdWritesForSync(snapshot, primary);
       await servers.change(pod, ["REPLICAOF", address.host, address.port]);
       if (server.role === "primary") disconnectClients(snapshot, pod);
     } else if (server.upstream?.up && member.announced && !isListed(member)) {

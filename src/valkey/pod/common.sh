@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2034
-# Shared by the scripts in a Valkey Pod. They use sh, cat, date, rm and sleep, and nothing else.
+# Shared by the scripts in a Valkey Pod. They use sh, cat, date, mv, rm and sleep, and nothing else.
 files=/etc/davit
 run=/run/davit
 if command -v valkey-server >/dev/null; then family=valkey; else family=redis; fi

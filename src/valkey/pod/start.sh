@@ -8,6 +8,11 @@ conf=$run/server.conf
 ip=${POD_IPS%%,*}
 case $IP_FAMILY:$ip in IPv6:*.* | IPv4:*:*) ip=${POD_IPS##*,} ;; esac
 
+announced=$ip
+if [ -e $files/addresses ]; then
+  while read -r pod address; do [ "$pod" != "$POD_NAME" ] || announced=$address; done <$files/addresses
+fi
+
 tags="~pod:$POD_UID $(cat $files/user-tags)"
 
 # A setting that this server would refuse is left out and reported, so that it always starts.
@@ -65,16 +70,31 @@ prepare_sentinel() {
   esac
 }
 
+# A server with a log ignores dump.rdb. Under the log's old name, it becomes the start of the log.
+take_up_dump() {
+  if [ "$MODE" = cluster ]; then
+    echo "/data/dump.rdb is not loaded, since its keys may belong to any shard." >&2
+    exit 78
+  fi
+  mv /data/dump.rdb /data/appendonly.aof || exit
+}
+
+# As process 1, the shell would ignore the signal, and the Pod would sit out its grace period.
+trap 'exit 143' TERM
+
 restarted=
 [ ! -e $conf ] || restarted=yes
 [ -n "$DURABLE" ] || rm -rf /data/dump.rdb /data/appendonlydir
+if [ -e /data/dump.rdb ] && [ ! -d /data/appendonlydir ] && [ ! -e /data/appendonly.aof ]; then
+  take_up_dump
+fi
 
 # A Sentinel keeps what it has learnt in its config file.
 if [ "$MODE" != sentinel ] || [ -z "$restarted" ]; then
   {
     "prepare_$MODE"
     # Behind a sidecar, a primary sees its replicas connect from another address.
-    [ "$MODE" = sentinel ] || echo "replica-announce-ip $ip"
+    [ "$MODE" = sentinel ] || echo "replica-announce-ip $announced"
     [ -z "$MAXMEMORY" ] || echo "maxmemory $MAXMEMORY"
     add_settings
     echo "user davit-state off $tags"

@@ -24,7 +24,9 @@ if [ "$MODE" = cluster ]; then
   for line in $info; do
     case $line in slave*:ip=*,state=online*) ;; *) continue ;; esac
     replica=${line#*ip=}
-    if [ "$(ask_at "${replica%%,*}" 6379 cluster failover)" = OK ]; then await_handover 60; fi
+    # In the background: a replica on a lost node is listed for a minute, and never answers.
+    (exec >/dev/null 2>&1 && ask_at "${replica%%,*}" 6379 cluster failover) &
+    await_handover 60
   done
 else
   # davit makes this handover, since the Service and the Sentinels have to follow it.

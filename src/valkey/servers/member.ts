@@ -28,6 +28,8 @@ export interface PodFacts {
   readonly phase?: string | undefined;
   /** Why its server's container is not running. */
   readonly obstacle?: Pick<StartObstacle, "cause" | "reason"> | undefined;
+  /** How its server's container last ended. */
+  readonly exitCode?: number | undefined;
   /** Where davit and the other servers reach it. */
   readonly internal?: Address | undefined;
   /** Where clients outside the Pod network reach it. */

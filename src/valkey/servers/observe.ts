@@ -24,7 +24,7 @@ import {
 } from "../instance/layout.ts";
 import { resolveTls, storedTls } from "../tls/material.ts";
 import { podRevisionOf } from "../workloads/pod-template.ts";
-import { announcedBy, isExposed } from "../workloads/services.ts";
+import { announcedBy, hasPodServices } from "../workloads/services.ts";
 import type { Sizes } from "../workloads/stateful-sets.ts";
 import { PRIMARY_SINCE_ANNOTATION } from "../workloads/volumes.ts";
 import type { ServerLinks } from "./links.ts";
@@ -90,10 +90,13 @@ function factsOf(instance: Instance, pod: Pod, shard: number, revision: string):
     ({ container }) => (container?.name ?? CONTAINER) === CONTAINER,
   );
   const host = podIp(pod, access?.ipFamily);
-  const service = isExposed(instance) ? instance.caches.services.cache.get(metadata) : undefined;
+  const service = hasPodServices(instance)
+    ? instance.caches.services.cache.get(metadata)
+    : undefined;
   const claim = instance.caches.volumeClaims.cache.get(instance.ref(claimNameOf(metadata.name)));
   const isLosingVolume = !!instance.spec.storage && !!claim?.metadata.deletionTimestamp;
   const limits = pod.spec.containers.find(({ name }) => name === CONTAINER)?.resources?.limits;
+  const { state, lastState } = containerStatus(pod, CONTAINER) ?? {};
   return {
     pod: metadata.name,
     shard,
@@ -106,7 +109,8 @@ function factsOf(instance: Instance, pod: Pod, shard: number, revision: string):
     obstacle: obstacle && { cause: obstacle.cause, reason: obstacle.reason },
     internal: host ? { host, port: portOf(instance.object) } : undefined,
     announced: announcedBy(service, pod, access?.host),
-    running: containerStatus(pod, CONTAINER)?.state?.running !== undefined,
+    exitCode: (state?.terminated ?? lastState?.terminated)?.exitCode,
+    running: state?.running !== undefined,
     ready: isPodReady(pod),
     terminating: metadata.deletionTimestamp !== undefined,
     outdated: isLosingVolume || metadata.annotations?.[REVISION_ANNOTATION] !== revision,

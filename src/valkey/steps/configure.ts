@@ -41,8 +41,10 @@ import { refreshMounts } from "../workloads/pods.ts";
 import {
   announceSettings,
   applyPodServices,
-  isExposed,
+  choosePodServices,
+  hasPodServices,
   isHiddenFromSentinels,
+  stableAddresses,
   unannounced,
 } from "../workloads/services.ts";
 import type { Sizes } from "../workloads/stateful-sets.ts";
@@ -80,6 +82,9 @@ export async function configure(
   const { instance, members } = snapshot;
   const stored = await instance.readSecret("files");
   const credentials = await resolveCredentials(instance, stored);
+  await choosePodServices(instance);
+  // Before the certificate, which names them.
+  const ofServices = await problemOf(() => applyPodServices(instance, members));
   const { tls, problem: ofTls } = await resolveTls(instance, stored);
   const ofImage = await checkImage(instance, members);
 
@@ -98,9 +103,12 @@ export async function configure(
   const settings = ofDatabases
     ? stored.settings
     : settingsFile(userSettings(instance.spec), members, stored.settings);
+  const addresses = instance.mode === "failover" ? stableAddresses(instance) : [];
   const files = {
     ...renderFiles(instance.object, { credentials, accounts, tls: trusted, settings }),
     "accounts.json": JSON.stringify(wanted),
+    // So that Sentinels never know one server by two addresses, even while davit is away.
+    addresses: addresses.map((it) => `${it.join(" ")}\n`).join("") || undefined,
     ...extras.files,
   };
   await instance.writeSecret("files", files);
@@ -122,7 +130,15 @@ export async function configure(
   const ofConnection = await publishConnection(snapshot, endpoint, credentials, open);
   users.report(endpoint, (account) => isEverywhere(members, account));
   const ofInputs = [credentials.problem, ofTls, ownedKeysProblem(instance), ofImage, ofRoom];
-  const problems = [ofInputs, restoreProblem(object), ofSets, ofPods, ofServers, ofConnection];
+  const problems = [
+    ofInputs,
+    restoreProblem(object),
+    ofSets,
+    ofServices,
+    ofPods,
+    ofServers,
+    ofConnection,
+  ];
   const hasChanged = ofServers.flat().includes(CONFIGURING);
   const isRefused = ofServers.flat().some((it) => it?.state === "stalled");
   return {
@@ -147,17 +163,16 @@ function applyStatefulSets(instance: Instance, sizes: Sizes): Promise<Health | u
   });
 }
 
-/** Each Pod's own Service and volume, and what keeps a Pod from serving. */
+/** Each Pod's own volume, and what keeps a Pod from serving. */
 async function applyAroundPods({ instance, members }: Snapshot): Promise<(Health | undefined)[]> {
   const { image, spec } = instance;
   const broken = members.find(
     ({ outdated, obstacle }) =>
       image === spec.image && !outdated && obstacle && isImageFault(obstacle),
   );
-  const hidden = members.find(({ announced }) => isExposed(instance) && !announced);
+  const hidden = members.find(({ announced }) => hasPodServices(instance) && !announced);
   const byName = members.find(({ announced }) => isHiddenFromSentinels(spec, announced));
   return [
-    await problemOf(() => applyPodServices(instance, members)),
     await problemOf(() => updateClaims(instance)),
     await whyNotAdmitted(instance, members),
     ...members.map(faultOf),

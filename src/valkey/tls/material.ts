@@ -12,6 +12,7 @@ import type { PodFields } from "../fields.ts";
 import { decode, type Instance, type SecretValues } from "../instance/instance.ts";
 import { headlessName, shardOf } from "../instance/layout.ts";
 import { OWN_SENTINEL_SUFFIX } from "../sentinel/kind.ts";
+import { stableAddresses } from "../workloads/services.ts";
 import type { KeyPair } from "./authority.ts";
 import { certificatesIn, covers, isDue, isSignedBy, tlsProblem } from "./checks.ts";
 
@@ -120,6 +121,7 @@ function hostsOf(instance: Instance): string[] {
   return [
     ...services.flatMap((it) => [full(it), `${it}.${namespace}.svc`, `${it}.${namespace}`, it]),
     ...[...headless, ...(sentinel ? [`${own}-headless`] : [])].map((it) => `*.${full(it)}`),
+    ...stableAddresses(instance).map(([, ip]) => ip),
     ...new Set([...outside, ...(spec.access?.host ? [spec.access.host] : [])].sort()),
   ];
 }

@@ -22,8 +22,42 @@ import type { Announced, PodFacts } from "../servers/member.ts";
 
 const PER_POD_LABEL = "davit.dev/pod";
 
-export function isExposed({ spec }: Instance): boolean {
-  return (spec.access?.type ?? "ClusterIP") !== "ClusterIP";
+/** Whether each Pod has a Service, and announces that in place of its own IP. */
+export function hasPodServices({ spec, mode, object }: Instance): boolean {
+  if (!isInternal(spec)) return true;
+  return mode !== "sentinel" && (spec.access?.podServices ?? object.status?.podServices ?? false);
+}
+
+function isInternal({ access }: InstanceSpec): boolean {
+  return (access?.type ?? "ClusterIP") === "ClusterIP";
+}
+
+function hasSentinels(spec: InstanceSpec): boolean {
+  const { sentinel, sentinelRef, externalSentinels } = spec as ValkeyFailover["spec"];
+  return Boolean(sentinel || sentinelRef || externalSentinels);
+}
+
+/**
+ * Redirects and Sentinels give out IPs, which a client checks against the certificate. A Pod's
+ * changes with each restart, and a Service's does not. An instance that has run keeps what it gave.
+ */
+export async function choosePodServices(instance: Instance): Promise<void> {
+  const { spec, mode, caches, object } = instance;
+  const isIssued = spec.tls !== undefined && !spec.tls.secretName;
+  const isNew = caches.statefulSets.of(object).length === 0 && !object.status?.version;
+  if (isNew && isIssued && (mode === "cluster" || hasSentinels(spec)))
+    await instance.record({ podServices: true });
+}
+
+/** By Pod, the cluster IP that it announces. */
+export function stableAddresses(instance: Instance): [pod: string, ip: string][] {
+  if (!isInternal(instance.spec) || !hasPodServices(instance)) return [];
+  return instance.caches.services
+    .of(instance.object)
+    .flatMap(({ metadata, spec }): [string, string][] =>
+      metadata.labels?.[PER_POD_LABEL] && spec?.clusterIP ? [[metadata.name, spec.clusterIP]] : [],
+    )
+    .sort();
 }
 
 function serviceSpec({ object, spec }: Instance, selector: Record<string, string>) {
@@ -66,7 +100,7 @@ export async function applyPodServices(
   members: readonly PodFacts[],
 ): Promise<void> {
   const { caches, object, spec, mode, pass } = instance;
-  const pods = isExposed(instance) ? members.map(({ pod }) => pod) : [];
+  const pods = hasPodServices(instance) ? members.map(({ pod }) => pod) : [];
   for (const pod of pods) {
     const base = serviceSpec(instance, { [POD_NAME_LABEL]: pod });
     const bus = mode === "cluster" ? [{ name: "bus", port: BUS_PORT, targetPort: BUS_PORT }] : [];
@@ -96,11 +130,15 @@ export function announcedBy(
   pod: Pod,
   host: string | undefined,
 ): Announced | undefined {
-  const { type, ports = [], ipFamilies = [] } = service?.spec ?? {};
+  const { type, clusterIP, ports = [], ipFamilies = [] } = service?.spec ?? {};
   const ingress = service?.status?.loadBalancer?.ingress?.[0];
   const nodeIps = pod.status?.hostIPs?.map(({ ip }) => ip) ?? [];
   const nodeIp = nodeIps.find((ip) => `IPv${isIP(ip)}` === ipFamilies[0]) ?? pod.status?.hostIP;
-  const at = type === "NodePort" ? (host ?? nodeIp) : (ingress?.ip ?? ingress?.hostname);
+  const at = {
+    ClusterIP: clusterIP,
+    NodePort: host ?? nodeIp,
+    LoadBalancer: ingress?.ip ?? ingress?.hostname,
+  }[type ?? ""];
   const [port, busPort] = ports.map((it) => (type === "NodePort" ? it.nodePort : it.port));
   return at && port ? { host: at, port, busPort } : undefined;
 }
@@ -110,10 +148,7 @@ export function isHiddenFromSentinels(
   spec: InstanceSpec,
   announced: Announced | undefined,
 ): boolean {
-  const { sentinel, sentinelRef, externalSentinels } = spec as ValkeyFailover["spec"];
-  return Boolean(
-    (sentinel || sentinelRef || externalSentinels) && announced && !isIP(announced.host),
-  );
+  return hasSentinels(spec) && announced !== undefined && !isIP(announced.host);
 }
 
 /** What a data server needs in order to give out its outside address. */

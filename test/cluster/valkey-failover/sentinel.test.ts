@@ -53,9 +53,9 @@ describe("its own Sentinels, with a CA that davit makes", () => {
     await rig.cli("failover", "cache");
     await set.until();
     expect(await set.missing(await writer.stop())).toEqual([]);
-    const { ip } = (await set.nodes()).find(({ role }) => role === "primary");
+    const { announced } = (await set.nodes()).find(({ role }) => role === "primary");
     expect(await askSentinels(sentinels, "GET-MASTER-ADDR-BY-NAME", "cache")).toEqual(
-      Array(3).fill([ip, "6379"]),
+      Array(3).fill(announced.split(":")),
     );
   });
 
