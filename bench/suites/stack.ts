@@ -1,16 +1,19 @@
 // What davit adds to a chain of starts, how planning grows, and what it writes at rest.
 import { Deployments } from "../../src/kube/builtin.ts";
 import { Informers } from "../../src/kube/informers.ts";
+import type { KubeObject, Resource } from "../../src/kube/resource.ts";
 import { healthOf } from "../../src/runtime/controller/conditions.ts";
 import { Stacks, stackSpec } from "../../src/stack/kind.ts";
+import { endOf, Jobs } from "../../src/workloads/jobs.ts";
 import { Observed } from "../../src/workloads/observed.ts";
 import { render } from "../../src/workloads/render/render.ts";
 import { changesOf } from "../../src/workloads/rollout/changes.ts";
 import { installCrds, kube, newNamespace } from "../../test/support/cluster.ts";
+import { DAVIT, output } from "../../test/support/command.ts";
 import { startDavit } from "../../test/support/davit.ts";
 import { eventually } from "../../test/support/eventually.ts";
 import { httpd, outputOf, registryOf } from "../../test/support/workloads.ts";
-import { budget, compare, interleave, type Measure } from "../suite.ts";
+import { budget, compare, interleave, type Measure, type Row } from "../suite.ts";
 
 /** Each workload reads an output of the one that `parentOf` gives. */
 function graph(size: number, parentOf: (i: number) => number) {
@@ -38,31 +41,74 @@ function millisToPlan(size: number): number {
   return (performance.now() - started) / repeats;
 }
 
-/** A workload's own time runs from when its Deployment appears to when that is available. */
+/** Sums each workload's own time: from when its Deployment or Job appears to when that is done. */
+async function watchStarts(namespace: string, signal: AbortSignal) {
+  const informers = new Informers(kube, console);
+  const times = new Map<string, { from: number; to?: number }>();
+  async function follow<T extends KubeObject>(kind: Resource<T>, isDone: (it: T) => unknown) {
+    const informer = informers.watch(kind, { namespace }, signal);
+    informer.subscribe((it) => {
+      if (!it) return;
+      const time = times.get(it.metadata.uid) ?? { from: performance.now() };
+      if (isDone(it)) time.to ??= performance.now();
+      times.set(it.metadata.uid, time);
+    }, signal);
+    await informer.whenSynced();
+  }
+  await Promise.all([
+    follow(Deployments, ({ status }) => status?.availableReplicas),
+    follow(Jobs, (job) => endOf(job) === "Complete"),
+  ]);
+  const sum = () =>
+    [...times.values()].reduce((all, { from, to = Number.NaN }) => all + to - from, 0);
+  return () => eventually(sum);
+}
+
 async function startChain() {
   const namespace = await newNamespace("bench-stack");
   const stop = new AbortController();
-  const informers = new Informers(kube, console);
-  const deployments = informers.watch(Deployments, { namespace }, stop.signal);
-  const stacks = informers.watch(Stacks, { namespace }, stop.signal);
-  await Promise.all([deployments.whenSynced(), stacks.whenSynced()]);
-  let own = 0;
+  const ownTime = await watchStarts(namespace, stop.signal);
+  const stacks = new Informers(kube, console).watch(Stacks, { namespace }, stop.signal);
+  await stacks.whenSynced();
   let readyAt: number | undefined;
-  deployments.subscribe((next, previous) => {
-    if (next && !previous) own -= performance.now();
-    if (next?.status?.availableReplicas && !previous?.status?.availableReplicas)
-      own += performance.now();
-  }, stop.signal);
   stacks.subscribe((next) => {
     if (healthOf(next?.status?.conditions)?.state === "ready") readyAt ??= performance.now();
   }, stop.signal);
   const started = performance.now();
   const spec = stackSpec.parse(graph(5, (i) => i - 1));
   const stack = await kube.create(Stacks, { metadata: { namespace, name: "chain" }, spec });
-  const isUp = () => deployments.list().every(({ status }) => status?.availableReplicas);
-  const total = (await eventually(() => isUp() && readyAt, { timeoutMs: 180_000 })) - started;
+  const total = (await eventually(() => readyAt, { timeoutMs: 180_000 })) - started;
+  const own = await ownTime();
   stop.abort();
   return { stack, total, own };
+}
+
+/** The whole command, on the example: a database, then a job, then a web server. */
+async function startCompose() {
+  const namespace = await newNamespace("bench-compose");
+  const stack = (...args: string[]) =>
+    output([DAVIT, "stack", ...args, "examples/compose/compose.yaml", "-n", namespace]);
+  const stop = new AbortController();
+  const ownTime = await watchStarts(namespace, stop.signal);
+  const started = performance.now();
+  await stack("up");
+  const total = performance.now() - started;
+  const own = await ownTime();
+  stop.abort();
+  await stack("destroy", "--yes");
+  return { total, own };
+}
+
+async function composeRow(config: Record<string, unknown>): Promise<Row> {
+  await using _davit = await startDavit({ config });
+  const { starts } = await interleave(5, { starts: startCompose });
+  return compare({
+    name: "A compose file of three services is up",
+    unit: "ms",
+    of: { label: "davit", values: starts.map(({ total }) => total) },
+    to: { label: "their own start times", values: starts.map(({ own }) => own) },
+    target: { atMost: 1.2 },
+  });
 }
 
 export const measure: Measure = async ({ gate }) => {
@@ -94,6 +140,7 @@ export const measure: Measure = async ({ gate }) => {
       target: { atMost: 1.2 },
       gate: { atMost: 1.5 },
     }),
+    ...(gate ? [] : [await composeRow(config)]),
     compare({
       name: "Planning a stack",
       unit: "ms",

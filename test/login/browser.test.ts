@@ -68,7 +68,7 @@ beforeAll(async () => {
     scopes: ["email", "groups"],
     redirectUrl,
   };
-  const workspace = { gateway: GATEWAY, login: { oidc } };
+  const workspace = { gateway: GATEWAY, login: { oidc, routerCidrs: [`${HUB}/32`] } };
   davit = await startDavit({
     config: { controllers: ["workspace"], workspace, listen: { workspaces: `${HUB}:${port}` } },
     args: ["--kubeconfig", await kubeconfigFor(workspacePart, workspace)],

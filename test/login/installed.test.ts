@@ -16,7 +16,7 @@ import {
 } from "../cluster/workspace/rig.ts";
 import { installCrds, kube, kubectl, newNamespace } from "../support/cluster.ts";
 import { davit as command, DAVIT, output, ROOT } from "../support/command.ts";
-import { eventually } from "../support/eventually.ts";
+import { eventually, eventuallyPasses } from "../support/eventually.ts";
 import { installGatewayApi } from "../support/gateway-api.ts";
 import { rolledOut, untilEmpty } from "../support/installed.ts";
 import { GATEWAY, pageAt, startTraefik } from "../support/traefik.ts";
@@ -178,6 +178,35 @@ test("a login can be turned on and off under a running workspace", async () => {
   await until(ref, { state: "stalled", reason: "ClassInvalid" });
   await eventually(async () => (await get(url)).status === 404);
 });
+
+// `make test-networks` runs this one.
+test.if(process.env.NETWORK_POLICIES === "enforced")(
+  "another Pod reaches the SSH port, and not the port behind the login",
+  async () => {
+    const serve = "trap exit TERM; for p in 8080 22; do httpd -f -p $p -h /www & done; wait";
+    const ports = { http: { port: 8080 }, ssh: { port: 22 } };
+    const app = { ...httpd(), command: ["sh", "-c", serve], ports };
+    const endpoints = [endpoint("web", "HTTP"), endpoint("shell", "SSH", { port: 22 })];
+    await putClass("fenced", { app }, endpoints);
+    const owners = [{ kind: "Group", name: "system:masters" }];
+    const ref = await putWorkspace(team, "fenced", "fenced", { owners });
+    await kubectl(["run", "-n", team, "other", "--image=localhost/busybox:1"]);
+    const [{ url }] = (await until(ref)).status.access;
+    const [{ status }] = await kube.list(Pods, { namespace: "ws-fenced" });
+    const script = `for p in 8080 22; do timeout 3 wget -qO- ${status.podIP}:$p || printf closed; echo; done`;
+    const untilSeen = (text: string) =>
+      eventuallyPasses(async () =>
+        expect(await kubectl(["exec", "-n", team, "other", "--", "sh", "-c", script])).toBe(text),
+      );
+    await untilSeen("hello\nhello\n");
+
+    await putClass("fenced", { app }, endpoints, { login: true });
+    await untilSeen("closed\nhello\n");
+    await untilStatus(401, url);
+    await untilStatus(200, url, await logIn("fenced"));
+    await deleteWorkspace(ref);
+  },
+);
 
 test("on another cluster, an endpoint with a login is not exposed", async () => {
   const app = { ...httpd(), replicas: 0 };
