@@ -7,6 +7,7 @@ spec:
   replicas: 1
   imagePullSecrets: [{ name: pull }]
   podLabels: { team: data }
+  securityContext: {}
   resources: { requests: { cpu: 10m } }
   connectionSecret:
     labels: { kubemirror.raczylo.com/enabled: "true" }

@@ -9,6 +9,7 @@ export const SIDECAR = "a-proxy";
 /** A Pod without this label is refused, and so is any object whose label has this value. */
 export const TEAM = { label: "team", denied: "nobody" };
 
+const USERS = { first: 1000, last: 1999 };
 const amounts = { cpu: "1m", memory: "16Mi" };
 const sidecar = {
   name: SIDECAR,
@@ -38,12 +39,24 @@ function mutatePod(spec, isNew, namespace) {
     );
 }
 
+/** As on OpenShift, a Pod is given a user of the namespace's range, and may name no other. */
+function foreignUser({ securityContext, initContainers = [], containers }) {
+  return [securityContext, ...[...initContainers, ...containers].map((it) => it.securityContext)]
+    .flatMap((it) => [it?.runAsUser, it?.fsGroup])
+    .find((id) => id !== undefined && (id < USERS.first || id > USERS.last));
+}
+
 function review({ uid, operation, namespace, object }) {
   const { kind, metadata, spec } = object;
   const team = metadata.labels?.[TEAM.label];
   const isNewPod = kind === "Pod" && operation === "CREATE";
-  if (team === TEAM.denied || (isNewPod && !team))
-    return { uid, allowed: false, status: { code: 403, message: "say which team pays for this" } };
+  const refuse = (message) => ({ uid, allowed: false, status: { code: 403, message } });
+  if (team === TEAM.denied || (isNewPod && !team)) return refuse("say which team pays for this");
+  if (isNewPod) {
+    const user = foreignUser(spec);
+    if (user !== undefined) return refuse(`the user ${user} is outside the namespace's range`);
+    spec.securityContext = { runAsUser: USERS.last, fsGroup: USERS.last, ...spec.securityContext };
+  }
   const labels = { ...metadata.labels, "webhook.test/seen": "true" };
   if (kind === "Namespace") labels["pod-security.kubernetes.io/enforce"] = "restricted";
   const patch = [{ op: "add", path: "/metadata/labels", value: labels }];
