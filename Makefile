@@ -7,6 +7,7 @@ SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
+.PHONY: test-slow test-valkey chaos
 .PHONY: generate package test-packages test-snapshots test-hostile test-networks test-platforms test-alerts test-login test-upgrade toolchain demo-tools test-tools bench-tools
 
 build:
@@ -41,20 +42,22 @@ test-platforms: package
 	@scripts/toolchain.sh qemu
 	bun test --timeout 200000 ./test/platforms/
 
+test-slow: test-tools build
+	@scripts/toolchain.sh interpreter frameworks clients chromium ssh
+	@SEED=1602 STEPS=6 scripts/test.sh slow
+
 test-upgrade: test-tools build
 	@scripts/with-cluster.sh --suite test/upgrade bun test --timeout 400000 ./test/upgrade/
 
 test-snapshots: test-tools build
 	@scripts/with-cluster.sh --suite test/snapshots bun test --timeout 300000 ./test/snapshots/
 
-.PHONY: test-valkey chaos
 test-valkey: test-tools build
 	@scripts/toolchain.sh clients
-	@SEED=1602 STEPS=6 scripts/with-cluster.sh --suite test/valkey \
-		bun test --timeout 300000 ./test/valkey/ ./test/chaos/
+	@scripts/with-cluster.sh --suite test/valkey bun test --timeout 300000 ./test/valkey/
 
 chaos: test-tools build
-	@scripts/with-cluster.sh --suite test/valkey bun test ./test/chaos/
+	@scripts/with-cluster.sh --suite test/chaos bun test ./test/chaos/
 
 .PHONY: test-frameworks
 test-frameworks: test-tools build

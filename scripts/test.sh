@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Runs the unit tests, the cluster suites or both, and ends with one line of totals.
-#   test.sh unit | cluster | all
-# SUITES="a b" picks folders of test/cluster/; JOBS (2) of them run at once, each in its own cluster.
+#   test.sh unit | cluster | all | slow
+# SUITES="a b" picks folders of test/cluster/, or with `slow` of test/.
+# JOBS (2) of them run at once, each in its own cluster.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$root"
@@ -9,6 +10,7 @@ cd "$root"
 passed=${UNIT_PASSED:-0} failed=${UNIT_FAILED:-0}
 unset UNIT_PASSED UNIT_FAILED
 declare -A running=()
+mode=cluster parent=test/cluster
 
 # tally OUTPUT_FILE EXIT_STATUS: a run that ends badly counts as a failure even if no test failed.
 tally() {
@@ -31,16 +33,16 @@ list_suites() {
   local names name weight
   read -ra names <<<"${SUITES:-$(find test -path 'test/cluster/*' -prune -type d -printf '%f ')}"
   for name in "${names[@]}"; do
-    [[ -d test/cluster/$name ]] || die "there is no suite test/cluster/$name"
-    weight=$(grep -soP '^WEIGHT="?\K\d+' "test/cluster/$name/cluster.env") || weight=0
+    [[ -d $parent/$name ]] || die "there is no suite $parent/$name"
+    weight=$(grep -soP '^WEIGHT="?\K\d+' "$parent/$name/cluster.env") || weight=0
     echo "$weight $name"
   done | sort -k1,1nr -k2 | cut -d' ' -f2
 }
 
 start_suite() {
   say "Starting suite $1"
-  STATE=$root/build/cluster/test-$1-$$ scripts/with-cluster.sh --suite "test/cluster/$1" \
-    bun test --timeout 300000 "./test/cluster/$1/" </dev/null &>"build/logs/$1.txt" &
+  STATE=$root/build/cluster/test-$1-$$ scripts/with-cluster.sh --suite "$parent/$1" \
+    bun test --timeout 300000 "./$parent/$1/" </dev/null &>"build/logs/$1.txt" &
   running[$!]="$1 $SECONDS"
 }
 
@@ -74,9 +76,9 @@ run_cluster_suites() {
   unset CLUSTERS NODES IMAGES
   suites=$(list_suites)
   if [[ -z ${CLUSTER_PREPARED-} ]]; then
-    for name in $suites; do scripts/cluster.sh prepare "test/cluster/$name"; done
+    for name in $suites; do scripts/cluster.sh prepare "$parent/$name"; done
   fi
-  UNIT_PASSED=$passed UNIT_FAILED=$failed become_root cluster
+  UNIT_PASSED=$passed UNIT_FAILED=$failed become_root "$mode"
   export CLUSTER_PREPARED=1
   trap stop_suites EXIT
   trap 'exit 130' INT TERM HUP
@@ -94,11 +96,15 @@ mkdir -p build/logs
 case ${1-} in
   unit) run_unit_tests ;;
   cluster) run_cluster_suites ;;
+  slow)
+    mode=slow parent=test SUITES=${SUITES:-snapshots frameworks valkey chaos hostile login upgrade}
+    run_cluster_suites
+    ;;
   all)
     run_unit_tests
     run_cluster_suites
     ;;
-  *) die "usage: scripts/test.sh unit | cluster | all" ;;
+  *) die "usage: scripts/test.sh unit | cluster | all | slow" ;;
 esac
 echo "$passed passed, $failed failed"
 ((failed == 0 && passed > 0))
