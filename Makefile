@@ -6,9 +6,10 @@ MAKEFLAGS += --no-print-directory
 SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
 WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
-.PHONY: build image check format test test-unit test-cluster demo bench bench-gate soak
-.PHONY: test-slow test-valkey chaos
-.PHONY: generate package test-packages test-snapshots test-hostile test-networks test-platforms test-alerts test-login test-upgrade toolchain demo-tools test-tools bench-tools
+.PHONY: build image check format generate package demo bench bench-gate soak chaos
+.PHONY: test test-unit test-cluster test-slow test-packages test-platforms test-alerts test-networks
+.PHONY: test-snapshots test-frameworks test-valkey test-hostile test-login test-upgrade
+.PHONY: toolchain demo-tools test-tools bench-tools
 
 build:
 	@scripts/build.sh
@@ -59,7 +60,6 @@ test-valkey: test-tools build
 chaos: test-tools build
 	@scripts/with-cluster.sh --suite test/chaos bun test ./test/chaos/
 
-.PHONY: test-frameworks
 test-frameworks: test-tools build
 	@scripts/toolchain.sh interpreter frameworks
 	@scripts/with-cluster.sh --suite test/frameworks bun test --timeout 300000 ./test/frameworks/
