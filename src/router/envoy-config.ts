@@ -11,7 +11,11 @@ interface Address {
 }
 
 export interface EnvoyOptions {
-  readonly listen: Address & { readonly tls?: { certFile: string; keyFile: string } };
+  readonly listen: Address & {
+    readonly tls?: { certFile: string; keyFile: string };
+    /** How many balancers in front are believed about a client's address and protocol. */
+    readonly trustedHops?: number;
+  };
   readonly extProc: Address & { readonly tls?: { caFile?: string; serverName?: string } };
   /** Opens Envoy's admin interface, on loopback only. */
   readonly adminPort?: number;
@@ -66,17 +70,20 @@ function listener(listen: EnvoyOptions["listen"]) {
     },
     per_connection_buffer_limit_bytes: BUFFER_BYTES,
     filter_chains: [
-      { filters: [connectionManager()], ...(tls && tlsSocket("DownstreamTlsContext", tls)) },
+      { filters: [connectionManager(listen)], ...(tls && tlsSocket("DownstreamTlsContext", tls)) },
     ],
   };
 }
 
-function connectionManager() {
+function connectionManager({ trustedHops = 0 }: EnvoyOptions["listen"]) {
   const route = { cluster: SANDBOX_CLUSTER, timeout: NO_TIMEOUT };
   return extension("filters.network.http_connection_manager", "HttpConnectionManager", {
     stat_prefix: "sandboxes",
     // Makes Envoy treat clients as external, and drop their x-envoy-* instructions.
     use_remote_address: true,
+    xff_num_trusted_hops: trustedHops,
+    // Java's clients offer these with plain requests, which Envoy would refuse with 403.
+    http_protocol_options: { ignore_http_11_upgrade: [{ prefix: "TLS/" }, { exact: "h2c" }] },
     stream_idle_timeout: NO_TIMEOUT,
     request_headers_timeout: "30s",
     upgrade_configs: [{ upgrade_type: "websocket" }],
@@ -173,6 +180,10 @@ function sandboxCluster() {
     lb_policy: "CLUSTER_PROVIDED",
     original_dst_lb_config: { use_http_header: true },
     connect_timeout: "5s",
+    // Nothing else ends a quiet stream to a node that is lost.
+    upstream_connection_options: {
+      tcp_keepalive: { keepalive_time: 20, keepalive_interval: 5, keepalive_probes: 4 },
+    },
     per_connection_buffer_limit_bytes: BUFFER_BYTES,
     circuit_breakers,
     // Envoy pools by address, and Pod IPs are reused, so idle connections must not last.

@@ -27,6 +27,8 @@ export interface SandboxPod {
   readonly lastActive: number;
   /** One word for why it ended, if nobody meant it to. */
   readonly failure?: string | undefined;
+  /** Its open streams are ended once. New requests are still tried: only the kubelet may be away. */
+  readonly isNodeLost?: boolean | undefined;
 }
 
 /** Keys are known by their SHA-256, in hex. */

@@ -32,6 +32,7 @@ export class Router implements View {
   freshUntil = 0;
   readonly domain: string;
   onUnroutable: (sandbox: RouteEntry) => void = () => {};
+  onKeys: () => void = () => {};
   onWake: (id: string) => void = () => {};
   readonly #maxStalenessMs: number;
   readonly #counts: Float64Array;
@@ -53,6 +54,7 @@ export class Router implements View {
       else if (change.kind === "confirm") this.freshUntil = change.at + this.#maxStalenessMs;
       else this.table.apply(change, now);
     }
+    if (changes.some(({ kind }) => kind === "keys")) this.onKeys();
     for (const waiter of this.#waiters) this.#retry(waiter, false);
   }
 

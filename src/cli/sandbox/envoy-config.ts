@@ -16,6 +16,7 @@ interface Options {
   serverName?: string;
   certFile?: string;
   keyFile?: string;
+  trustedHops: string;
 }
 
 export function define(command: Command): void {
@@ -30,12 +31,14 @@ export function define(command: Command): void {
     .option("--server-name <name>", "the name in that certificate; default: the ExtProc's host")
     .option("--cert-file <file>", "a certificate for Envoy to serve clients with")
     .option("--key-file <file>", "its private key")
+    .option("--trusted-hops <count>", "balancers in front whose X-Forwarded-* to believe", "0")
     .action(printConfig);
 }
 
 async function printConfig(options: Options): Promise<void> {
   const { caFile, serverName, certFile, keyFile } = options;
   if (!certFile !== !keyFile) throw new UserError("--cert-file and --key-file go together");
+  if (!/^\d$/.test(options.trustedHops)) throw new UserError("--trusted-hops must be from 0 to 9");
   const config = await loadConfig(parts, options.config);
   const hasTls = caFile ?? (config.settings.sandbox as SandboxSettings).tls.extProc;
   const { host, port } = addressOf("--ext-proc", options.extProc ?? config.listen.extProc);
@@ -43,6 +46,7 @@ async function printConfig(options: Options): Promise<void> {
   const envoy = envoyConfig({
     listen: {
       ...addressOf("--listen", options.listen),
+      trustedHops: Number(options.trustedHops),
       tls: certFile && keyFile ? { certFile, keyFile } : undefined,
     },
     extProc: { host: reachable, port, tls: hasTls ? { caFile, serverName } : undefined },

@@ -49,6 +49,8 @@ export interface Forward {
   readonly remove: number;
   /** Whether to set `X-Access-Token` to the sandbox's token. */
   readonly addToken: boolean;
+  /** The API key, if the request came with no token either. */
+  readonly key: string | undefined;
 }
 
 /** The informer may be about to bring this sandbox: ask again shortly. */
@@ -74,7 +76,10 @@ const PRIVATE_PORT = rejection(
   403,
   "This sandbox is private: send its token in e2b-traffic-access-token",
 );
-const UNAUTHORIZED = rejection(401, "Send a valid key in agentbox-api-key, or the sandbox's token");
+export const UNAUTHORIZED = rejection(
+  401,
+  "Send a valid key in agentbox-api-key, or the sandbox's token",
+);
 
 export function decide(head: RequestHead, view: View, now: number): Decision | Wait {
   if (head.repeated) return rejection(400, `The header ${head.repeated} was sent more than once`);
@@ -142,7 +147,14 @@ function authorize(
   const e2bKey = values[E2B_API_KEY];
   if (e2bKey !== undefined && keys.scopeOf(e2bKey) !== undefined) remove |= 1 << E2B_API_KEY;
   const addToken = wantsToken && !byToken && byKey && sandbox.token !== "";
-  return { kind: "forward", sandbox, target, remove, addToken };
+  return {
+    kind: "forward",
+    sandbox,
+    target,
+    remove,
+    addToken,
+    key: byKey && !byToken ? key : undefined,
+  };
 }
 
 /** For a request that has neither a key to this sandbox nor its token. */

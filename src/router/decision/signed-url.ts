@@ -42,7 +42,7 @@ export function findSigned(
       token &&
       (["read", "write"] as const).some((it) => signatureOf(query, it, token) === signature)
     )
-      return { id, port: AGENT_PORT, path, e2b: true };
+      return { id, port: AGENT_PORT, path, e2b: true, prefix: "" };
   }
   return UNKNOWN;
 }

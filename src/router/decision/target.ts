@@ -16,6 +16,8 @@ export interface Target {
   readonly path: string;
   /** Whether the client expects E2B's errors. */
   readonly e2b: boolean;
+  /** In the path form, what was taken off the path. Otherwise empty. */
+  readonly prefix: string;
 }
 
 export const ID_SHAPE = /^[\w.-]{1,128}$/;
@@ -49,7 +51,9 @@ export function findTarget({ values }: RequestHead, domain: string): Target | st
   }
   const prefix = PATH_FORM.exec(path);
   if (prefix?.[1]) {
-    return target(prefix[1], prefix[2], `/${prefix[3]}`, false) ?? badPort("The port in the path");
+    const found = target(prefix[1], prefix[2], `/${prefix[3]}`, false);
+    if (!found) return badPort("The port in the path");
+    return { ...found, prefix: `/sandboxes/${prefix[1]}/${prefix[2]}` };
   }
   return NO_TARGET;
 }
@@ -62,7 +66,7 @@ function target(id: string, digits: string | undefined, path: string, e2b: boole
     if (digit < 0 || digit > 9) return undefined;
     port = port * 10 + digit;
   }
-  return port >= 1 && port <= 65535 ? { id, port, path, e2b } : undefined;
+  return port >= 1 && port <= 65535 ? { id, port, path, e2b, prefix: "" } : undefined;
 }
 
 function badPort(where: string): string {

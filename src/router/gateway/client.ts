@@ -2,11 +2,12 @@
 //
 // Every event on either socket ends in `advance`, which works out from the present state what to
 // start, flush and pause, so the order of events does not matter. Only the first exchange is under
-// way. Reading stops while the other side is backed up or a second request waits, which bounds what
+// way. Reading stops while the other side is backed up or too many requests wait, which bounds what
 // one client can make us hold.
 
 import type { Socket } from "bun";
 import { type Rejection, rejection } from "../decision/rejection.ts";
+import type { Destination } from "./dispatcher.ts";
 import { Exchange, type GatewayContext, type Requester } from "./exchange.ts";
 import { refusalText } from "./heads.ts";
 import {
@@ -16,6 +17,7 @@ import {
   type MessageHead,
   type ParseError,
 } from "./http-parser.ts";
+import { HEAD_PIECES, SocketReader } from "./socket-reader.ts";
 import { SocketWriter } from "./socket-writer.ts";
 
 export const HEAD_TIMEOUT_MS = 30_000;
@@ -26,10 +28,14 @@ const LINGER_MS = 5000;
 /** A busy client's next request comes within this time, and is told to close instead. */
 const DRAIN_IDLE_MS = 500;
 export const MAX_PIPELINED = 256;
+/** A socket that is not read does not show that its client has hung up. */
+const MAX_READ_AHEAD = 8;
+const QUEUE_TIMEOUT_MS = 30_000;
 
 export class Client implements MessageHandler, Requester {
   readonly writer = new SocketWriter();
   readonly forwardedFor: string;
+  readonly #reader = new SocketReader();
   readonly #socket: Socket<unknown>;
   readonly #gateway: GatewayContext;
   readonly #parser = new HttpParser("REQUEST", this);
@@ -43,13 +49,15 @@ export class Client implements MessageHandler, Requester {
   /** What it is waiting for while no exchange is under way, and since when. */
   #awaited: "head" | "request" | "close" = "head";
   #since = Date.now();
-  #isPaused = false;
+  /** Since when reading has been stopped by requests that wait their turn. */
+  #queuedSince: number | undefined;
   #isUpgrading = false;
 
   constructor(socket: Socket<unknown>, gateway: GatewayContext) {
     this.#socket = socket;
     this.#gateway = gateway;
     this.forwardedFor = `X-Forwarded-For: ${socket.remoteAddress.replace(/^::ffff:/, "")}\r\n`;
+    this.#reader.attach(socket);
     this.writer.attach(socket);
   }
 
@@ -59,10 +67,12 @@ export class Client implements MessageHandler, Requester {
     if (typeof parsed !== "number") this.#reject(parseRefusal(parsed));
     else if (parsed < bytes.length) this.#reading?.onRequestRaw(bytes.subarray(parsed));
     if (this.#exchanges.length === 0 && this.#awaited === "request") this.#await("head");
+    this.#reader.afterRead();
     this.advance();
   }
 
   onHead(head: MessageHead): boolean {
+    this.#reader.pieces += HEAD_PIECES;
     if (this.#exchanges.length >= MAX_PIPELINED) {
       this.#reject(rejection(503, `More than ${MAX_PIPELINED} requests were pipelined`));
     }
@@ -74,6 +84,7 @@ export class Client implements MessageHandler, Requester {
   }
 
   onBody(chunk: Buffer): void {
+    this.#reader.pieces++;
     this.#reading?.onRequestBody(chunk);
   }
 
@@ -101,12 +112,24 @@ export class Client implements MessageHandler, Requester {
     }
     current?.upstream?.writer.flush();
     this.writer.flush();
-    current?.upstream?.setPaused(this.writer.isBackedUp);
+    current?.upstream?.reader.holdBack(this.writer.isBackedUp);
     const isBackedUp = current ? current.isBackedUp : this.writer.isBackedUp;
-    this.#setPaused(this.#awaited !== "close" && (isBackedUp || this.#exchanges.length > 1));
+    const isQueueFull = this.#isQueueFull();
+    this.#queuedSince = isQueueFull ? (this.#queuedSince ?? Date.now()) : undefined;
+    this.#reader.holdBack(this.#awaited !== "close" && (isBackedUp || isQueueFull));
+  }
+
+  /** Ends the exchange under way, if its destination is no longer open to it. */
+  review(refusalFor: (to: Destination) => Rejection | undefined): void {
+    const current = this.#exchanges[0];
+    const refusal = current?.destination && refusalFor(current.destination);
+    if (!refusal) return;
+    current.fail(refusal);
+    this.advance();
   }
 
   sweep(now: number): void {
+    if (now - (this.#queuedSince ?? now) > QUEUE_TIMEOUT_MS) this.#dropQueue();
     if (this.#exchanges.length > 0) return;
     const waited = now - this.#since;
     if (this.writer.isBackedUp) {
@@ -120,6 +143,22 @@ export class Client implements MessageHandler, Requester {
     }
   }
 
+  #isQueueFull(): boolean {
+    const exchanges = this.#exchanges;
+    if (exchanges.length < 2) return false;
+    return exchanges.length > MAX_READ_AHEAD || exchanges.some((it, i) => i > 0 && it.isBackedUp);
+  }
+
+  /** The client must send these again, as after any close. Until then its hang-up goes unseen. */
+  #dropQueue(): void {
+    const [current] = this.#exchanges;
+    this.#exchanges.length = Math.min(this.#exchanges.length, 1);
+    if (current) current.keepAlive = false;
+    this.#input = "ignored";
+    this.#reading = undefined;
+    this.advance();
+  }
+
   /** Retires the exchanges that have ended, and starts the next. */
   #currentExchange(): Exchange | undefined {
     for (let exchange = this.#exchanges[0]; exchange; exchange = this.#exchanges[0]) {
@@ -128,9 +167,10 @@ export class Client implements MessageHandler, Requester {
       exchange.upstream?.writer.flush();
       exchange.release();
       this.#exchanges.shift();
+      this.#queuedSince = undefined;
       this.#await("request");
-      if (exchange.state === "broken") this.#abort();
-      else if (!exchange.keepAlive) this.#close();
+      if (exchange.state === "broken" && exchange.endsWithConnection) this.#abort();
+      else if (exchange.state === "broken" || !exchange.keepAlive) this.#close();
     }
     return undefined;
   }
@@ -164,17 +204,11 @@ export class Client implements MessageHandler, Requester {
     this.writer.end();
   }
 
+  /** Only where a plain close would pass for a whole response: a reset ends a `kubectl port-forward`. */
   #abort(): void {
     this.#stopReading();
     this.writer.flush();
     this.#socket.terminate();
-  }
-
-  #setPaused(paused: boolean): void {
-    if (paused === this.#isPaused) return;
-    this.#isPaused = paused;
-    if (paused) this.#socket.pause();
-    else this.#socket.resume();
   }
 }
 

@@ -8,7 +8,7 @@ import type { Backend, Loss } from "./upstream.ts";
 export interface Destination {
   readonly kind: "forward";
   readonly sandbox: Backend;
-  readonly target: { readonly port: number };
+  readonly target: { readonly port: number; readonly prefix?: string };
 }
 
 export interface Undecided {

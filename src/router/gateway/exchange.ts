@@ -19,6 +19,7 @@ import {
 } from "./heads.ts";
 import type { MessageHead } from "./http-parser.ts";
 import type { Pool } from "./pool.ts";
+import { confined } from "./shared-origin.ts";
 import type { SocketWriter } from "./socket-writer.ts";
 import type { Loss, Upstream, UpstreamUser } from "./upstream.ts";
 
@@ -39,7 +40,7 @@ export interface Requester {
 /** `broken`: the response was cut short, and the client must be able to tell. */
 type State = "queued" | "deciding" | "awaiting" | "responding" | "tunnel" | "done" | "broken";
 
-const RETRYABLE = new Set(["GET", "HEAD", "OPTIONS"]);
+const IDEMPOTENT = new Set(["GET", "HEAD", "OPTIONS", "PUT", "DELETE"]);
 const CLOSE = "Connection: close\r\n";
 
 export class Exchange implements UpstreamUser {
@@ -48,11 +49,13 @@ export class Exchange implements UpstreamUser {
   /** Whether the client's connection may carry another request. */
   keepAlive: boolean;
   upstream: Upstream | undefined;
+  destination: Destination | undefined;
+  /** Whether only the end of the connection marks the end of the response. */
+  endsWithConnection = false;
   readonly #gateway: GatewayContext;
   readonly #client: Requester;
   readonly #request: MessageHead;
   readonly #headers: Headers;
-  #forward: Destination | undefined;
   #moreLines = "";
   /** What the client sent before it could be passed on: body, and bytes after an upgrade. */
   #earlyBody: Buffer[] | undefined;
@@ -154,7 +157,8 @@ export class Exchange implements UpstreamUser {
     this.#reuseUpstream = this.state === "awaiting" && response.keepAlive;
     if (this.state !== "awaiting") return false;
     const { status } = response;
-    const headers = new Headers(response.headers);
+    const prefix = this.destination?.target.prefix;
+    const headers = new Headers(prefix ? confined(response.headers, prefix) : response.headers);
     const mayUpgrade = response.upgrade && this.#upgrade && this.isRequestComplete;
     if (headers.hasOddCoding || status < 100 || (status === 101 && !mayUpgrade)) {
       this.onLost("malformed");
@@ -195,7 +199,7 @@ export class Exchange implements UpstreamUser {
   }
 
   onLost(loss: Loss): void {
-    const forward = this.#forward as Destination;
+    const forward = this.destination as Destination;
     this.#reuseUpstream = false;
     if (loss === "closed" && this.#mayRetry()) {
       this.#send(forward, this.#gateway.pool.open(forward.sandbox, forward.target.port));
@@ -216,7 +220,7 @@ export class Exchange implements UpstreamUser {
   /** The sandbox closed an idle connection just as we took it. */
   #mayRetry(): boolean {
     if (this.state !== "awaiting" || !this.upstream?.isReused || this.#isInterim) return false;
-    return !this.#hadBody && RETRYABLE.has(this.#request.method);
+    return !this.#hadBody && IDEMPOTENT.has(this.#request.method);
   }
 
   #follow(verdict: Destination | Rejection): void {
@@ -226,7 +230,7 @@ export class Exchange implements UpstreamUser {
 
   #send(forward: Destination, upstream: Upstream): void {
     this.state = "awaiting";
-    this.#forward = forward;
+    this.destination = forward;
     this.upstream = upstream;
     upstream.user = this;
     const { chunked } = this.#headers;
@@ -248,6 +252,7 @@ export class Exchange implements UpstreamUser {
     const hasNoBody = this.#request.method === "HEAD" || status === 204 || status === 304;
     this.state = "responding";
     this.#chunkResponse = !hasNoBody && !headers.hasLength && this.#request.isHttp11;
+    this.endsWithConnection = !headers.hasLength && !this.#request.isHttp11;
     const more = this.#chunkResponse ? CHUNKED + this.#closing() : this.#closing();
     this.#client.writer.text(responseText(response, headers, more));
     return hasNoBody;

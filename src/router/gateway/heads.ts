@@ -44,6 +44,7 @@ const ROLES = new Map<string, number>([
   [DESTINATION_HEADER, DROPPED],
   [ROUTED_ID_HEADER, DROPPED],
 ]);
+const ABSOLUTE_FORM = /^https?:\/\/([^/?#@]+)(?:\/|(?=\?)|$)(.*)$/is;
 const PLAIN_CONNECTION = /^(?:keep-alive|close|upgrade)$/i;
 
 const REASONS: Readonly<Record<number, string>> = {
@@ -63,7 +64,7 @@ const REASONS: Readonly<Record<number, string>> = {
 
 /** A message's headers, sorted into those that pass and those that belong to one hop. */
 export class Headers {
-  readonly #list: readonly string[];
+  #list: readonly string[];
   readonly #roles: number[] = [];
   hasLength = false;
   chunked = false;
@@ -93,7 +94,7 @@ export class Headers {
 
   forRouting(url: string): RequestHead {
     const head = new RequestHead();
-    head.set(PATH, url);
+    head.set(PATH, url[0] === "/" ? url : this.#pathOf(url));
     for (let i = 0; i < this.#roles.length; i++) {
       const role = this.#roles[i] as number;
       if (role < OTHER) head.set(role, this.#list[2 * i + 1] as string);
@@ -128,6 +129,15 @@ export class Headers {
       text += `${this.#list[2 * i]}: ${this.#list[2 * i + 1]}\r\n`;
     }
     return text;
+  }
+
+  /** In the absolute form, the URL's host replaces the Host header. */
+  #pathOf(url: string): string {
+    const [, host, path = ""] = ABSOLUTE_FORM.exec(url) ?? [];
+    if (host === undefined) return url;
+    const at = 2 * this.#roles.indexOf(AUTHORITY) + 1;
+    if (at > 0) this.#list = this.#list.with(at, host);
+    return `/${path}`;
   }
 
   /** `Connection` may name any header, but cannot take away one that routes or frames. */

@@ -31,7 +31,7 @@ export class Pool {
     upstream.user = undefined;
     upstream.since = now;
     upstream.isReused = true;
-    upstream.setPaused(false);
+    upstream.reader.holdBack(false);
     const pod = this.#pods.get(upstream.sandbox.uid);
     if (!pod?.all.has(upstream)) return;
     const idle = pod.idleByPort.get(upstream.port);

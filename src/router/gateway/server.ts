@@ -1,20 +1,30 @@
 // The built-in gateway: an HTTP/1.1 proxy into sandboxes, or into workspaces.
+
+import type { Rejection } from "../decision/rejection.ts";
 import { type Draining, listenOptions, waitUntil } from "../listening.ts";
 import type { ListenAddress } from "../protocol.ts";
 import { socketFaults } from "../socket-faults.ts";
 import { Client } from "./client.ts";
-import type { Dispatcher } from "./dispatcher.ts";
+import type { Destination, Dispatcher } from "./dispatcher.ts";
 import type { GatewayContext } from "./exchange.ts";
 import { Pool } from "./pool.ts";
 
 export const MAX_CONNECTIONS = 32_768;
 const SWEEP_INTERVAL_MS = 1000;
 
-export function serveGateway(
+export interface Gateway<To> extends Draining {
+  readonly port: number;
+  markOpenStreams(): void;
+  closePod(uid: string): void;
+  /** Ends the requests under way that are now refused. */
+  review(refusalFor: (to: To) => Rejection | undefined): void;
+}
+
+export function serveGateway<To extends Destination>(
   endpoint: ListenAddress,
   shared: boolean,
-  dispatcher: Dispatcher,
-): Draining & { readonly port: number; markOpenStreams(): void; closePod(uid: string): void } {
+  dispatcher: Dispatcher<To>,
+): Gateway<To> {
   const pool = new Pool();
   const scheme = endpoint.tls ? "https" : "http";
   const gateway: GatewayContext = { dispatcher, pool, scheme, isDraining: false };
@@ -54,6 +64,9 @@ export function serveGateway(
     port: listener.port,
     closePod: (uid) => pool.closePod(uid),
     markOpenStreams: () => pool.markOpenStreams(Date.now()),
+    review(refusalFor) {
+      for (const client of clients) client.review((to) => refusalFor(to as To));
+    },
     async drain(deadline) {
       gateway.isDraining = true;
       listener.stop();

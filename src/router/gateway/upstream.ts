@@ -2,6 +2,7 @@
 import type { Socket, SocketHandler } from "bun";
 import { socketFaults } from "../socket-faults.ts";
 import { HttpParser, type MessageHandler, type MessageHead } from "./http-parser.ts";
+import { HEAD_PIECES, SocketReader } from "./socket-reader.ts";
 import { SocketWriter } from "./socket-writer.ts";
 
 /** The Pod of a sandbox or of a workspace. */
@@ -36,6 +37,7 @@ const handlers: SocketHandler<Upstream> = {
 
 export class Upstream implements MessageHandler {
   readonly writer = new SocketWriter();
+  readonly reader = new SocketReader();
   user: UpstreamUser | undefined;
   /** When it began to connect, or last fell idle. */
   since = Date.now();
@@ -44,7 +46,6 @@ export class Upstream implements MessageHandler {
   readonly #parser = new HttpParser("RESPONSE", this);
   readonly #onGone: (upstream: Upstream) => void;
   #socket: Socket<Upstream> | undefined;
-  #isPaused = false;
   #isRaw = false;
   #isGone = false;
 
@@ -57,13 +58,6 @@ export class Upstream implements MessageHandler {
     Bun.connect({ hostname: sandbox.ip, port, data: this, socket: handlers }).catch(() =>
       this.destroy("refused"),
     );
-  }
-
-  setPaused(paused: boolean): void {
-    if (paused === this.#isPaused || !this.#socket) return;
-    this.#isPaused = paused;
-    if (paused) this.#socket.pause();
-    else this.#socket.resume();
   }
 
   destroy(loss: Loss): void {
@@ -85,6 +79,7 @@ export class Upstream implements MessageHandler {
     this.#socket = socket;
     this.isOpen = true;
     socket.setNoDelay(true);
+    this.reader.attach(socket);
     this.writer.attach(socket);
     this.user?.onProgress();
   }
@@ -96,6 +91,7 @@ export class Upstream implements MessageHandler {
       this.destroy("malformed");
       return;
     }
+    this.reader.afterRead();
     if (parsed < bytes.length) this.user?.onRaw(bytes.subarray(parsed));
     this.user?.onProgress();
   }
@@ -111,11 +107,13 @@ export class Upstream implements MessageHandler {
   }
 
   onHead(head: MessageHead): boolean {
+    this.reader.pieces += HEAD_PIECES;
     this.#isRaw = head.upgrade;
     return this.user?.onHead(head) ?? false;
   }
 
   onBody(chunk: Buffer): void {
+    this.reader.pieces++;
     this.user?.onBody(chunk);
   }
 

@@ -120,6 +120,7 @@ export class RouteTable {
     const pods = this.#pods.get(pod.namespace) ?? new Map<string, RouteEntry>();
     const namespace = pods.values().next().value?.namespace ?? pod.namespace;
     const fresh = toEntry({ ...pod, namespace, lastActive }, evicted);
+    if (old && pod.isNodeLost && !old.isNodeLost) this.#onUnroutable(old);
     const sandbox = old?.ip === pod.ip ? Object.assign(old, fresh) : fresh;
 
     this.#pods.set(pod.namespace, pods.set(pod.name, sandbox));
@@ -205,5 +206,6 @@ function toEntry(pod: SandboxPod, evicted: boolean): RouteEntry {
     name: pod.name,
     uid: pod.uid,
     signed: pod.signed,
+    isNodeLost: pod.isNodeLost,
   };
 }

@@ -1,6 +1,7 @@
 // A router thread.
 
 import { serveControlPlane } from "../control-plane/server.ts";
+import { UNAUTHORIZED } from "../decision/decide.ts";
 import { serveExtProc } from "../extproc/server.ts";
 import { sandboxDispatcher } from "../gateway/sandboxes.ts";
 import { serveGateway } from "../gateway/server.ts";
@@ -48,6 +49,8 @@ function run(settings: RouterSettings, router: Router) {
   const extProc = serveExtProc(settings.extProc, shared, router);
   const gateway = serveGateway(settings.gateway, shared, sandboxDispatcher(router));
   router.onUnroutable = (sandbox) => gateway.closePod(sandbox.uid);
+  router.onKeys = () =>
+    gateway.review(({ key }) => (key && !router.keys.scopeOf(key) ? UNAUTHORIZED : undefined));
   const controlPlane = serveControlPlane(settings.controlPlane, shared, wholeProcess, (key) =>
     router.keys.opensControlPlane(key),
   );

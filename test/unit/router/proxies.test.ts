@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, setDefaultTimeout, test } from "
 import { envoyConfig } from "../../../src/router/envoy-config.ts";
 import { newSandboxId } from "../../../src/router/table/sandbox-id.ts";
 import { startEnvoy } from "../../support/envoy.ts";
+import { head } from "./gateway/wire.ts";
 import * as rig from "./rig.ts";
 
 const { pod, to, until } = rig;
@@ -28,7 +29,7 @@ describe.each(["gateway", "envoy"])("through %s", (proxy) => {
     const tls = { caFile: rig.certificate().certFile, serverName: "localhost" };
     envoy = await startEnvoy(
       envoyConfig({
-        listen: { host: "127.0.0.1", port },
+        listen: { host: "127.0.0.1", port, trustedHops: 1 },
         extProc: { host: "127.0.0.1", port: routers.ports.extProc, tls },
       }),
     );
@@ -48,6 +49,15 @@ describe.each(["gateway", "envoy"])("through %s", (proxy) => {
     expect(request).toMatchObject({ method: "POST", path: "/a/b?c=%2F", body: "hello" });
     expect(request.headers).toMatchObject({ "x-mine": "kept", "x-forwarded-proto": "http" });
     expect(JSON.stringify(request)).not.toMatch(/admin-key|key-of-team/);
+  });
+
+  test("an offer of TLS is served, and a balancer is believed about the protocol", async () => {
+    const client = rig.rawClient(port);
+    const lines = "Connection: Upgrade\r\nUpgrade: TLS/1.2\r\nX-Forwarded-Proto: https\r\n";
+    client.send(head(app.port, "GET /", lines));
+    await until(() => client.text.includes("}"));
+    client.socket.destroy();
+    expect(client.text).toMatch(/^HTTP\/1.1 200.*"x-forwarded-proto":"https"/s);
   });
 
   test("the host and path forms work", async () => {
@@ -77,7 +87,7 @@ describe.each(["gateway", "envoy"])("through %s", (proxy) => {
   });
 
   test("/files with no target gets a 400 that says what is missing", async () => {
-    const response = await get("/files?path=a&signature=v1_x");
+    const response = await get("/files?path=a");
     expect(response.status).toBe(400);
     expect(response.headers.get("content-type")).toBe("application/json");
     expect((await response.json()).message).toContain("E2b-Sandbox-Id");

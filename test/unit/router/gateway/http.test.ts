@@ -1,5 +1,6 @@
-import { afterAll, expect, setDefaultTimeout, test } from "bun:test";
+import { afterAll, expect, jest, setDefaultTimeout, test } from "bun:test";
 import * as fc from "fast-check";
+import { SocketReader } from "../../../../src/router/gateway/socket-reader.ts";
 import * as rig from "../rig.ts";
 import { head, OK, rawOrigin, SWITCHING, UPGRADE } from "./wire.ts";
 
@@ -171,15 +172,18 @@ test("connections are pooled by Pod, not by address", async () => {
   await until(() => origin.sockets[1].destroyed);
 });
 
-test("a GET is retried when a pooled connection dies under it, and a POST is not", async () => {
-  using origin = await rawOrigin((socket) =>
-    socket.bytesWritten > 0 ? socket.destroy() : socket.write(OK),
-  );
-  const text = await untilClosed(
-    head(origin.port) + head(origin.port) + head(origin.port, "POST /", CLOSE),
-  );
-  expect(statuses(text)).toEqual([200, 200, 502]);
-});
+test.each(["GET", "PUT", "DELETE"])(
+  "a %s is retried when a pooled connection dies under it, and a POST is not",
+  async (method) => {
+    using origin = await rawOrigin((socket) =>
+      socket.bytesWritten > 0 ? socket.destroy() : socket.write(OK),
+    );
+    const text = await untilClosed(
+      head(origin.port) + head(origin.port, `${method} /`) + head(origin.port, "POST /", CLOSE),
+    );
+    expect(statuses(text)).toEqual([200, 200, 502]);
+  },
+);
 
 test("a Pod that stops loses its open streams at once", async () => {
   using origin = await rawOrigin(
@@ -195,13 +199,98 @@ test("a Pod that stops loses its open streams at once", async () => {
   expect(statuses(waiting.text)).toEqual([502]);
 });
 
-test("a client that hangs up frees the sandbox's connection", async () => {
-  using origin = await rawOrigin();
-  const client = send(head(origin.port));
+test("a Pod whose node is lost loses its open streams, and new requests are still tried", async () => {
+  using origin = await rawOrigin((socket, text) => text.includes("/new") && socket.write(OK));
+  routers.setPod(pod("far"));
+  await routers.flush();
+  const waiting = send(head(origin.port, "GET /", CLOSE, "far"));
   await until(() => origin.text !== "");
-  client.socket.destroy();
-  await until(() => origin.sockets[0].destroyed);
+  routers.setPod(pod("far", { isNodeLost: true }));
+  await until(() => waiting.closed);
+  const later = await untilClosed(head(origin.port, "GET /new", CLOSE, "far"));
+  expect(statuses(waiting.text + later)).toEqual([502, 200]);
 });
+
+test("a revoked key loses its streams without a reset, and another key keeps its own", async () => {
+  using origin = await rawOrigin((socket) => socket.write(`HTTP/1.1 200 OK\r\n${CHUNKED}\r\n`));
+  const [kept, revoked] = [rig.ADMIN_KEY, rig.TENANT_KEY].map((key) =>
+    send(head(origin.port).replace(rig.ADMIN_KEY, key)),
+  );
+  await until(() => kept.text && revoked.text);
+  let wasReset = false;
+  revoked.socket.on("error", () => (wasReset = true));
+  routers.setKeys({ ...rig.KEYS, tenants: {} });
+  await until(() => revoked.closed && origin.sockets.some((it) => it.destroyed));
+  routers.setKeys(rig.KEYS);
+  await routers.flush();
+  expect([kept.closed, wasReset, revoked.text.endsWith("0\r\n\r\n")]).toEqual([
+    false,
+    false,
+    false,
+  ]);
+  kept.socket.destroy();
+});
+
+test("a URL in the absolute form names the sandbox, whatever the Host header says", async () => {
+  using origin = await rawOrigin((socket) => socket.write(OK));
+  const host = `${origin.port}-one.sandbox.test`;
+  const lines = `Host: other\r\nagentbox-api-key: ${rig.ADMIN_KEY}\r\n${CLOSE}`;
+  const text = await untilClosed(`GET http://${host}/a?b HTTP/1.1\r\n${lines}\r\n`);
+  expect(statuses(text)).toEqual([200]);
+  expect(origin.text).toStartWith(`GET /a?b HTTP/1.1\r\nHost: ${host}\r\n`);
+});
+
+test("in the path form, a response is confined to its own sandbox", async () => {
+  const wide =
+    "Set-Cookie: a=1; Domain=sandbox.test; path=/; HttpOnly\r\nSet-Cookie: b=2\r\nService-Worker-Allowed: /\r\n";
+  using origin = await rawOrigin((socket) => socket.write(OK.replace("Content", `${wide}Content`)));
+  const prefix = `/sandboxes/one/${origin.port}`;
+  const lines = `Host: h\r\nagentbox-api-key: ${rig.ADMIN_KEY}\r\n${CLOSE}`;
+  const text = await untilClosed(`GET ${prefix}/x HTTP/1.1\r\n${lines}\r\n`);
+  expect(text.split("\r\n").slice(1, 5)).toEqual([
+    expect.stringMatching(/^Content-Security-Policy: sandbox (?!.*same-origin)/),
+    `Set-Cookie: a=1; HttpOnly; Path=${prefix}/`,
+    `Set-Cookie: b=2; Path=${prefix}/`,
+    "Content-Length: 2",
+  ]);
+});
+
+test("a body in one-byte chunks arrives whole, though its socket rests", async () => {
+  const body = `${"1\r\nx\r\n".repeat(100_000)}0\r\n\r\n`;
+  using origin = await rawOrigin((socket) =>
+    socket.write(`HTTP/1.1 200 OK\r\n${CHUNKED}\r\n${body}`),
+  );
+  expect((await untilClosed(head(origin.port, "GET /", CLOSE))).split("x")).toHaveLength(100_001);
+});
+
+test("a socket rests after a read of many pieces, and back-pressure outlasts the rest", () => {
+  const calls = [];
+  const reader = new SocketReader();
+  reader.attach({ pause: () => calls.push("pause"), resume: () => calls.push("resume") });
+  const read = (pieces) => Object.assign(reader, { pieces }).afterRead();
+  jest.useFakeTimers();
+  read(100);
+  expect(calls).toEqual([]);
+  read(50_000);
+  reader.holdBack(false);
+  reader.holdBack(true);
+  jest.runAllTimers();
+  jest.useRealTimers();
+  expect(calls).toEqual(["pause"]);
+  reader.holdBack(false);
+  expect(calls).toEqual(["pause", "resume"]);
+});
+
+test.each([1, 3])(
+  "a client that hangs up behind %d requests frees the sandbox's connection",
+  async (count) => {
+    using origin = await rawOrigin();
+    const client = send(head(origin.port).repeat(count));
+    await until(() => origin.text !== "");
+    client.socket.destroy();
+    await until(() => origin.sockets[0].destroyed);
+  },
+);
 
 test("a drain fails no request on busy keep-alive connections", async () => {
   using origin = await rawOrigin((socket) => socket.write(OK));
