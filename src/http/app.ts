@@ -11,6 +11,7 @@ import { RequestError } from "./errors.ts";
 import type { Caller, KeyStore } from "./keys/key-store.ts";
 
 const MAX_BODY_BYTES = 1024 * 1024;
+const MAX_BODY_VALUES = 10_000;
 
 export interface AppEnv {
   Bindings: {
@@ -67,6 +68,7 @@ export const receiveBody = every(
     if (method === "POST" || method === "PUT") {
       // `curl -d` calls its JSON a form, and a client with nothing to say sends no body.
       const body = (await c.req.raw.text()) || "{}";
+      requireFewValues(body);
       c.req.raw = new Request(url, { method, headers, body });
       c.req.raw.headers.set("content-type", "application/json");
     }
@@ -75,6 +77,18 @@ export const receiveBody = every(
     await next();
   }),
 );
+
+/** Validation words a problem for each wrong value, and a small body can hold a great many. */
+function requireFewValues(json: string): void {
+  let [commas, isText] = [0, false];
+  for (let i = 0; i < json.length; i++) {
+    if (json[i] === "\\") i++;
+    else if (json[i] === '"') isText = !isText;
+    else if (json[i] === "," && !isText) commas++;
+  }
+  if (commas >= MAX_BODY_VALUES)
+    throw new RequestError(400, "INVALID_REQUEST", "The body holds more than 10,000 values.");
+}
 
 export function json<Schema extends z.ZodType>(schema: Schema, description = "Success") {
   return { description, content: { "application/json": { schema } } };

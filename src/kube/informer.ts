@@ -65,7 +65,17 @@ export class Informer<T extends KubeObject> extends Store<T> {
    * The object must match this informer's selectors, or have matched them before the write.
    */
   absorb(written: T): void {
-    this.#reflectors.find((it) => it.covers(written))?.absorb(written);
+    this.#reflectorOf(written)?.absorb(written);
+  }
+
+  /** Resolves once the store shows every write that came before this one. */
+  async whenWatched(written: T, signal: AbortSignal): Promise<void> {
+    await this.#reflectorOf(written)?.whenWatched(written, signal);
+  }
+
+  /** In a handler: whether the watch brought this change, and not a list or `absorb`. */
+  isLatestEvent(object: T): boolean {
+    return !!this.#reflectorOf(object)?.isLatestEvent(object);
   }
 
   /** Asks the API server about an object that the store lacks. For informers with no selector. */
@@ -91,6 +101,10 @@ export class Informer<T extends KubeObject> extends Store<T> {
       );
     await Promise.all(this.#reflectors.map((reflector) => reflector.run(kube)));
     this.#firstAttempt.resolve();
+  }
+
+  #reflectorOf(object: T): Reflector<T> | undefined {
+    return this.#reflectors.find((it) => it.covers(object));
   }
 
   #kept(object: T): T {

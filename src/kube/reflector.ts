@@ -36,6 +36,7 @@ export class Reflector<T extends KubeObject> {
 
   /** Keys whose stored object came from our own write, and which the watch has yet to reach. */
   readonly #ahead = new Set<string>();
+  readonly #waiting = new Map<() => void, string>();
   #resourceVersion = "";
 
   constructor(
@@ -56,6 +57,23 @@ export class Reflector<T extends KubeObject> {
       return;
     this.#ahead.add(keyOf(written.metadata));
     this.sink.put(this.sink.trim(written));
+  }
+
+  isLatestEvent({ metadata }: T): boolean {
+    return metadata.resourceVersion === this.#resourceVersion;
+  }
+
+  async whenWatched({ metadata }: T, signal: AbortSignal): Promise<void> {
+    if (!isNewer(metadata.resourceVersion, this.#resourceVersion)) return;
+    signal.throwIfAborted();
+    const { promise, resolve, reject } = Promise.withResolvers<void>();
+    const giveUp = (): void => reject(signal.reason);
+    this.#waiting.set(resolve, metadata.resourceVersion);
+    signal.addEventListener("abort", giveUp);
+    await promise.finally(() => {
+      this.#waiting.delete(resolve);
+      signal.removeEventListener("abort", giveUp);
+    });
   }
 
   /** Never gives up, until the client's signal aborts. */
@@ -92,7 +110,7 @@ export class Reflector<T extends KubeObject> {
       resourceVersion = page.resourceVersion;
       for (const item of page.items) listed.set(keyOf(item.metadata), this.sink.trim(item));
     }
-    this.#resourceVersion = resourceVersion;
+    this.#advanceTo(resourceVersion);
     for (const { metadata } of this.sink.list().filter((it) => this.covers(it))) {
       const key = keyOf(metadata);
       if (!listed.has(key) && !this.#isAhead(key, resourceVersion)) this.sink.remove(key);
@@ -117,12 +135,18 @@ export class Reflector<T extends KubeObject> {
 
   #take({ type, object }: WatchEvent<T>): void {
     const { resourceVersion } = object.metadata;
-    this.#resourceVersion = resourceVersion;
+    this.#advanceTo(resourceVersion);
     if (type === "BOOKMARK") return;
     const key = keyOf(object.metadata);
     if (this.#isAhead(key, resourceVersion)) return;
     if (type === "DELETED") this.sink.remove(key);
     else this.sink.put(this.sink.trim(object));
+  }
+
+  /** Those who wait go on only after the caller has changed the store. */
+  #advanceTo(resourceVersion: string): void {
+    this.#resourceVersion = resourceVersion;
+    for (const [resolve, wanted] of this.#waiting) if (!isNewer(wanted, resourceVersion)) resolve();
   }
 
   #isAhead(key: string, of: string): boolean {

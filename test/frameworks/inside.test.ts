@@ -187,8 +187,15 @@ test("under a memory limit the workers die, and the sandbox keeps its files", as
   const tight = await rig.create("tight");
   await tight.files.write("note", "kept");
   const worker = "(a=$(printf %3000000s); exec 9<> <(:); read -t 600 -u 9 b)";
-  const crowd = await tight.commands.run(`for i in $(seq 70); do ${worker} & done; wait`, { background: true, timeoutMs: 0 });
-  await eventuallyPasses(async () => expect(await outputOf(tight, "cat /sys/fs/cgroup/memory/memory.oom_control")).toMatch(/oom_kill [1-9]/));
+  const crowd = await tight.commands.run(`for i in $(seq 70); do ${worker} & done; wait`, {
+    background: true,
+    timeoutMs: 0,
+  });
+  await eventuallyPasses(async () =>
+    expect(await outputOf(tight, "cat /sys/fs/cgroup/memory/memory.oom_control")).toMatch(
+      /oom_kill [1-9]/,
+    ),
+  );
   await crowd.kill();
   expect(await tight.files.read("note")).toBe("kept");
   await tight.kill();

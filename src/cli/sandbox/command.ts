@@ -82,24 +82,28 @@ async function list(options: ApiOptions & { pool?: string; status?: string }): P
   const api = await SandboxApi.open(options);
   const namespace = options.allNamespaces ? undefined : api.namespace;
   const items: SandboxView[] = [];
-  for (let isLast = false; !isLast; ) {
+  let nextToken: string | undefined;
+  do {
     const query = queryOf({
       namespace,
       poolName: options.pool,
       status: options.status,
       limit: PAGE_SIZE,
-      offset: items.length,
+      nextToken,
     });
-    const page = await api.json<{ items: SandboxView[] }>("GET", `/sandboxes?${query}`);
+    const page = await api.json<{ items: SandboxView[]; nextToken?: string }>(
+      "GET",
+      `/sandboxes?${query}`,
+    );
     items.push(...page.items);
-    isLast = page.items.length < PAGE_SIZE;
-  }
+    nextToken = page.nextToken;
+  } while (nextToken);
   const rows = items.map((it) => [
     it.namespace,
     it.sandboxId,
     it.poolName,
     it.podName || "-",
-    it.failureReason ?? it.status,
+    it.failureReason ?? (it.nodeLost ? "NodeLost" : it.status),
     formatAge(Date.now() - Date.parse(it.claimedAt)),
   ]);
   await printAs(options.output, { items }, () =>

@@ -100,6 +100,8 @@ export interface Placement {
   /** Whether its containers run the images that were asked for. */
   readonly hasStarted: boolean;
   readonly isReady: boolean;
+  /** Its node has stopped reporting. If that lasts, Kubernetes evicts the Pod. */
+  readonly isNodeLost: boolean;
   /** What keeps it from starting, if that is known. */
   readonly obstacle: string | undefined;
   /** What its log holds from before this time may be another user's. */

@@ -6,6 +6,7 @@
 
 import type { Pod } from "../../kube/builtin.ts";
 import { hasEnded, isPodReady, podCondition } from "../../kube/pod-status.ts";
+import { byAge } from "../../kube/resource.ts";
 import {
   type Health,
   ready,
@@ -14,28 +15,24 @@ import {
   stalled,
 } from "../../runtime/controller/conditions.ts";
 import type { SandboxPool } from "../kinds.ts";
-import {
-  isClaimable,
-  isFrozen,
-  isIdle,
-  mainStatus,
-  obstacleOf,
-  phaseOf,
-  poolRevisionOf,
-} from "../store/pods.ts";
+import type { Census } from "../store/census.ts";
+import { isIdle, mainStatus, obstacleOf, poolRevisionOf } from "../store/pods.ts";
 
 /** A Pod that fails at once keeps its place this long, so that it is not remade in a tight loop. */
 const FAILED_HOLD_MS = 10_000;
 const UNREADY_LIMIT_MS = 60_000;
 /** Past its grace period, a Pod that will not go (its node is lost) no longer counts. */
 const STUCK_MS = 10_000;
+const ROLLOUT_SHARE = 0.1;
+/** Of each kind in one pass, so that pools take turns and a change of spec is soon seen. */
+export const MAX_WRITES = 32;
 
 export interface PoolView {
   readonly spec: Pick<
     SandboxPool["spec"],
     "warm" | "maxReplicas" | "autoscaling" | "suspend" | "startupTimeout"
   >;
-  readonly pods: readonly Pod[];
+  readonly census: Census;
   readonly revision: string;
   /** Claims that wait for a Pod, on all replicas. */
   readonly waiting: number;
@@ -55,63 +52,59 @@ export interface PoolPlan {
 }
 
 export function planPool(view: PoolView): PoolPlan {
-  const { spec, revision, now } = view;
-  const pods = view.pods.filter(
+  const { spec, census, revision, now } = view;
+  const unsettled = [...census.unsettled].filter(
     ({ metadata }) => !(now - Date.parse(metadata.deletionTimestamp ?? "") > STUCK_MS),
   );
-  const idle = pods.filter(isIdle);
-  const broken = idle.filter((pod) => isBroken(pod, view));
-  const usable = idle.filter((pod) => !broken.includes(pod)).sort(byWorth);
-  const current = usable.filter((pod) => poolRevisionOf(pod) === revision);
-  const outdated = usable.filter((pod) => poolRevisionOf(pod) !== revision);
+  const { idleReplicas, runningReplicas, pausedReplicas } = census.counts;
+  const total = idleReplicas + runningReplicas + pausedReplicas + unsettled.length;
+  const claimed =
+    runningReplicas +
+    pausedReplicas +
+    unsettled.filter((pod) => !isIdle(pod) && !pod.metadata.deletionTimestamp).length;
+  const { useless = [], coming = [] } = Object.groupBy(unsettled.filter(isIdle), (pod) =>
+    isBroken(pod, view) || poolRevisionOf(pod) !== revision ? "useless" : "coming",
+  );
+  const current = census.ready.get(revision) ?? [];
 
   const warmTarget = warmTargetOf(view);
-  const claimed = pods.filter((pod) => !isIdle(pod) && !pod.metadata.deletionTimestamp).length;
   const wanted = spec.suspend
     ? 0
     : Math.max(0, Math.min(warmTarget + view.waiting, spec.maxReplicas - claimed));
-  const kept = current.slice(0, wanted);
-  const readyCount = kept.filter(isClaimable).length;
+  const readyCount = Math.min(current.length, wanted);
+  const awaited = coming.sort(byAge).slice(0, wanted - readyCount);
+  const kept = readyCount + awaited.length;
   // Outdated Pods stand in until new ones are ready, so a broken template does not empty the pool.
-  // At the cap, one of them makes room.
-  const room = Math.max(
-    0,
-    spec.maxReplicas - claimed - Math.min(wanted, Math.max(kept.length, readyCount + 1)),
-  );
-  const standIns = outdated.filter(isClaimable).slice(0, Math.min(wanted - readyCount, room));
+  // At the cap, a share of them makes room.
+  const replacing = Math.max(awaited.length, Math.ceil(wanted * ROLLOUT_SHARE));
+  const room = Math.max(0, spec.maxReplicas - claimed - Math.min(wanted, readyCount + replacing));
+  const standIns = Math.min(idleReplicas - current.length, wanted - readyCount, room);
 
-  const create = Math.max(0, Math.min(wanted - kept.length, spec.maxReplicas - pods.length));
   const remove = [
-    ...broken,
-    ...current.slice(wanted),
-    ...outdated.filter((pod) => !standIns.includes(pod)),
-  ];
-  const health = healthOf(view, {
-    kept,
-    warm: Math.min(wanted, warmTarget),
-    readyCount,
-    standIns: standIns.length,
-  });
-  const isSettled =
-    pods.every((pod) => isClaimable(pod) || phaseOf(pod) === "running") && warmTarget <= spec.warm;
-  return { create, remove, health, warmTarget, recheck: !isSettled || view.waiting > 0 };
+    ...useless,
+    ...coming.slice(awaited.length),
+    ...current.slice(Math.max(wanted, current.length - MAX_WRITES)),
+    ...outdatedBeyond(standIns, view),
+  ].slice(0, MAX_WRITES);
+  return {
+    create: Math.max(0, Math.min(wanted - kept, spec.maxReplicas - total, MAX_WRITES)),
+    remove,
+    health: healthOf(view, { awaited, warm: Math.min(wanted, warmTarget), readyCount, standIns }),
+    warmTarget,
+    recheck: unsettled.length > 0 || warmTarget > spec.warm || view.waiting > 0,
+  };
 }
 
-export function countPods(pods: readonly Pod[]) {
-  const failed = pods.filter((pod) => hasEnded(pod) && !pod.metadata.deletionTimestamp).length;
-  const inPhase = (phase: string): number => pods.filter((pod) => phaseOf(pod) === phase).length;
-  const idleReplicas = pods.filter(isClaimable).length;
-  const pausedReplicas = pods.filter(isFrozen).length;
-  return {
-    replicas: pods.length,
-    idleReplicas,
-    unavailableIdleReplicas: inPhase("idle") - idleReplicas,
-    startingReplicas: inPhase("starting"),
-    runningReplicas: inPhase("running") - pausedReplicas,
-    pausedReplicas,
-    stoppingReplicas: inPhase("stopping") - failed,
-    failedReplicas: failed,
-  };
+function outdatedBeyond(standIns: number, { census, revision }: PoolView): Pod[] {
+  let spared = standIns;
+  return [...census.ready]
+    .filter(([other]) => other !== revision)
+    .sort(([a = ""], [b = ""]) => (a < b ? -1 : 1))
+    .flatMap(([, pods]) => {
+      const from = Math.min(spared, pods.length);
+      spared -= from;
+      return pods.slice(Math.max(from, pods.length - MAX_WRITES));
+    });
 }
 
 function warmTargetOf({ spec, recentClaims }: PoolView): number {
@@ -137,24 +130,14 @@ function isBroken(pod: Pod, { now, startupTimeoutMs }: PoolView): boolean {
   );
 }
 
-/** Ready before unready, then old before new. The order is total, so two passes agree on it. */
-function byWorth(a: Pod, b: Pod): number {
-  const [left, right] = [a.metadata, b.metadata];
-  return (
-    Number(isClaimable(b)) - Number(isClaimable(a)) ||
-    Date.parse(left.creationTimestamp) - Date.parse(right.creationTimestamp) ||
-    (left.name < right.name ? -1 : 1)
-  );
-}
-
 function healthOf(
   { spec }: PoolView,
   {
-    kept,
+    awaited,
     warm,
     readyCount,
     standIns,
-  }: { kept: readonly Pod[]; warm: number; readyCount: number; standIns: number },
+  }: { awaited: readonly Pod[]; warm: number; readyCount: number; standIns: number },
 ): Health {
   if (spec.suspend)
     return resting(
@@ -168,7 +151,7 @@ function healthOf(
       "AtCapacity",
     );
   }
-  for (const pod of kept) {
+  for (const pod of awaited) {
     const obstacle = hasEnded(pod)
       ? { reason: "PodFailed", message: pod.status?.message ?? "it ended" }
       : obstacleOf(pod);

@@ -11,7 +11,7 @@ import { reconciling } from "../../runtime/controller/conditions.ts";
 import type { Pass } from "../../runtime/controller/controller.ts";
 import { Stall } from "../../runtime/controller/outcomes.ts";
 import { type Outcome, reconcileKind } from "../../runtime/controller/reconciler.ts";
-import { applyOwned } from "../../runtime/ownership/apply.ts";
+import { applyOwned, pruneOwned } from "../../runtime/ownership/apply.ts";
 import { MANAGED } from "../../runtime/ownership/marks.ts";
 import type { Leader } from "../../runtime/part.ts";
 import { type SandboxPool, SandboxPools, templateProblems } from "../kinds.ts";
@@ -19,10 +19,12 @@ import { poolPods } from "../metrics.ts";
 import { runEgressPolicies } from "../network/egress-controller.ts";
 import { networkPoliciesOf } from "../network/policies.ts";
 import type { Services } from "../services.ts";
+import type { Census } from "../store/census.ts";
 import { demandOn, dropLapsedDemand } from "../store/demand.ts";
+import { alsoOwnedBy } from "../store/owners.ts";
 import { isIdle, poolKeys } from "../store/pods.ts";
 import { isClaimed } from "../store/record.ts";
-import { countPods, planPool } from "./plan.ts";
+import { MAX_WRITES, planPool } from "./plan.ts";
 import { type PodTemplate, podTemplateOf } from "./pod-template.ts";
 import { RecentClaims } from "./recent-claims.ts";
 
@@ -49,7 +51,7 @@ export function runPools(leader: Leader, inputs: Services): void {
     store: { cache },
   } = inputs;
   const { pools, templates } = catalog;
-  const { secrets } = cache.signing.keys;
+  const { secrets, namespaces } = cache.signing.keys;
   const policies = leader.watch(NetworkPolicies, { labelSelector: MANAGED });
   runEgressPolicies(leader, inputs, policies);
   const recent = new RecentClaims(cache.pods, leader.signal);
@@ -61,17 +63,17 @@ export function runPools(leader: Leader, inputs: Services): void {
     const template = templateOf(pool, inputs);
     // First, so that no Pod ever runs without them.
     for (const policy of networkPoliciesOf(pool, settings.networkPolicy, leader.config.namespace)) {
-      await applyOwned(pass.kube, NetworkPolicies, policy, { owner: pool, cache: policies });
+      const draft = alsoOwnedBy(policy, pool, namespaces);
+      await applyOwned(pass.kube, NetworkPolicies, draft, { owner: pool, cache: policies });
     }
     const now = leader.clock.now();
-    const pods = cache.podsOf(key);
     const tickets = [...new Set([...demandOn(pool, now).tickets, ...lines.ticketsFor(key)])];
     const waiting = recent.unserved(key, tickets);
     const recentClaims = recent.count(key, now - durationMs(spec.autoscaling?.window ?? "0s"));
     const startupTimeoutMs = durationMs(spec.startupTimeout);
     const plan = planPool({
       spec,
-      pods,
+      census: cache.censusOf(key),
       revision: template.revision,
       waiting,
       recentClaims,
@@ -88,7 +90,7 @@ export function runPools(leader: Leader, inputs: Services): void {
     return {
       health: plan.health,
       status: {
-        ...report(pool, cache.podsOf(key)),
+        ...report(pool, cache.censusOf(key)),
         pendingRequests: waiting,
         warmTarget: plan.warmTarget,
       },
@@ -98,22 +100,31 @@ export function runPools(leader: Leader, inputs: Services): void {
 
   async function finalize(pool: SandboxPool, pass: Pass): Promise<Outcome<SandboxPool> | "done"> {
     const key = keyOf(pool.metadata);
-    // Once the pool is gone its Pods are collected, so a claim that the cache lacks must be seen.
-    const pods = await cache.fetchPods(pool);
+    const cached = cache.podsOf(key);
+    // Before the pool goes, a claim that the cache lacks must be seen.
+    const pods = cached.some((pod) => isIdle(pod) || isHeld(pod))
+      ? cached
+      : await cache.fetchPods(pool);
     const idle = pods.filter(isIdle);
-    const removed = await inBatches(idle, (pod) => removeIdle(pass, pod));
-    const claimed = pods.filter((pod) => isClaimed(pod) && !pod.metadata.deletionTimestamp).length;
-    if (claimed === 0 && removed.every(Boolean)) return "done";
+    await inBatches(idle.slice(0, MAX_WRITES), (pod) => removeIdle(pass, pod));
+    const claimed = pods.filter(isHeld).length;
+    if (claimed === 0 && idle.length === 0) {
+      await pruneOwned(pass.kube, NetworkPolicies, policies.list(), {
+        owner: pool,
+        keep: new Set(),
+      });
+      return "done";
+    }
     const message = `Deletion waits for claimed sandboxes to end: ${claimed} left. Release them, or delete their Pods.`;
     return {
       health: reconciling("WaitingForSandboxes", message),
-      status: report(pool, cache.podsOf(key)),
+      status: report(pool, cache.censusOf(key)),
       requeueAfterMs: 10_000,
     };
   }
 
   const controller = reconcileKind(leader, SandboxPools, {
-    needs: [cache.pods, templates, policies, secrets],
+    needs: [cache.pods, templates, policies, secrets, namespaces],
     reconcile,
     finalize,
     forget(key) {
@@ -163,29 +174,29 @@ function templateOf(pool: SandboxPool, { catalog, store, settings }: Services): 
   });
 }
 
-/** False if the Pod changed first: it may just have been claimed. */
-async function removeIdle({ kube }: Pass, pod: Pod): Promise<boolean> {
+function isHeld(pod: Pod): boolean {
+  return isClaimed(pod) && !pod.metadata.deletionTimestamp;
+}
+
+/** Unless the Pod has changed: it may just have been claimed. */
+async function removeIdle({ kube }: Pass, pod: Pod): Promise<void> {
   try {
     await kube.delete(Pods, pod, { ifUnchanged: true });
-    return true;
   } catch (error) {
-    if (hasStatus(error, 409)) return false;
-    throw error;
+    if (!hasStatus(error, 409)) throw error;
   }
 }
 
 /** The batches grow, so that a write that is bound to fail is tried once and not a hundred times. */
-async function inBatches<T, R>(items: readonly T[], write: (item: T) => Promise<R>): Promise<R[]> {
-  const results: R[] = [];
-  for (let size = 1; results.length < items.length; size = Math.min(size * 4, WRITES_AT_ONCE))
-    results.push(
-      ...(await inParallel(items.slice(results.length, results.length + size), size, write)),
-    );
-  return results;
+async function inBatches<T>(items: readonly T[], write: (item: T) => Promise<void>): Promise<void> {
+  for (let done = 0, size = 1; done < items.length; size = Math.min(size * 4, WRITES_AT_ONCE)) {
+    await inParallel(items.slice(done, done + size), size, write);
+    done += size;
+  }
 }
 
-function report({ metadata }: SandboxPool, pods: readonly Pod[]): ReturnType<typeof countPods> {
-  const counts = countPods(pods);
+function report({ metadata }: SandboxPool, census: Census): Census["counts"] {
+  const counts = { ...census.counts };
   for (const [phase, field] of Object.entries(PHASE_COUNTS)) {
     poolPods.set({ namespace: metadata.namespace, pool: metadata.name, phase }, counts[field]);
   }

@@ -19,6 +19,8 @@ import { SandboxSnapshots } from "../kinds.ts";
 import { SandboxError } from "../model/errors.ts";
 import type { Ending, PlacedSandbox, Sandbox } from "../model/sandbox.ts";
 import { ENDINGS } from "../model/sandbox.ts";
+import { Census } from "./census.ts";
+import { ClaimOrder } from "./claim-order.ts";
 import { LABEL } from "./marks.ts";
 import { poolKeys, trimPod } from "./pods.ts";
 import type { ClaimedPod } from "./record.ts";
@@ -58,8 +60,10 @@ export class SandboxCache extends EventEmitter<{
   /** A pool's Pods, by `namespace/name`. */
   readonly podsOf: (pool: string) => Pod[];
   readonly podsWithId: (id: string) => Pod[];
+  readonly order: ClaimOrder;
 
   readonly #context: Context;
+  readonly #censuses = new Map<string, Census>();
   readonly #current = new Map<string, ClaimedPod>();
   readonly #stored = new Map<string, StoredSandbox>();
   readonly #ended = lruMap<Sandbox>(MAX_ENDED);
@@ -78,6 +82,8 @@ export class SandboxCache extends EventEmitter<{
     this.#context = context;
     this.podsOf = pods.index(poolKeys, signal);
     this.podsWithId = pods.index((pod) => [sandboxIdOf(pod) ?? []].flat(), signal);
+    this.order = new ClaimOrder(pods, signal);
+    pods.subscribe((next, previous) => this.#recount(next, previous), signal);
     pods.subscribe((next, previous) => this.#changed(next, previous), signal);
     snapshots.on("change", (id) => this.#settle(id));
     for (const { spec } of snapshots.informer.list()) this.#settle(spec.sandbox);
@@ -161,17 +167,15 @@ export class SandboxCache extends EventEmitter<{
     );
   }
 
-  /** The sandbox that an earlier claim with this `requestId` made, as the API server has it now. */
-  async findByRequest(requestId: string, namespace: string): Promise<PlacedSandbox | undefined> {
-    const pods = await this.#fetch(`${LABEL.request}=${requestId}`, namespace);
-    return pods.map((pod) => this.verified(pod)?.sandbox).find((it) => it && !it.ending);
+  /** A pool's Pods, as the API server has them now. */
+  async fetchPods(pool: SandboxPool): Promise<Pod[]> {
+    const { name, namespace } = pool.metadata;
+    const pods = await this.#fetch(`${LABEL.pool}=${name}`, namespace);
+    return pods.filter((pod) => isOwnedBy(pod, pool));
   }
 
-  /** A pool's Pods, as the API server has them now; with `owner`, those that this key claimed. */
-  async fetchPods(pool: SandboxPool, owner?: string): Promise<Pod[]> {
-    const { name, namespace } = pool.metadata;
-    const selector = `${LABEL.pool}=${name}${owner ? `,${LABEL.key}=${owner}` : ""}`;
-    return (await this.#fetch(selector, namespace)).filter((pod) => isOwnedBy(pod, pool));
+  censusOf(pool: string): Census {
+    return this.#censuses.get(pool) ?? new Census();
   }
 
   verified(pod: Pod): ClaimedPod | undefined {
@@ -229,6 +233,16 @@ export class SandboxCache extends EventEmitter<{
     const pods = await this.#context.kube.list(Pods, { namespace, labelSelector });
     for (const pod of pods) this.pods.absorb(pod);
     return pods;
+  }
+
+  #recount(next: Pod | undefined, previous: Pod | undefined): void {
+    for (const pool of previous ? poolKeys(previous) : []) {
+      const census = this.censusOf(pool);
+      census.remove(previous as Pod);
+      if (census.counts.replicas === 0) this.#censuses.delete(pool);
+    }
+    for (const pool of next ? poolKeys(next) : [])
+      this.#censuses.getOrInsertComputed(pool, () => new Census()).add(next as Pod);
   }
 
   #changed(next: Pod | undefined, previous: Pod | undefined): void {

@@ -2,6 +2,7 @@
 
 import type { Pod } from "../../kube/builtin.ts";
 import { containerStatus } from "../../kube/pod-status.ts";
+import type { OwnerReference } from "../../kube/resource.ts";
 import { instant } from "../../lib/clock.ts";
 import type { ResumeTerms } from "../model/pause.ts";
 import { timeoutsAfter } from "../model/pause.ts";
@@ -14,6 +15,7 @@ import type {
   SandboxTerms,
 } from "../model/sandbox.ts";
 import { ANNOTATION, DO_NOT_EVICT, LABEL, TERMINAL_PREFIX } from "./marks.ts";
+import { ownersWhileIdle } from "./owners.ts";
 import { imagesOf, isUnused, mainContainer, mainStatus, mapIn, withEgress } from "./pods.ts";
 import type { ClaimedPod, ClaimRecord } from "./record.ts";
 import { RECORD_VERSION } from "./record.ts";
@@ -24,6 +26,7 @@ export interface PodChange {
   readonly annotations?: Record<string, string | null>;
   /** By container name. */
   readonly images?: Record<string, string>;
+  readonly ownerReferences?: OwnerReference[];
 }
 
 export interface ClaimStamp {
@@ -54,9 +57,9 @@ export function idleMarks(facts: { container: string; agentKey?: string; realIma
 }
 
 /** A merge patch, strategic if it has images, that holds only if the Pod is still as it was read. */
-export function patchOf(pod: Pod, { labels, annotations, images = {} }: PodChange): object {
+export function patchOf(pod: Pod, { images = {}, ...marks }: PodChange): object {
   const containers = Object.entries(images).map(([name, image]) => ({ name, image }));
-  const metadata = { resourceVersion: pod.metadata.resourceVersion, labels, annotations };
+  const metadata = { resourceVersion: pod.metadata.resourceVersion, ...marks };
   if (containers.length === 0) return { metadata };
   // Without the order, the server moves the containers that a patch names to the front.
   const order = pod.spec.containers.map(({ name }) => ({ name }));
@@ -219,6 +222,7 @@ export function idleChange({ pod, record }: ClaimedPod): PodChange {
       [LABEL.phase]: "idle",
     },
     annotations: removed([...record.annotations, ...terminals, ...Object.values(ofClaim)]),
+    ownerReferences: ownersWhileIdle(pod),
   };
 }
 

@@ -2,7 +2,13 @@
 
 import { z } from "zod";
 import type { Container, ContainerStatus, Pod, PodSpec } from "../../kube/builtin.ts";
-import { containerStatus, hasEnded, isPodReady, startObstacles } from "../../kube/pod-status.ts";
+import {
+  containerStatus,
+  hasEnded,
+  isPodReady,
+  podCondition,
+  startObstacles,
+} from "../../kube/pod-status.ts";
 import { parseQuantity } from "../../kube/quantity.ts";
 import type { NamespacedObject } from "../../kube/resource.ts";
 import { refOf } from "../../kube/resource.ts";
@@ -37,6 +43,12 @@ export function isIdle({ metadata }: Pod): boolean {
 export function isClaimable(pod: Pod): boolean {
   const isUp = isPodReady(pod) && !!pod.status?.podIP && !!mainStatus(pod)?.state?.running;
   return phaseOf(pod) === "idle" && isUp;
+}
+
+/** A kubelet gives a reason when it calls a Pod unready. The node controller gives none, or its own. */
+export function isNodeLost(pod: Pod): boolean {
+  const { status, reason = "NodeNotReady" } = podCondition(pod, "Ready") ?? {};
+  return status === "False" && reason === "NodeNotReady" && !!mainStatus(pod)?.ready;
 }
 
 export function isFrozen(pod: Pod): boolean {

@@ -16,6 +16,7 @@ import { ANNOTATION, LABEL } from "./marks.ts";
 import {
   imageIdOf,
   imagesOf,
+  isNodeLost,
   isSwapDone,
   mainContainer,
   mainStatus,
@@ -219,6 +220,7 @@ function placementOf(pod: Pod, record: ClaimRecord): Placement {
     agentKey: metadata.annotations?.[ANNOTATION.agentKey],
     hasStarted: isSwapDone(pod, metadata.annotations?.[ANNOTATION.ending] ? {} : record.idleImages),
     isReady: isPodReady(pod),
+    isNodeLost: isNodeLost(pod),
     obstacle: obstacle && `${obstacle.reason}, ${obstacle.message}`,
     logsFrom: record.isFirstUse ? 0 : record.claimedAt,
   };
@@ -251,14 +253,4 @@ function exitOf(main: ContainerStatus | undefined, containerId: string): Ending 
       ? "Its container restarted."
       : `Its main process exited with code ${exitCode}.`;
   return { status: "Failed", reason: "Exited", exitCode, message };
-}
-
-/** The claims that a key holds among these Pods. One that cannot be read counts under its id. */
-export function ticketsHeldBy(owner: string, pods: readonly Pod[]): string[] {
-  return pods
-    .filter((pod) => pod.metadata.labels?.[LABEL.key] === owner && isClaimed(pod))
-    .flatMap((pod) => {
-      const { ending, ticket = sandboxIdOf(pod) ?? "" } = readClaim(pod)?.sandbox ?? {};
-      return ending ? [] : ticket;
-    });
 }

@@ -31,6 +31,7 @@ import {
   releaseChange,
   runningChange,
 } from "./changes.ts";
+import { ownersWhileClaimed } from "./owners.ts";
 import type { ClaimedPod } from "./record.ts";
 import { claimOf, readClaim, sandboxIdOf } from "./record.ts";
 import type { RouteFeed } from "./routes.ts";
@@ -70,11 +71,10 @@ export class SandboxStore {
     const mac = this.cache.signing
       .required()
       .mac({ id, namespace, uid, access: terms.access, origin: past?.origin });
-    const written = await this.#writeClaim(
-      pod,
-      id,
-      claimChange(pod, terms, { ...stamp, id, mac, now, past }),
-    );
+    const written = await this.#writeClaim(pod, id, {
+      ...claimChange(pod, terms, { ...stamp, id, mac, now, past }),
+      ownerReferences: ownersWhileClaimed(pod, this.cache.signing.keys.namespaces),
+    });
     // The cache's own copy, if it has one: that is verified already.
     const cached = this.cache.pods.get(pod.metadata);
     const isSame = cached?.metadata.resourceVersion === written?.metadata.resourceVersion;

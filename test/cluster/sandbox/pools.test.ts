@@ -125,20 +125,35 @@ test.concurrent("a missing template is named, and the pool starts once it exists
   await untilHealth(SandboxPools, { namespace, name: "late" });
 });
 
-test.concurrent("deleting a pool waits for its claimed Pods", async () => {
-  const ref = { namespace, name: "leaving" };
-  const pool = await createPool(namespace, "leaving", { warm: 1, ...WEB_POOL });
-  const { sandboxId, podName } = await davit.claim(namespace, "leaving");
-  await kube.delete(SandboxPools, pool);
-  await untilHealth(SandboxPools, ref, { state: "reconciling", reason: "WaitingForSandboxes" });
-  await eventually(async () => names(await podsOf(namespace, "leaving")).join() === podName);
-  expect(await davit.page(sandboxId)).toBe(podName);
-  expect(
-    (await davit.call("POST", "/v1/sandboxes", { namespace, poolName: "leaving" })).status,
-  ).toBe(409);
-  await davit.release(sandboxId);
-  await eventually(async () => !(await kube.get(SandboxPools, ref)));
-});
+test.concurrent.each(["background", "foreground"])(
+  "deleting a pool in the %s waits for its claimed Pods, which keep their policies",
+  async (name) => {
+    const ref = { namespace, name };
+    await createPool(namespace, name, { warm: 1, ...WEB_POOL });
+    const { sandboxId, podName } = await davit.claim(namespace, name);
+    const policies = () =>
+      kube.list(NetworkPolicies, { namespace, labelSelector: `davit.dev/sandbox-pool=${name}` });
+    await kubectl(["delete", "sbp", name, "-n", namespace, `--cascade=${name}`, "--wait=false"]);
+    await untilHealth(SandboxPools, ref, { state: "reconciling", reason: "WaitingForSandboxes" });
+    // The collector takes the pool off what it spares.
+    const owners = name === "foreground" ? 1 : 2;
+    await eventuallyPasses(async () => {
+      const pods = await podsOf(namespace, name);
+      expect(names(pods)).toEqual([podName]);
+      const spared = [...pods, ...(await policies())];
+      expect(spared.map(({ metadata }) => metadata.ownerReferences.length)).toEqual(
+        Array(3).fill(owners),
+      );
+    });
+    expect(await davit.page(sandboxId)).toBe(podName);
+    expect((await davit.call("POST", "/v1/sandboxes", { namespace, poolName: name })).status).toBe(
+      409,
+    );
+    await davit.release(sandboxId);
+    await eventually(async () => !(await kube.get(SandboxPools, ref)));
+    expect(await policies()).toEqual([]);
+  },
+);
 
 test.concurrent("a pool follows demand between its bounds, and its spec is not written", async () => {
   const ref = { namespace, name: "elastic" };

@@ -1,4 +1,4 @@
-// How E2B's API names things and pages its lists.
+// How E2B's API names things.
 
 /** The SDK gives up on a request after 60 s, and should hear why before that. */
 export const MAX_WAIT_MS = 55_000;
@@ -24,21 +24,4 @@ export function parseTemplateRef(text: string): { name: string; namespace?: stri
 
 export function withoutTag(name: string): string {
   return name.endsWith(TAG) ? name.slice(0, -TAG.length) : name;
-}
-
-/** A token is a position in the order, and no offset, so that pages hold while items come and go. */
-export function pageOf<T extends { createdAt: number; id: string }>(
-  newestFirst: readonly T[],
-  {
-    order,
-    limit,
-    nextToken,
-  }: { order?: "asc" | "desc"; limit: number; nextToken?: string | undefined },
-): { items: T[]; next: string | undefined } {
-  const cursorOf = ({ createdAt, id }: T) => `${String(createdAt).padStart(16, "0")}-${id}`;
-  const rest = (order === "asc" ? newestFirst.toReversed() : newestFirst).filter(
-    (it) => !nextToken || (order === "asc" ? cursorOf(it) > nextToken : cursorOf(it) < nextToken),
-  );
-  const last = rest.length > limit ? rest[limit - 1] : undefined;
-  return { items: rest.slice(0, limit), next: last && cursorOf(last) };
 }

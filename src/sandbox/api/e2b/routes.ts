@@ -7,16 +7,10 @@ import { RequestError } from "../../../http/errors.ts";
 import type { Caller } from "../../../http/keys/key-store.ts";
 import { namespaceFor } from "../../service/catalog.ts";
 import type { CreateRequest } from "../../service/sandboxes.ts";
+import { pageOf } from "../paging.ts";
 import type { ApiServices } from "../shared.ts";
 import { params } from "../shared.ts";
-import {
-  hidden,
-  MAX_WAIT_MS,
-  pageOf,
-  parseTemplateRef,
-  splitName,
-  withoutTag,
-} from "./conventions.ts";
+import { hidden, MAX_WAIT_MS, parseTemplateRef, splitName, withoutTag } from "./conventions.ts";
 import {
   createBody,
   DEFAULT_TIMEOUT_SECONDS,

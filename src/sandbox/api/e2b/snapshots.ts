@@ -4,8 +4,9 @@ import { z } from "zod";
 import { type App, jsonBody } from "../../../http/app.ts";
 import type { Logger } from "../../../runtime/log.ts";
 import type { Snapshot } from "../../model/snapshot.ts";
+import { pageOf } from "../paging.ts";
 import { type ApiServices, forkCount, params, requestErrorOf, snapshotName } from "../shared.ts";
-import { hidden, MAX_WAIT_MS, pageOf, splitName, TAG, withoutTag } from "./conventions.ts";
+import { hidden, MAX_WAIT_MS, splitName, TAG, withoutTag } from "./conventions.ts";
 import { DEFAULT_TIMEOUT_SECONDS, listQuery, retention, timeout } from "./schemas.ts";
 import { connectionOf } from "./views.ts";
 

@@ -11,6 +11,7 @@ import type { Logger } from "../../../runtime/log.ts";
 import { sandboxNotFound } from "../../model/errors.ts";
 import type { Sandbox } from "../../model/sandbox.ts";
 import { statusOf } from "../../model/sandbox.ts";
+import { pageOf } from "../paging.ts";
 import type { ApiServices } from "../shared.ts";
 import { boundedText, envVars, metadata, params } from "../shared.ts";
 import { withProgress } from "./progress.ts";
@@ -34,6 +35,7 @@ export const sandboxView = z.object({
   podName: z.string(),
   nodeName: z.string().optional(),
   status: z.enum(["Starting", "Running", "Paused", "Completed", "Released", "Canceled", "Failed"]),
+  nodeLost: z.boolean().optional().describe("Its node has stopped reporting, and may come back."),
   claimedAt: z.string(),
   lastActiveAt: z.string().describe("As last recorded, which may be up to a minute behind."),
   idleTimeout: z.string().optional(),
@@ -114,7 +116,10 @@ const listQuery = z.object({
   poolName: z.string().optional(),
   status: z.string().default("Starting,Running,Paused").describe("Statuses, with commas between."),
   limit: wholeNumber(1, 1000).default(20),
-  offset: wholeNumber(0, 1e9).default(0),
+  nextToken: z.string().optional().describe("From the page before."),
+  offset: wholeNumber(0, 1e9)
+    .default(0)
+    .describe("Unlike nextToken, it slips as the list changes."),
 });
 
 const listReply = z.object({
@@ -122,6 +127,7 @@ const listReply = z.object({
   total: z.int(),
   limit: z.int(),
   offset: z.int(),
+  nextToken: z.string().optional().describe("Absent on the last page."),
 });
 const releaseReply = sandboxView
   .pick({ sandboxId: true, namespace: true, poolName: true, podName: true })
@@ -144,6 +150,7 @@ function viewOf(sandbox: Sandbox, { scheme, domain }: ApiServices["gateway"]): S
     ...namesOf(sandbox),
     nodeName: placement?.node,
     status: statusOf(sandbox),
+    nodeLost: placement?.isNodeLost || undefined,
     claimedAt: instant(sandbox.createdAt),
     lastActiveAt: instant(sandbox.lastActive),
     idleTimeout: sandbox.idleTimeout,
@@ -224,14 +231,15 @@ export function addSandboxRoutes(
       responses: replies({ 200: json(listReply) }),
     },
     (c) => {
-      const { namespace, poolName: pool, status, limit, offset } = c.req.valid("query");
+      const { namespace, poolName: pool, status, limit, offset, nextToken } = c.req.valid("query");
       const found = sandboxes.list(c.var.caller, {
         namespace: namespace || undefined,
         pool,
         statuses: status.split(","),
       });
-      const items = found.slice(offset, offset + limit).map((it) => viewOf(it, gateway));
-      return c.json({ items, total: found.length, limit, offset }, 200);
+      const page = pageOf(found.slice(offset), { limit, nextToken });
+      const items = page.items.map((it) => viewOf(it, gateway));
+      return c.json({ items, total: found.length, limit, offset, nextToken: page.next }, 200);
     },
   );
 

@@ -17,6 +17,7 @@ import { claimSeconds, claims } from "../../metrics.ts";
 import { SandboxError, startFailed } from "../../model/errors.ts";
 import type { Ending, PlacedSandbox, Sandbox, SandboxTerms } from "../../model/sandbox.ts";
 import { ENDINGS, startupTimeout } from "../../model/sandbox.ts";
+import { type OrderedClaim, requestGroup } from "../../store/claim-order.ts";
 import { imageIdOf, imagesOf, mainContainer } from "../../store/pods.ts";
 import type { SandboxStore } from "../../store/store.ts";
 import { type AgentClient, AgentRefusal } from "../agent-client.ts";
@@ -29,6 +30,7 @@ import type { Ticket, WaitingLines } from "./waiting-line.ts";
 const OVERDUE_MS = 2000;
 /** Less than the leader lets a restore rest before it takes the Pod back. */
 const SERVE_AGAIN_MS = 10_000;
+const SILENCE_MS = 2000;
 
 export interface ClaimRequest extends SandboxTerms {
   readonly caller: Caller;
@@ -55,9 +57,32 @@ interface Attempt extends ClaimRequest {
   stopClock(): void;
 }
 
+/** Its signal also aborts when another Pod should be tried, until it is disposed of. */
+interface Patience extends Disposable {
+  readonly signal: AbortSignal;
+}
+
+class SilentPod extends SandboxError {
+  constructor() {
+    super("START_FAILED", "Its agent did not answer, so the claim took a Pod on another node.");
+  }
+}
+
+/** Another replica wrote a claim with the same Idempotency-Key first. */
+class Repeated extends SandboxError {
+  constructor(
+    readonly first: PlacedSandbox,
+    readonly requestId: string,
+  ) {
+    super("CONFLICT", "The claim repeats another.");
+  }
+}
+
 export class Claimer {
   readonly #quota: KeyQuota;
   readonly #byRequestId = new Map<string, Promise<unknown>>();
+  /** The id that each claim has written. */
+  readonly #written = new WeakMap<Ticket, string>();
   readonly #underWay = new Set<Promise<unknown>>();
 
   constructor(
@@ -157,22 +182,19 @@ export class Claimer {
 
   /** Claims with one Idempotency-Key take turns, and a later one gets the earlier one's sandbox. */
   #claimOnce(attempt: Attempt): Promise<PlacedSandbox> {
+    const { cache } = this.store;
     const { owner = false, pool, idempotencyKey } = attempt;
     if (idempotencyKey === undefined) return this.#acquire(attempt, undefined);
     const requestId = hashOf([owner, pool.metadata.uid, idempotencyKey], 32);
     const turn = (this.#byRequestId.get(requestId) ?? Promise.resolve())
       .catch(() => undefined)
-      .then(async () => {
-        const earlier = await this.store.cache.findByRequest(requestId, pool.metadata.namespace);
-        if (!earlier) return this.#acquire(attempt, requestId);
-        // Its claimer may have died halfway. Starting it again does no harm, but for a restore.
-        if (!attempt.restore) return this.#start(earlier, attempt);
-        const settled = await this.store.cache.until(
-          earlier.id,
-          (it) => it?.state !== "starting",
-          attempt.signal,
+      .then(() => {
+        const earlier = this.#firstOf(
+          cache.order.sorted(requestGroup(keyOf(pool.metadata), requestId)),
         );
-        return settled && !settled.ending ? stillThere(settled) : this.#acquire(attempt, requestId);
+        return earlier
+          ? this.#join(earlier, attempt, requestId)
+          : this.#acquire(attempt, requestId);
       });
     this.#byRequestId.set(requestId, turn);
     return turn.finally(
@@ -180,29 +202,68 @@ export class Claimer {
     );
   }
 
+  #firstOf(claims: readonly OrderedClaim[] = []): PlacedSandbox | undefined {
+    return claims.map(({ pod }) => this.store.cache.verified(pod)?.sandbox).find(Boolean);
+  }
+
+  async #join(earlier: PlacedSandbox, attempt: Attempt, requestId: string): Promise<PlacedSandbox> {
+    // Its claimer may have died halfway. Starting it again does no harm, but for a restore.
+    if (!attempt.restore) return this.#start(earlier, attempt);
+    const settled = await this.store.cache.until(
+      earlier.id,
+      (it) => it?.state !== "starting",
+      attempt.signal,
+    );
+    return settled && !settled.ending ? stillThere(settled) : this.#acquire(attempt, requestId);
+  }
+
   async #acquire(attempt: Attempt, requestId: string | undefined): Promise<PlacedSandbox> {
-    const { pool, owner, ticket, signal } = attempt;
-    using reservation = this.#quota.reserve(pool, owner, ticket.id);
+    const { order } = this.store.cache;
+    order.own.add(attempt.ticket.id);
+    try {
+      return await this.#tryPod(attempt, requestId);
+    } catch (error) {
+      if (error instanceof SilentPod) return await this.#acquire(attempt, requestId);
+      if (error instanceof Repeated) return await this.#join(error.first, attempt, error.requestId);
+      throw error;
+    } finally {
+      order.own.delete(attempt.ticket.id);
+    }
+  }
+
+  async #tryPod(attempt: Attempt, requestId: string | undefined): Promise<PlacedSandbox> {
+    const { owner, ticket, signal } = attempt;
+    const pool = keyOf(attempt.pool.metadata);
+    using reservation = this.#quota.reserve(attempt.pool, owner, ticket.id);
     const sandbox = await this.#takePod(attempt, requestId).finally(() =>
-      this.lines.withdraw(keyOf(pool.metadata), ticket),
+      this.lines.withdraw(pool, ticket),
     );
     try {
-      await reservation.confirm();
-      const started = await this.#start(sandbox, attempt);
+      if (requestId) {
+        const group = requestGroup(pool, requestId);
+        const first = this.#firstOf(await this.store.cache.order.ahead(sandbox, group, 1, signal));
+        if (first) throw new Repeated(first, requestId);
+      }
+      await reservation.confirm(sandbox, signal);
+      using patience = this.#patienceFor(sandbox, attempt);
+      const started = await this.#start(sandbox, attempt, patience);
       // Once it runs, a resumed sandbox is nowhere else, so it is not given up.
       if (!attempt.restore?.resumes) signal.throwIfAborted();
       return started;
     } catch (error) {
-      const known = error instanceof SandboxError ? error : undefined;
-      const isGivenUp = known ? known.code !== "START_FAILED" : signal.aborted;
-      const message = known?.message ?? "davit failed to start it.";
-      await this.#letGo(
-        sandbox,
-        attempt,
-        isGivenUp ? ENDINGS.canceled : { status: "Failed", reason: "StartFailed", message },
-      );
+      await this.#letGo(sandbox, attempt, endingAfter(error, signal));
       throw error;
     }
+  }
+
+  /** A lost node's Pods look ready for most of a minute, so silence is all that shows it. */
+  #patienceFor({ placement }: PlacedSandbox, { pool, signal }: Attempt): Patience {
+    const over = new AbortController();
+    const cancel = this.context.clock.after(SILENCE_MS, () => {
+      if (placement.hasStarted && this.lines.avoid(placement.node ?? "", keyOf(pool.metadata)))
+        over.abort(new SilentPod());
+    });
+    return { signal: AbortSignal.any([signal, over.signal]), [Symbol.dispose]: cancel };
   }
 
   async #takePod(attempt: Attempt, requestId: string | undefined): Promise<PlacedSandbox> {
@@ -224,16 +285,25 @@ export class Claimer {
           this.lines.putBack(pool, pod);
           throw error;
         });
-      if (sandbox) return sandbox;
+      if (!sandbox) continue;
+      this.#written.set(ticket, sandbox.id);
+      return sandbox;
     }
   }
 
-  async #start(claimed: PlacedSandbox, attempt: Attempt): Promise<PlacedSandbox> {
+  async #start(
+    claimed: PlacedSandbox,
+    attempt: Attempt,
+    patience?: Patience,
+  ): Promise<PlacedSandbox> {
     const { cache, routes } = this.store;
     const { signal, restore, policy } = attempt;
+    const firstCall = patience?.signal ?? signal;
     const started = claimed.state === "starting" ? await this.#afterSwap(claimed, signal) : claimed;
-    if (restore || policy?.autoPause)
-      await this.agents.require(started, restore ? "/restore" : "/freeze", signal);
+    if (restore || policy?.autoPause) {
+      await this.agents.require(started, restore ? "/restore" : "/freeze", firstCall);
+      patience?.[Symbol.dispose]();
+    }
     if (restore) {
       attempt.stopClock();
       await restore.run(started, signal);
@@ -241,7 +311,7 @@ export class Claimer {
     if (claimed.state === "starting")
       return this.finish(cache.inSamePod(started) ?? started, attempt);
     await Promise.all([
-      claimed.placement.agentKey && this.agents.init(claimed, attempt, signal),
+      claimed.placement.agentKey && this.agents.init(claimed, attempt, firstCall),
       routes.push(claimed),
     ]);
     return claimed;
@@ -274,23 +344,28 @@ export class Claimer {
   #tooLate({ pool: { metadata }, timeoutMs }: ClaimRequest, ticket: Ticket): SandboxError {
     const { cache } = this.store;
     const within = `within ${timeoutMs / 1000} s`;
-    const starting = cache
-      .podsOf(keyOf(metadata))
-      .map((pod) => cache.verified(pod)?.sandbox)
-      .find((it) => it?.ticket === ticket.id);
+    const census = cache.censusOf(keyOf(metadata));
+    const starting = cache.get(this.#written.get(ticket) ?? "");
     if (starting)
       return new SandboxError(
         "STARTUP_TIMEOUT",
         `The sandbox was not up ${within}. ${startupTimeout(starting).message}`,
       );
     const pool = this.catalog.pools.get(metadata);
-    const isFull = cache.podsOf(keyOf(metadata)).length >= (pool?.spec.maxReplicas ?? 0);
+    const isFull = census.counts.replicas >= (pool?.spec.maxReplicas ?? 0);
     const cause = isFull
       ? `It is at its maxReplicas of ${pool?.spec.maxReplicas}.`
       : (healthOf(pool?.status?.conditions)?.message ?? "");
     const message = `The pool ${metadata.name} had no free Pod ${within}. ${cause}`.trim();
     return new SandboxError(isFull ? "POOL_FULL" : "NO_IDLE_POD", message);
   }
+}
+
+function endingAfter(error: unknown, signal: AbortSignal): Ending {
+  const known = error instanceof SandboxError ? error : undefined;
+  if (known ? known.code !== "START_FAILED" : signal.aborted) return ENDINGS.canceled;
+  const message = known?.message ?? "davit failed to start it.";
+  return { status: "Failed", reason: "StartFailed", message };
 }
 
 function stillThere(sandbox: Sandbox | undefined): PlacedSandbox {

@@ -1,17 +1,18 @@
 // A pool's cap on the sandboxes of one tenant key.
 //
-// Replicas share no lock. Each claim counts again at the API server after its own write, so of two
-// that race past the cap, at least one sees the other and gives its Pod back.
+// Replicas share no lock. Each claim counts again after its own write, and gives its Pod back if the
+// cap was reached by claims that were written before it.
 
 import { keyOf } from "../../../kube/resource.ts";
 import type { SandboxPool } from "../../kinds.ts";
 import { SandboxError } from "../../model/errors.ts";
+import type { PlacedSandbox } from "../../model/sandbox.ts";
 import type { SandboxCache } from "../../store/cache.ts";
-import { ticketsHeldBy } from "../../store/record.ts";
+import { keyGroup } from "../../store/claim-order.ts";
 
 export interface Reservation extends Disposable {
   /** Call it after the claim is written. It throws if other replicas' claims broke the cap. */
-  confirm(): Promise<void>;
+  confirm(sandbox: PlacedSandbox, signal: AbortSignal): Promise<void>;
 }
 
 const UNCAPPED: Reservation = { confirm: async () => undefined, [Symbol.dispose]: () => undefined };
@@ -29,16 +30,17 @@ export class KeyQuota {
     } = pool;
     if (owner === undefined || maxPerKey === undefined) return UNCAPPED;
     const message = `A key may hold ${maxPerKey} sandboxes of the pool ${metadata.name} at once. End one first.`;
-    const slot = `${keyOf(metadata)} ${owner}`;
+    const slot = keyGroup(keyOf(metadata), owner);
     const pending = this.#pending.get(slot) ?? new Set<string>();
-    const held = ticketsHeldBy(owner, this.cache.podsOf(keyOf(metadata)));
-    if (new Set([...pending, ...held]).size >= maxPerKey)
+    const { order } = this.cache;
+    const held = order.of(slot);
+    if (held.size + [...pending].filter((it) => !held.has(it)).length >= maxPerKey)
       throw new SandboxError("KEY_QUOTA", message);
     this.#pending.set(slot, pending.add(ticket));
     return {
-      confirm: async () => {
-        const live = ticketsHeldBy(owner, await this.cache.fetchPods(pool, owner));
-        if (live.length > maxPerKey) throw new SandboxError("KEY_QUOTA", message);
+      confirm: async (sandbox, signal) => {
+        if (await order.ahead(sandbox, slot, maxPerKey, signal))
+          throw new SandboxError("KEY_QUOTA", message);
       },
       [Symbol.dispose]: () => {
         if (pending.delete(ticket) && pending.size === 0) this.#pending.delete(slot);

@@ -4,13 +4,19 @@
 // another replica took comes back from the watch as claimed, and is not offered again.
 
 import type { Pod } from "../../../kube/builtin.ts";
+import { byAge } from "../../../kube/resource.ts";
+import type { Clock } from "../../../lib/clock.ts";
+import { lruMap } from "../../../lib/lru.ts";
 import type { Context } from "../../../runtime/part.ts";
 import { SandboxError } from "../../model/errors.ts";
 import type { SandboxCache } from "../../store/cache.ts";
-import { isClaimable, poolKeys, poolRevisionOf } from "../../store/pods.ts";
+import { isClaimable, poolKeys } from "../../store/pods.ts";
 import { DemandAnnouncer } from "./demand-announcer.ts";
 
 const MAX_WAITING = 1000;
+/** By then Kubernetes has marked a lost node's Pods as not ready. */
+const SUSPECT_MS = 60_000;
+const MAX_SUSPECTS = 1000;
 
 export interface Ticket {
   readonly id: string;
@@ -30,9 +36,13 @@ export class WaitingLines {
   /** The claims that had to wait, until they are written: a Pod that was made for one is idle until then. */
   readonly #demand = new Map<string, Ticket[]>();
   readonly #offered = new WeakSet<Pod>();
+  /** Until when each node is avoided. */
+  readonly #suspects = lruMap<number>(MAX_SUSPECTS);
+  readonly #clock: Clock;
 
   constructor(context: Pick<Context, "kube" | "clock" | "log" | "signal">, cache: SandboxCache) {
     this.#cache = cache;
+    this.#clock = context.clock;
     this.announcer = new DemandAnnouncer(context, this.#demand);
     cache.pods.subscribe((next) => {
       if (next && this.#lines.size > 0 && isClaimable(next))
@@ -82,6 +92,12 @@ export class WaitingLines {
       );
   }
 
+  /** Offers this node's Pods last, for a while. True if the pool has a free Pod elsewhere. */
+  avoid(node: string, pool: string): boolean {
+    this.#suspects.set(node, this.#clock.monotonic() + SUSPECT_MS);
+    return this.#pickTrusted(pool) !== undefined;
+  }
+
   /** For a Pod that was offered and is surely unchanged. */
   putBack(pool: string, pod: Pod): void {
     this.#offered.delete(pod);
@@ -99,20 +115,30 @@ export class WaitingLines {
     if (line.length < before) this.#setLine(pool, line);
   }
 
-  /** Of the newest template there is, and at random, so that replicas seldom pick the same. */
   #take(pool: string): Pod | undefined {
-    const free = this.#cache
-      .podsOf(pool)
-      .filter((pod) => !this.#offered.has(pod) && isClaimable(pod));
-    const createdAt = (pod: Pod) => pod.metadata.creationTimestamp;
-    const newest = free.reduce<Pod | undefined>(
-      (a, b) => (a && createdAt(a) > createdAt(b) ? a : b),
-      undefined,
-    );
-    const choices = free.filter((pod) => poolRevisionOf(pod) === poolRevisionOf(newest));
-    const pod = choices[Math.floor(Math.random() * choices.length)];
+    const pod = this.#pickTrusted(pool) ?? this.#pick(pool, () => true);
     if (pod) this.#offered.add(pod);
     return pod;
+  }
+
+  #pickTrusted(pool: string): Pod | undefined {
+    const now = this.#clock.monotonic();
+    return this.#pick(pool, ({ spec }) => (this.#suspects.peek(spec.nodeName ?? "") ?? 0) <= now);
+  }
+
+  /** Of the newest template there is, and at random, so that replicas seldom pick the same. */
+  #pick(pool: string, suits: (pod: Pod) => boolean): Pod | undefined {
+    const newestFirst = [...this.#cache.censusOf(pool).ready.values()].sort((a, b) =>
+      byAge(b.at(-1) as Pod, a.at(-1) as Pod),
+    );
+    for (const pods of newestFirst) {
+      const start = Math.floor(Math.random() * pods.length);
+      for (let i = 0; i < pods.length; i++) {
+        const pod = pods[(start + i) % pods.length] as Pod;
+        if (!this.#offered.has(pod) && suits(pod)) return pod;
+      }
+    }
+    return undefined;
   }
 
   #setLine(pool: string, line: Waiter[]): void {

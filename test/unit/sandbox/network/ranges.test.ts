@@ -27,7 +27,7 @@ function isIn(ranges, address) {
   return list.check(address);
 }
 
-test("an address is open if it is public, and allowed or not denied", () => {
+test("an address is open if it is public, and allowed or not denied", async () => {
   const address = fc
     .tuple(fc.constantFrom(8, 9, 10, 11), fc.nat(1), fc.nat(1), fc.nat(3))
     .map((it) => it.join("."));
@@ -41,7 +41,7 @@ test("an address is open if it is public, and allowed or not denied", () => {
     const isOpen = blocks.some(({ cidr, except }) => isIn([cidr], to) && !isIn(except, to));
     expect(isOpen).toBe(!to.startsWith("10.") && (isIn(allow, to) || !isIn(deny, to)));
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
 test("denying all traffic closes IPv6 too", () => {

@@ -1,12 +1,13 @@
 import { expect, test } from "bun:test";
 import * as fc from "fast-check";
 import { planPool } from "../../../../src/sandbox/pool/plan.ts";
+import { Census } from "../../../../src/sandbox/store/census.ts";
 import { ago, NOW, pod } from "../pods.ts";
 
 function plan(spec, pods, more = {}) {
   const view = {
     spec: { warm: 2, maxReplicas: 10, ...spec },
-    pods,
+    census: new Census(pods),
     revision: "new",
     waiting: 0,
     recentClaims: 0,

@@ -11,6 +11,12 @@ import { isPodWrite, POOL, setUp, track } from "../replica.ts";
 
 const fault = (status) => new ApiError(status, "", "the server's own words");
 
+const RUNNING = "davit.dev/sandbox-phase=running";
+const listsBy = (replicas) =>
+  replicas
+    .flatMap(({ client }) => client.requests)
+    .filter(({ method, path, query }) => !method && path.endsWith("/pods") && !query.watch).length;
+
 describe("a claim", () => {
   test("is one request, and is routable when it returns", async () => {
     using it = await setUp();
@@ -102,9 +108,46 @@ describe("a claim", () => {
     await it.addIdle(3);
     b.client.lagging = true;
     const terms = { idempotencyKey: "once" };
-    const all = [...(await Promise.all([a.claim(terms), a.claim(terms)])), await b.claim(terms)];
-    expect((await it.pods()).map(sandboxIdOf)).toEqual([all[0].id]);
+    const all = await Promise.all([a.claim(terms), a.claim(terms)]);
+    const late = b.claim(terms);
+    await it.clock.advance(1);
+    await b.client.catchUp();
+    all.push(await late, await b.claim(terms));
+    expect((await it.pods(RUNNING)).map(sandboxIdOf)).toEqual([all[0].id]);
     expect(new Set(all.map(({ tokens }) => tokens.token)).size).toBe(1);
+  });
+
+  test("with one Idempotency-Key on three replicas at once gets one sandbox, with no list", async () => {
+    using it = await setUp();
+    const replicas = [await it.replica(), await it.replica(), await it.replica()];
+    await it.addIdle(6);
+    const listed = listsBy(replicas);
+    const all = await Promise.all(replicas.map((each) => each.claim({ idempotencyKey: "once" })));
+    expect(new Set(all.map(({ id }) => id)).size).toBe(1);
+    expect((await it.pods(RUNNING)).map(sandboxIdOf)).toEqual([all[0].id]);
+    expect(listsBy(replicas)).toBe(listed);
+  });
+
+  test("takes a Pod on another node when an agent stays silent", async () => {
+    using it = await setUp();
+    const a = await it.replica();
+    const addOn = async (nodeName, name) => {
+      await it.addIdle();
+      await it.kube.patch(Pods, { namespace: "team", name }, { spec: { nodeName } });
+      await it.clock.advance(1);
+    };
+    a.agents.init = ({ placement }, _, signal) =>
+      new Promise((resolve, reject) => {
+        if (placement.node === "sound") resolve(false);
+        signal.addEventListener("abort", () => reject(signal.reason));
+      });
+    await addOn("lost", "web-1");
+    const claim = track(a.claim());
+    await addOn("lost", "web-2");
+    await addOn("sound", "web-3");
+    await it.clock.advance(2100);
+    expect(claim.value.placement.name).toBe("web-3");
+    expect(await it.pods(RUNNING)).toHaveLength(1);
   });
 
   test("waits out the longest startupTimeout that the schema admits", async () => {
@@ -210,8 +253,24 @@ describe("a key's quota", () => {
     await it.addIdle(2);
     b.client.lagging = true;
     const { id } = await a.claim();
-    await expect(b.claim()).rejects.toMatchObject({ code: "KEY_QUOTA" });
-    expect((await it.pods("davit.dev/sandbox-phase=running")).map(sandboxIdOf)).toEqual([id]);
+    const late = track(b.claim());
+    await it.clock.advance(1);
+    await b.client.catchUp();
+    expect(late.error.code).toBe("KEY_QUOTA");
+    expect((await it.pods(RUNNING)).map(sandboxIdOf)).toEqual([id]);
+  });
+
+  test("is reached exactly when 30 claims come at once on three replicas, with no list", async () => {
+    using it = await setUp({ maxPerKey: 20 });
+    const replicas = [await it.replica(), await it.replica(), await it.replica()];
+    await it.addIdle(60);
+    const listed = listsBy(replicas);
+    const all = await Promise.allSettled(
+      Array.from({ length: 30 }, (_, i) => replicas[i % 3].claim()),
+    );
+    expect(all.flatMap(({ reason }) => reason?.code ?? [])).toEqual(Array(10).fill("KEY_QUOTA"));
+    expect(await it.pods(RUNNING)).toHaveLength(20);
+    expect(listsBy(replicas)).toBe(listed);
   });
 });
 

@@ -5,9 +5,10 @@ import { healthOf } from "../../../../src/runtime/controller/conditions.ts";
 import { FINALIZER } from "../../../../src/runtime/controller/finalizers.ts";
 import { SandboxPools } from "../../../../src/sandbox/kinds.ts";
 import { idleChange, runningChange } from "../../../../src/sandbox/store/changes.ts";
+import { keyGroup } from "../../../../src/sandbox/store/claim-order.ts";
 import { SIGNING_SECRET } from "../../../../src/sandbox/store/marks.ts";
 import { isClaimable } from "../../../../src/sandbox/store/pods.ts";
-import { readClaim, ticketsHeldBy } from "../../../../src/sandbox/store/record.ts";
+import { readClaim } from "../../../../src/sandbox/store/record.ts";
 import { surveySandboxes } from "../../../../src/sandbox/store/survey.ts";
 import { settle } from "../../../support/clock.ts";
 import { changed, claimed } from "../pods.ts";
@@ -127,9 +128,7 @@ test.each([[{ access: "shared" }], [{ version: 2 }]])(
       [FINALIZER],
       "WaitingForSandboxes",
     ]);
-    expect(ticketsHeldBy(a.caller.id, await it.pods("davit.dev/sandbox-phase=running"))).toEqual([
-      sandbox.id,
-    ]);
+    expect([...a.cache.order.of(keyGroup("team/web", a.caller.id)).keys()]).toEqual([sandbox.id]);
     expect((await a.call("GET", `/v1/sandboxes/${sandbox.id}`)).status).toBe(503);
     const { problems } = await surveySandboxes(it.kube, { namespace: "davit-system" });
     expect(problems).toMatchObject([{ object: "team/web-1", reason: "UnreadableClaim" }]);
