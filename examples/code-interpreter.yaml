@@ -5,6 +5,7 @@ metadata: { name: code-interpreter-v1 }
 spec:
   warm: 2
   snapshots: { contents: Files }
+  volumes: { size: 1Gi } # tenants may make volumes, and mount them here
   template:
     spec:
       containers:

@@ -66,6 +66,7 @@ await step("Releasing it", () => davit.release(sandboxId));
 const env = {
   E2B_API_URL: `http://${davit.listen.api}`,
   E2B_SANDBOX_URL: `http://${davit.listen.gateway}`,
+  E2B_VOLUME_API_URL: `http://${davit.listen.api}`,
   E2B_API_KEY: davit.key,
 };
 show(

@@ -27,6 +27,8 @@ interpreter_pins=(
   python=3.12 ipython==9.19.1 pandas==3.1.2 matplotlib==3.11.2 e2b-charts==1.1.0 ipykernel==7.4.0 bash_kernel==0.10.0
 )
 framework_pins=(python=3.12 e2b==2.68.0 e2b-code-interpreter==2.11.15 smolagents==1.26.0 inspect-sandboxes==0.6.1)
+# inspect-sandboxes loads all its providers at once, and does not load with daytona 2.
+framework_pins+=(inspect-ai==0.3.298 daytona==0.242.0)
 # It pins older SDKs than the others do.
 openai_agents_pin='openai-agents[e2b]==0.28.0'
 e2b_cli_pin=@e2b/cli@2.19.0

@@ -21,6 +21,7 @@ export const PROOF_HEADER = "x-davit-proof";
  * `/reset`, whose body is `{"accessToken"}` of the present sandbox, ends all of that sandbox's
  * processes and returns the agent to waiting for `/init`. It succeeds too if it already waits.
  * `/restore` comes before `/init`, and leaves no process running until then.
+ * `/warm` may come between the two, and starts the template's server for whoever gets the Pod.
  * `/init` answers 202 if a template's server is still starting, and `/ready` then waits for it.
  */
 export type ControlPath =
@@ -31,6 +32,7 @@ export type ControlPath =
   | "/snapshot"
   | "/snapshot-result"
   | "/restore"
+  | "/warm"
   | "/ready"
   | "/build-step"
   | "/build-copy";
@@ -89,6 +91,7 @@ export const AGENT_CALLS: readonly string[] = [
   "/snapshot",
   "/snapshot-result",
   "/restore",
+  "/warm",
   "/ready",
   "/build-step",
   "/build-copy",
@@ -121,6 +124,21 @@ export interface InitRequest {
   readonly building?: boolean;
   /** Fails the call unless `/restore` came before it. */
   readonly restored?: boolean;
+  /** Puts commands' arguments, and the names of their variables, into its history. */
+  readonly logCommands?: boolean;
+  /** Where volumes are mounted that every user of the sandbox may write to. */
+  readonly volumes?: readonly string[];
+}
+
+/** Where the calls under `/volume/` act. No router passes those on. */
+export const VOLUME_MOUNT_PATH = "/.davit-volume";
+
+/** The reply to `GET /usage`, which needs `X-Access-Token`. It counts from `/init`. */
+export interface AgentUsage {
+  readonly cpuSeconds: number;
+  /** In bytes, with the file cache. */
+  readonly peakMemory: number;
+  readonly oomKills: number;
 }
 
 /** Where a Pod mounts, read-only, the folder that `davit agent install` filled. */

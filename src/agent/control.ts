@@ -13,6 +13,7 @@ const HANDLERS: Record<ControlPath, Handler> = {
     await lifecycle.init(json);
     return new Response(null, { status: lifecycle.session?.starting ? 202 : 204 });
   },
+  "/warm": (lifecycle) => lifecycle.warm(),
   "/ready": async (lifecycle, json) => lifecycle.sessionOf(json).starting,
   "/build-step": step,
   "/build-copy": step,

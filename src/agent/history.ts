@@ -1,6 +1,7 @@
 // What has happened in a sandbox lately: its commands, and its use of the machine.
 
-import type { AgentEvent, AgentMetrics } from "./contract.ts";
+import { Consumption } from "./consumption.ts";
+import type { AgentEvent, AgentMetrics, AgentUsage } from "./contract.ts";
 import { LIMITS } from "./limits.ts";
 import { measure } from "./metrics.ts";
 
@@ -10,14 +11,25 @@ export class History {
   readonly events: AgentEvent[] = [];
   readonly samples: AgentMetrics[] = [];
 
+  readonly stop: () => void;
+  readonly #consumption = new Consumption();
+
   constructor(until: AbortSignal) {
-    const sample = async () => keep(this.samples, await measure(), LIMITS.samples);
+    const sample = async (): Promise<void> => {
+      const metrics = await measure();
+      this.#consumption.noteMemory(metrics.mem_used);
+      keep(this.samples, metrics, LIMITS.samples);
+    };
     const timer = setInterval(() => sample().catch(() => undefined), SAMPLE_EVERY_MS);
-    until.addEventListener("abort", () => clearInterval(timer));
+    this.stop = () => clearInterval(timer);
+    until.addEventListener("abort", this.stop);
     this.note("The sandbox started");
   }
 
-  /** Arguments and variables may hold secrets, and stay out of it. */
+  get usage(): AgentUsage {
+    return this.#consumption.read();
+  }
+
   note(message: string, level: AgentEvent["level"] = "info"): void {
     keep(this.events, { at: Date.now(), level, message }, LIMITS.events);
   }

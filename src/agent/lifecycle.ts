@@ -3,6 +3,7 @@
 // Changes take turns. The processes are frozen for as long as anything holds them: a pause, or a
 // save that is under way.
 
+import { chmodSync, statSync } from "node:fs";
 import { messageOf } from "../lib/errors.ts";
 import { isSameSecret } from "./access.ts";
 import type { SaveResult } from "./contract.ts";
@@ -42,6 +43,8 @@ export class Lifecycle {
   #isFirstUse = true;
   #isMainStopped = false;
   #restored: SavedSettings | undefined;
+  /** A session that waits for `/init`. No token opens it. */
+  #warm: Session | undefined;
   /** Where the template's command listened before the restore stopped it. */
   #servedPorts: ReadonlySet<number> = new Set();
   #archiver: Archiver | undefined;
@@ -86,16 +89,32 @@ export class Lifecycle {
       const saved = this.#restored;
       if (message.flag("restored") && !saved)
         throw new Failure("failed_precondition", "the container has restarted since its restore");
-      const session = new Session(settingsOf(message, saved), this.#children);
+      const settings = settingsOf(message, saved);
+      const warm = this.#warm;
+      warm?.handOver(settings);
+      const session = warm ?? this.#newSession(settings);
       this.#present = { session, initBody: body, turn: 0, holds: new Set() };
       this.#restored = undefined;
-      this.#restartMainCommand();
-      // A request may be held for this sandbox, and is sent on as soon as we answer.
-      if (saved) await untilListening(this.#servedPorts, SERVE_AGAIN_MS);
+      this.#warm = undefined;
+      for (const path of message.texts("volumes")) openToAll(path);
+      if (!warm) await this.#serveAgain();
       if (message.flag("building")) return;
-      if (startTemplate(session))
+      if (!warm && startTemplate(session))
         void session.starting?.catch(() => undefined).then(() => this.openPorts(session));
       else this.openPorts(session);
+    });
+  }
+
+  /** Resolves once the restored template's server is ready. */
+  warm(): Promise<void> {
+    return this.#inOrder(async () => {
+      if (!this.#restored || this.#warm) throw belongsToAnother();
+      const session = this.#newSession({ ...this.#restored, accessToken: "" });
+      this.#warm = session;
+      await this.#serveAgain();
+      startTemplate(session);
+      await session.starting;
+      session.starting = undefined;
     });
   }
 
@@ -145,7 +164,7 @@ export class Lifecycle {
       if (isTied && message.count("turn") !== present.turn)
         throw new Failure("aborted", "the sandbox has been resumed");
       const archiver = await this.#loadArchiver();
-      const { accessToken: _, ...settings } = present.session.settings;
+      const { accessToken: _, logCommands: __, ...settings } = present.session.settings;
       const hold: { cancel?(): void } = {};
       await this.#hold(present, hold);
       try {
@@ -187,6 +206,19 @@ export class Lifecycle {
     this.#children.signalAll("SIGTERM");
     this.#present?.thaw?.();
     if (!(await this.#children.allEnded(STOP_GRACE_MS))) this.#children.signalAll("SIGKILL");
+  }
+
+  #newSession(settings: Settings): Session {
+    const session = new Session(settings, this.#children);
+    session.loopback.noteOthers();
+    return session;
+  }
+
+  /** A request may be held for this sandbox, and is sent on as soon as we answer. */
+  async #serveAgain(): Promise<void> {
+    if (!this.#isMainStopped) return;
+    this.#restartMainCommand();
+    await untilListening(this.#servedPorts, SERVE_AGAIN_MS);
   }
 
   #ownerOf(message: Message): Present {
@@ -253,10 +285,20 @@ function settingsOf(message: Message, saved: SavedSettings | undefined): Setting
     ...saved,
     accessToken,
     privateLoopback: message.flag("privateLoopback") || saved?.privateLoopback,
+    logCommands: message.flag("logCommands") || undefined,
     envVars: { ...saved?.envVars, ...message.environment("envVars") },
     defaultUser: message.text("defaultUser") || saved?.defaultUser,
     defaultWorkdir: message.text("defaultWorkdir") || saved?.defaultWorkdir,
   };
+}
+
+/** A new volume belongs to root. A Pod that is not root needs an `fsGroup` instead. */
+function openToAll(path: string): void {
+  try {
+    if ((statSync(path).mode & 0o777) === 0o755) chmodSync(path, 0o777);
+  } catch (error) {
+    console.error(`davit agent: ${messageOf(error)}`);
+  }
 }
 
 /** False if the sandbox's template has nothing to start. */

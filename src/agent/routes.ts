@@ -82,9 +82,13 @@ async function serve(request: Request, url: URL, session: Session): Promise<Resp
       return Response.json(session.settings.envVars);
     case "GET /history":
       return Response.json(session.history);
+    case "GET /usage":
+      return Response.json(session.history.usage);
     case "GET /metrics":
       return Response.json(await measure());
   }
+  if (url.pathname.startsWith("/volume/"))
+    return (await import("./files/volume.ts")).serveVolume(request, url);
   const method = request.method === "POST" ? methods.get(url.pathname) : undefined;
   if (method) return call(method, request, session);
   const code = RPC_PATH.test(url.pathname) ? "unimplemented" : "not_found";

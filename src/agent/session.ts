@@ -12,7 +12,7 @@ import { Failure, tooLarge } from "./protocol/failure.ts";
 
 const START_DIRECTORY = process.cwd();
 
-export interface Settings extends Omit<InitRequest, "restored" | "building"> {
+export interface Settings extends Omit<InitRequest, "restored" | "building" | "volumes"> {
   /** A template's: what starts with each of its sandboxes, and what tells that it serves. */
   readonly startCommand?: string;
   readonly readyCommand?: string;
@@ -28,7 +28,7 @@ export class Session {
   /** Settles once the template's server is ready, if it has one. */
   starting: Promise<void> | undefined;
   readonly #life = new AbortController();
-  readonly history = new History(this.#life.signal);
+  history = new History(this.#life.signal);
   #frozen: PromiseWithResolvers<void> | undefined;
 
   constructor(
@@ -36,6 +36,13 @@ export class Session {
     public settings: Settings,
     readonly children: Children,
   ) {}
+
+  /** For one that was begun before its Pod was claimed. */
+  handOver(settings: Settings): void {
+    this.settings = settings;
+    this.history.stop();
+    this.history = new History(this.#life.signal);
+  }
 
   get ended(): AbortSignal {
     return this.#life.signal;

@@ -5,7 +5,6 @@ import { bodyLimit } from "hono/body-limit";
 import { every } from "hono/combine";
 import { createMiddleware } from "hono/factory";
 import { z } from "zod";
-import { sha256 } from "../lib/digest.ts";
 import { formatProblems, problemsOfIssue } from "../lib/validation.ts";
 import { RequestError } from "./errors.ts";
 import type { Caller, KeyStore } from "./keys/key-store.ts";
@@ -44,7 +43,7 @@ export function createApp(): App {
 export function requireKey(keys: KeyStore, headerToName: string) {
   return createMiddleware<AppEnv>((c, next) => {
     const key = c.req.header("agentbox-api-key") ?? c.req.header("x-api-key");
-    const caller = key === undefined ? c.var.caller : keys.callerOf(sha256(key));
+    const caller = key === undefined ? c.var.caller : keys.callerWith(key);
     const message = key
       ? "The API key is not valid."
       : `Send an API key in the header ${headerToName}.`;

@@ -46,7 +46,10 @@ export function servingRights(name: Account, inputs: Inputs, served?: string): I
 }
 
 /** Kubernetes itself gives edit all that view has, and admin all that edit has. */
-export function aggregatedRoles({ namespace }: Inputs, parts: readonly Part[]): InstallObject[] {
+export function aggregatedRoles(
+  { namespace }: Pick<Inputs, "namespace">,
+  parts: readonly Part[],
+): InstallObject[] {
   const kinds = parts.flatMap((part) => part.kinds);
   const role = (into: string, rules: unknown): InstallObject => ({
     apiVersion,

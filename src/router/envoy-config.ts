@@ -2,7 +2,7 @@
 
 import { isIP } from "node:net";
 import { PORT_NOT_OPEN, rejection } from "./decision/rejection.ts";
-import { ROUTED_ID_HEADER } from "./decision/request-head.ts";
+import { ROUTED_ID_HEADER, TLS_HEADER } from "./decision/request-head.ts";
 import { WAKE_TIMEOUT_SECONDS } from "./router.ts";
 
 interface Address {
@@ -24,6 +24,7 @@ export interface EnvoyOptions {
 const SYSTEM_AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt";
 const EXT_PROC_CLUSTER = "davit";
 const SANDBOX_CLUSTER = "sandboxes";
+const TLS_SANDBOX_CLUSTER = "sandboxes-tls";
 const NO_TIMEOUT = "0s";
 /** Envoy's default of 1,024 is soon filled by long commands. */
 const MAX_AT_ONCE = 1_000_000;
@@ -43,7 +44,7 @@ export function envoyConfig({ listen, extProc, adminPort }: EnvoyOptions): objec
     ...(adminPort && { admin: { address: socketAddress({ host: "127.0.0.1", port: adminPort }) } }),
     static_resources: {
       listeners: [listener(listen)],
-      clusters: [extProcCluster(extProc), sandboxCluster()],
+      clusters: [extProcCluster(extProc), sandboxCluster(), tlsSandboxCluster()],
     },
   };
 }
@@ -76,7 +77,13 @@ function listener(listen: EnvoyOptions["listen"]) {
 }
 
 function connectionManager({ trustedHops = 0 }: EnvoyOptions["listen"]) {
-  const route = { cluster: SANDBOX_CLUSTER, timeout: NO_TIMEOUT };
+  const routes = [
+    {
+      match: { prefix: "/", headers: [{ name: TLS_HEADER, present_match: true }] },
+      route: { cluster: TLS_SANDBOX_CLUSTER, timeout: NO_TIMEOUT },
+    },
+    { match: { prefix: "/" }, route: { cluster: SANDBOX_CLUSTER, timeout: NO_TIMEOUT } },
+  ];
   return extension("filters.network.http_connection_manager", "HttpConnectionManager", {
     stat_prefix: "sandboxes",
     // Makes Envoy treat clients as external, and drop their x-envoy-* instructions.
@@ -88,9 +95,7 @@ function connectionManager({ trustedHops = 0 }: EnvoyOptions["listen"]) {
     request_headers_timeout: "30s",
     upgrade_configs: [{ upgrade_type: "websocket" }],
     route_config: {
-      virtual_hosts: [
-        { name: "sandboxes", domains: ["*"], routes: [{ match: { prefix: "/" }, route }] },
-      ],
+      virtual_hosts: [{ name: "sandboxes", domains: ["*"], routes }],
     },
     http_filters: [
       extension("filters.http.ext_proc", "ExternalProcessor", {
@@ -100,7 +105,7 @@ function connectionManager({ trustedHops = 0 }: EnvoyOptions["listen"]) {
         max_message_timeout: `${WAKE_TIMEOUT_SECONDS}s`,
         processing_mode: { request_header_mode: "SEND", response_header_mode: "SKIP" },
         // Were our destination header dropped in silence, the client's own would stand.
-        mutation_rules: { allow_envoy: true, disallow_is_error: true },
+        mutation_rules: { allow_envoy: true, allow_all_routing: true, disallow_is_error: true },
       }),
       extension("filters.http.router", "Router", { suppress_envoy_headers: true }),
     ],
@@ -191,6 +196,16 @@ function sandboxCluster() {
       common_http_protocol_options: { idle_timeout: "4s" },
       explicit_http_config: { http_protocol_options: {} },
     }),
+  };
+}
+
+/** A sandbox's certificate is its own to make, so there is nothing to check it against. */
+function tlsSandboxCluster() {
+  const tls = { common_tls_context: { tls_params: { tls_maximum_protocol_version: "TLSv1_3" } } };
+  return {
+    ...sandboxCluster(),
+    name: TLS_SANDBOX_CLUSTER,
+    ...tlsSocket("UpstreamTlsContext", tls),
   };
 }
 

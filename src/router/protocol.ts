@@ -6,6 +6,14 @@ export type Phase = "idle" | "starting" | "running" | "paused" | "asleep" | "sto
 /** `public` opens the user's ports, never the agent's, to requests with no credential. */
 export type Access = "public" | "private";
 
+/** How requests are passed to the user's ports. */
+export interface Ingress {
+  /** The Host header that they get. `${PORT}` stands for the port. */
+  readonly host?: string | undefined;
+  /** These are spoken to in TLS, with no check of their certificates. */
+  readonly httpsPorts?: readonly number[] | undefined;
+}
+
 /** What the router knows of a Pod that carries a sandbox id, or of a record that stands for one. */
 export interface SandboxPod {
   readonly id: string;
@@ -29,6 +37,7 @@ export interface SandboxPod {
   readonly failure?: string | undefined;
   /** Its open streams are ended once. New requests are still tried: only the kubelet may be away. */
   readonly isNodeLost?: boolean | undefined;
+  readonly ingress?: Ingress | undefined;
 }
 
 /** Keys are known by their SHA-256, in hex. */

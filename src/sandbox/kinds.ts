@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { PodSpec } from "../kube/builtin.ts";
 import type { Problem } from "../lib/validation.ts";
-import { duration, paused, stringMap, withRules } from "../runtime/kinds/fields.ts";
+import { duration, paused, quantity, stringMap, withRules } from "../runtime/kinds/fields.ts";
 import { defineClusterKind, defineKind, type ObjectOf } from "../runtime/kinds/kind.ts";
 import { dnsName } from "../runtime/kinds/names.ts";
 import { egressRule } from "./network/schema.ts";
@@ -125,6 +125,47 @@ const poolSpec = z.strictObject({
   maxPerKey: count
     .optional()
     .describe("The most sandboxes that one tenant key may hold in this pool."),
+  maxPerNamespace: count
+    .optional()
+    .describe(
+      "Refuse claims while the namespace has this many sandboxes in Pods, of all its pools.",
+    ),
+  maxLifetime: duration
+    .optional()
+    .describe("End a sandbox that has run this long, whatever its timeout. Pauses do not count."),
+  maxSize: z
+    .strictObject({
+      cpu: quantity.optional().describe("The most CPUs."),
+      memory: quantity.optional().describe("The most memory."),
+    })
+    .optional()
+    .describe(
+      "How far a claim or a built template may raise the first container's limits. It takes Kubernetes 1.33.",
+    ),
+  preload: z
+    .string()
+    .max(257)
+    .regex(/^[-a-z0-9_]+(:[-\w.]+)?$/, "must be a template's name, perhaps with :tag")
+    .optional()
+    .describe("A built template, as name or name:tag, to keep restored and started in idle Pods."),
+  volumes: z
+    .strictObject({
+      size: quantity.default("1Gi").describe("Of each volume."),
+      storageClassName: dnsName.optional().describe("Left out, the cluster's default."),
+      accessMode: z
+        .enum(["ReadWriteOnce", "ReadWriteMany"])
+        .default("ReadWriteOnce")
+        .describe("With ReadWriteOnce, all of a volume's sandboxes must fit on one node."),
+      maxCount: count.default(100).describe("The most volumes in the namespace."),
+    })
+    .optional()
+    .describe("Lets tenants make volumes, and mount them in this pool's sandboxes."),
+  logCommands: z
+    .boolean()
+    .optional()
+    .describe(
+      "Put commands' arguments, and the names of their variables, into a sandbox's own log.",
+    ),
   network: z
     .strictObject({
       internet: z.boolean().default(true).describe("Whether a claim may reach public addresses."),
@@ -186,6 +227,17 @@ export const SandboxPools = defineKind({
       message:
         "snapshots.contents needs recycle: Replace, or a snapshot would hold an earlier user's files",
       holds: (spec) => spec.recycle !== "InPlace" || !spec.snapshots?.contents,
+    },
+    {
+      rule: "self.recycle != 'InPlace' || !(has(self.preload) || has(self.maxSize) || has(self.volumes))",
+      message: "preload, maxSize and volumes need recycle: Replace",
+      holds: (spec) =>
+        spec.recycle !== "InPlace" || !(spec.preload || spec.maxSize || spec.volumes),
+    },
+    {
+      rule: "!has(self.preload) || !(has(self.idleImage) || has(self.volumes))",
+      message: "preload goes with neither idleImage nor volumes, since those start a new container",
+      holds: (spec) => !spec.preload || !(spec.idleImage || spec.volumes),
     },
   ),
   status: z.object({

@@ -6,18 +6,19 @@ export const claimSeconds = new Histogram({
   name: "davit_sandbox_claim_duration_seconds",
   help: "From a claim's arrival until its sandbox is routable",
   buckets: SECONDS_BUCKETS,
+  labelNames: ["namespace", "pool"] as const,
 });
 
 export const claims = new Counter({
   name: "davit_sandbox_claims_total",
   help: "Claims, by result: ok, or the error code that refused them",
-  labelNames: ["result"] as const,
+  labelNames: ["result", "namespace", "pool"] as const,
 });
 
 export const releases = new Counter({
   name: "davit_sandbox_releases_total",
   help: "Sandboxes that ended, by reason",
-  labelNames: ["reason"] as const,
+  labelNames: ["reason", "namespace", "pool"] as const,
 });
 
 export const skippedIdleRounds = new Counter({
@@ -78,4 +79,9 @@ export const transferBytes = new Counter({
   name: "davit_sandbox_transfer_bytes_total",
   help: "The bytes of those saves and restores",
   labelNames: ["kind"] as const,
+});
+
+export const droppedHistory = new Counter({
+  name: "davit_sandbox_history_dropped_total",
+  help: "History entries that only reached the log, because the object store was away for too long",
 });

@@ -1,4 +1,12 @@
-import { Leases, Namespaces, NetworkPolicies, Pods, Secrets } from "../kube/builtin.ts";
+import { SandboxKeys } from "../http/keys/kind.ts";
+import {
+  Leases,
+  Namespaces,
+  NetworkPolicies,
+  PersistentVolumeClaims,
+  Pods,
+  Secrets,
+} from "../kube/builtin.ts";
 import { allow, MANAGE, type Part, READ } from "../runtime/part.ts";
 import { SandboxPools, SandboxSnapshots, SandboxTemplates } from "./kinds.ts";
 import { type SandboxSettings, sandboxSettings } from "./settings.ts";
@@ -6,12 +14,14 @@ import { SandboxBuilds } from "./template/kind.ts";
 
 export const sandboxPart: Part<SandboxSettings> = {
   name: "sandbox",
-  kinds: [SandboxPools, SandboxTemplates, SandboxSnapshots, SandboxBuilds],
+  kinds: [SandboxPools, SandboxTemplates, SandboxSnapshots, SandboxBuilds, SandboxKeys],
   settings: sandboxSettings,
   rules: () => [
     allow([...READ, "create", "patch", "delete"], Pods),
     allow(["get", "create"], Pods, "exec"),
     allow(["get"], Pods, "log"),
+    allow(["patch"], Pods, "resize"),
+    allow(["get", "list", "create", "delete"], PersistentVolumeClaims),
     allow(MANAGE, NetworkPolicies),
     allow(READ, Namespaces),
     allow(["create", "delete"], SandboxSnapshots),
@@ -27,7 +37,12 @@ export const routerPart: Part<SandboxSettings> = {
   name: "sandbox",
   kinds: [],
   settings: sandboxSettings,
-  rules: () => [allow(READ, Pods), allow(READ, SandboxSnapshots), allow(READ, Namespaces)],
+  rules: () => [
+    allow(READ, Pods),
+    allow(READ, SandboxSnapshots),
+    allow(READ, SandboxKeys),
+    allow(READ, Namespaces),
+  ],
   ownNamespaceRules: () => [allow(READ, Secrets)],
   start: async (context, settings) =>
     (await import("./routing.ts")).startRouterOnly(context, settings),

@@ -69,7 +69,9 @@ export async function startRouting(context: Context, settings: SandboxSettings):
   const informers = [pods, keys.secrets, keys.namespaces];
   let confirmedAt = 0;
   const confirm = (): void => {
-    const at = Math.min(...informers.map((informer) => informer.confirmedAt));
+    const { ownKeys } = keys;
+    const watched = ownKeys.synced || !ownKeys.problem ? [...informers, ownKeys] : informers;
+    const at = Math.min(...watched.map((informer) => informer.confirmedAt));
     if (!signing.signer || keysPending || at <= confirmedAt) return;
     confirmedAt = at;
     router.confirm(at);

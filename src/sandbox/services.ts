@@ -3,6 +3,7 @@
 import { durationMs } from "../lib/duration.ts";
 import type { ObjectStore } from "../objects/store.ts";
 import type { Context } from "../runtime/part.ts";
+import { History } from "./history/history.ts";
 import { LocalActivity } from "./service/activity.ts";
 import type { AgentClient } from "./service/agent-client.ts";
 import { Catalog } from "./service/catalog.ts";
@@ -21,6 +22,8 @@ import type { RouteFeed } from "./store/routes.ts";
 import { SandboxStore } from "./store/store.ts";
 import { Builder } from "./template/builder.ts";
 import { Templates } from "./template/templates.ts";
+import { VolumeContent } from "./volume/content.ts";
+import { Volumes } from "./volume/volumes.ts";
 
 export type Services = ReturnType<typeof createServices>;
 
@@ -45,7 +48,8 @@ export function createServices(
   const rollout = new Rollout(replicas, routes.remote, clock);
   const lines = new WaitingLines(context, cache);
   const claimer = new Claimer(context, store, catalog, lines, agents);
-  const sandboxes = new SandboxService(store, catalog, claimer, agents, rollout);
+  const volumes = new Volumes(store, catalog, settings.agentImage);
+  const sandboxes = new SandboxService(store, catalog, claimer, agents, rollout, volumes);
   const storage = new SnapshotStorage(objects, settings.snapshots, store, agents, keys.namespaces);
   const pauses = new Pauses(context, sandboxes, new Resumer(sandboxes, storage, signal));
   const snapshots = new Snapshots(sandboxes, storage, signal);
@@ -67,6 +71,8 @@ export function createServices(
     },
     ...{ sandboxes, storage, pauses },
     ...{ snapshots, templates },
+    volumeContent: new VolumeContent(sandboxes, activity),
+    history: new History(context, settings.history, objects, cache, keys),
     builder: new Builder(templates, log),
     containers: new Containers(store, keys, activity, agents),
   };

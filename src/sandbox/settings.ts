@@ -112,6 +112,11 @@ export const sandboxSettings = z.strictObject({
         .describe("The most builds that one namespace keeps."),
     }),
   ).describe("Limits on the builds of E2B templates."),
+  history: section(
+    z.strictObject({
+      retention: durationAtLeast("1h").default("720h").describe("How long an entry is kept."),
+    }),
+  ).describe("The entries of sandboxes that have ended."),
   tls: z
     .strictObject({
       api: certificate("the HTTP APIs"),

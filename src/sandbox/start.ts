@@ -1,5 +1,6 @@
 // Puts together what every replica runs, and hands the leader its controllers.
 
+import { SandboxKeys } from "../http/keys/kind.ts";
 import { hasStatus } from "../kube/transport.ts";
 import { durationMs } from "../lib/duration.ts";
 import { messageOf } from "../lib/errors.ts";
@@ -51,7 +52,7 @@ export async function start(context: Context, settings: SandboxSettings): Promis
       whenUsed(
         leader,
         "sandbox",
-        [SandboxPools, SandboxTemplates, SandboxSnapshots, SandboxBuilds],
+        [SandboxPools, SandboxTemplates, SandboxSnapshots, SandboxBuilds, SandboxKeys],
         async (own) => (await import("./pool/lead.ts")).leadSandboxes(own, services),
       );
     },
@@ -64,7 +65,7 @@ export async function start(context: Context, settings: SandboxSettings): Promis
       ]);
       await clock.waitUpTo(
         FLUSH_MS,
-        activity.flush().then(() => replicas.leave()),
+        Promise.all([activity.flush().then(() => replicas.leave()), services.history.flush()]),
       );
     },
   };

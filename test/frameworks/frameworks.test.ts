@@ -16,7 +16,7 @@ const DOCKERFILE =
   "FROM localhost/python:3\nWORKDIR /task\nCOPY answer .\nRUN rev answer > reversed\n";
 
 test("the PyPI SDKs build templates and run code", async () => {
-  expect(await python("frameworks", "sdks.py")).toBe("8 ran\n");
+  expect(await python("frameworks", "sdks.py")).toBe("10 ran\n");
 });
 
 test("OpenAI Agents runs a command, and finds its files after a pause", async () => {
@@ -47,7 +47,7 @@ test("the E2B CLI builds, lists and deletes a template, and runs a sandbox of it
     folderOf({ Dockerfile: DOCKERFILE, answer: "ilc\n" }),
   );
   expect(await e2b("template", "list")).toContain("from-cli");
-  const [, id] = /ID (\S+)/.exec(await e2b("sandbox", "create", "from-cli", "--detach"));
+  const id = (await e2b("sandbox", "create", "from-cli", "--detach")).trim();
   expect(await e2b("sandbox", "exec", id, "cat", "reversed")).toBe("cli\n");
   expect(await e2b("sandbox", "list")).toContain(id);
   expect(await e2b("sandbox", "info", id)).toContain("running");

@@ -115,7 +115,7 @@ describe.each(["a folder", "MinIO"])("with %s", (kind) => {
       return stdout.trim();
     };
     const id = await davit("create", "stored");
-    await davit("exec", id, "--", "sh", "-c", "echo kept > /note");
+    await davit("exec", id, "--", "sh", "-c", "echo kept > /tmp/note");
     await davit("pause", id);
     await rig.untilStored({ sandboxId: id });
     expect(await davit("list")).toMatch(new RegExp(`${id} +stored +- +Paused`));
@@ -124,7 +124,7 @@ describe.each(["a folder", "MinIO"])("with %s", (kind) => {
     expect(await davit("snapshot", "list")).toMatch(/saved +stored +[\d.]+ k?B/);
     await davit("resume", id);
     const ids = [id, await davit("fork", id), await davit("create", "--snapshot", "saved")];
-    for (const one of ids) expect(await davit("exec", one, "cat", "/note")).toBe("kept");
+    for (const one of ids) expect(await davit("exec", one, "cat", "/tmp/note")).toBe("kept");
     await davit("snapshot", "delete", "saved");
     await expect(davit("create", "--snapshot", "saved")).rejects.toThrow("was not found");
     await davit("kill", ...ids);

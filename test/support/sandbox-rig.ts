@@ -51,6 +51,7 @@ export async function startRig(kind: "a folder" | "MinIO", more: object = {}) {
     env: {
       E2B_API_URL: connection.apiUrl,
       E2B_SANDBOX_URL: connection.sandboxUrl,
+      E2B_VOLUME_API_URL: connection.apiUrl,
       E2B_API_KEY: apiKey,
     },
     pool: (name: string, spec: object = {}) =>
@@ -71,7 +72,10 @@ export async function startRig(kind: "a folder" | "MinIO", more: object = {}) {
     },
     /** The store's objects, read and written behind davit's back. */
     async keys() {
-      if (minio) return ((await minio.client.list()).contents ?? []).map(({ key }) => key);
+      if (minio)
+        return ((await minio.client.list({ prefix: "in/here/sandboxes/" })).contents ?? []).map(
+          ({ key }) => key,
+        );
       return readdirSync(directory, { recursive: true, encoding: "utf8" }).filter((it) =>
         /\/\d{6}(\.partial)?$/.test(it),
       );

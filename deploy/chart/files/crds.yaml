@@ -6,7 +6,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 9a84f6f6f42c12ca
+    davit.dev/schema-digest: cb925b0a781f3207
 spec:
   group: davit.dev
   scope: Namespaced
@@ -74,6 +74,10 @@ spec:
                   message: set either template or templateName
                 - rule: self.recycle != 'InPlace' || !has(self.snapshots) || !has(self.snapshots.contents)
                   message: "snapshots.contents needs recycle: Replace, or a snapshot would hold an earlier user's files"
+                - rule: self.recycle != 'InPlace' || !(has(self.preload) || has(self.maxSize) || has(self.volumes))
+                  message: "preload, maxSize and volumes need recycle: Replace"
+                - rule: "!has(self.preload) || !(has(self.idleImage) || has(self.volumes))"
+                  message: preload goes with neither idleImage nor volumes, since those start a new container
               properties:
                 warm:
                   default: 1
@@ -229,6 +233,75 @@ spec:
                   type: integer
                   minimum: 0
                   maximum: 10000
+                maxPerNamespace:
+                  description: Refuse claims while the namespace has this many sandboxes in Pods, of all its pools.
+                  type: integer
+                  minimum: 0
+                  maximum: 10000
+                maxLifetime:
+                  description: End a sandbox that has run this long, whatever its timeout. Pauses do not count.
+                  type: string
+                  maxLength: 32
+                  pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                maxSize:
+                  description: How far a claim or a built template may raise the first container's limits. It takes Kubernetes 1.33.
+                  type: object
+                  properties:
+                    cpu:
+                      x-kubernetes-int-or-string: true
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                      maxLength: 32
+                      description: The most CPUs.
+                    memory:
+                      x-kubernetes-int-or-string: true
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                      maxLength: 32
+                      description: The most memory.
+                preload:
+                  description: A built template, as name or name:tag, to keep restored and started in idle Pods.
+                  type: string
+                  maxLength: 257
+                  pattern: ^[-a-z0-9_]+(:[-\w.]+)?$
+                volumes:
+                  description: Lets tenants make volumes, and mount them in this pool's sandboxes.
+                  type: object
+                  properties:
+                    size:
+                      x-kubernetes-int-or-string: true
+                      anyOf:
+                        - type: integer
+                        - type: string
+                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                      maxLength: 32
+                      default: 1Gi
+                      description: Of each volume.
+                    storageClassName:
+                      description: Left out, the cluster's default.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    accessMode:
+                      default: ReadWriteOnce
+                      description: With ReadWriteOnce, all of a volume's sandboxes must fit on one node.
+                      type: string
+                      enum:
+                        - ReadWriteOnce
+                        - ReadWriteMany
+                    maxCount:
+                      default: 100
+                      description: The most volumes in the namespace.
+                      type: integer
+                      minimum: 0
+                      maximum: 10000
+                logCommands:
+                  description: Put commands' arguments, and the names of their variables, into a sandbox's own log.
+                  type: boolean
                 network:
                   default:
                     internet: true
@@ -882,7 +955,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: b5327f4d49731563
+    davit.dev/schema-digest: f820a56bc3aa859e
 spec:
   group: davit.dev
   scope: Namespaced
@@ -992,6 +1065,16 @@ spec:
                   description: Why it failed. A step's output is in the build's log alone.
                   type: string
                   maxLength: 256
+                size:
+                  description: What was asked for. Its sandboxes get as much of it as their pool allows.
+                  type: object
+                  properties:
+                    cpus:
+                      description: CPUs.
+                      type: integer
+                    memory:
+                      description: Bytes.
+                      type: integer
                 pool:
                   description: The pool that its sandboxes run in.
                   type: string
@@ -1005,6 +1088,127 @@ spec:
                 aliveAt:
                   type: string
                   description: When the replica that runs it last showed that it is alive.
+                observedGeneration:
+                  default: -1
+                  description: The generation of the spec that this status describes.
+                  type: integer
+                conditions:
+                  description: Ready, Reconciling and Stalled, each with its reason.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys:
+                    - type
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sandboxkeys.davit.dev
+  labels:
+    app.kubernetes.io/part-of: davit
+  annotations:
+    helm.sh/resource-policy: keep
+    davit.dev/schema-digest: f31ddb3047baaf4f
+spec:
+  group: davit.dev
+  scope: Namespaced
+  names:
+    kind: SandboxKey
+    plural: sandboxkeys
+    singular: sandboxkey
+    shortNames:
+      - sbk
+    categories:
+      - davit
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Key
+          type: string
+          jsonPath: .spec.name
+        - name: Expires
+          type: string
+          jsonPath: .spec.expiresAt
+        - name: Status
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: An API key that opens its own namespace. `davit sandbox key create` makes one; deleting it revokes the key.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              description: What is wanted.
+              type: object
+              required:
+                - sha256
+              properties:
+                sha256:
+                  type: string
+                  maxLength: 64
+                  pattern: ^[0-9a-f]{64}$
+                  description: Of the key, which is stored nowhere.
+                name:
+                  description: For people.
+                  type: string
+                  maxLength: 63
+                expiresAt:
+                  description: When it stops working, in RFC 3339.
+                  type: string
+                  maxLength: 32
+            status:
+              type: object
+              description: What davit last saw.
+              default:
+                observedGeneration: -1
+              properties:
                 observedGeneration:
                   default: -1
                   description: The generation of the spec that this status describes.

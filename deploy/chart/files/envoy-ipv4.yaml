@@ -17,6 +17,11 @@ static_resources:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: sandboxes
                 use_remote_address: true
+                xff_num_trusted_hops: 0
+                http_protocol_options:
+                  ignore_http_11_upgrade:
+                    - prefix: TLS/
+                    - exact: h2c
                 stream_idle_timeout: 0s
                 request_headers_timeout: 30s
                 upgrade_configs:
@@ -27,6 +32,14 @@ static_resources:
                       domains:
                         - "*"
                       routes:
+                        - match:
+                            prefix: /
+                            headers:
+                              - name: x-davit-tls
+                                present_match: true
+                          route:
+                            cluster: sandboxes-tls
+                            timeout: 0s
                         - match:
                             prefix: /
                           route:
@@ -47,6 +60,7 @@ static_resources:
                         response_header_mode: SKIP
                       mutation_rules:
                         allow_envoy: true
+                        allow_all_routing: true
                         disallow_is_error: true
                   - name: envoy.filters.http.router
                     typed_config:
@@ -113,6 +127,11 @@ static_resources:
       original_dst_lb_config:
         use_http_header: true
       connect_timeout: 5s
+      upstream_connection_options:
+        tcp_keepalive:
+          keepalive_time: 20
+          keepalive_interval: 5
+          keepalive_probes: 4
       per_connection_buffer_limit_bytes: 262144
       circuit_breakers:
         thresholds:
@@ -126,3 +145,34 @@ static_resources:
             idle_timeout: 4s
           explicit_http_config:
             http_protocol_options: {}
+    - name: sandboxes-tls
+      type: ORIGINAL_DST
+      lb_policy: CLUSTER_PROVIDED
+      original_dst_lb_config:
+        use_http_header: true
+      connect_timeout: 5s
+      upstream_connection_options:
+        tcp_keepalive:
+          keepalive_time: 20
+          keepalive_interval: 5
+          keepalive_probes: 4
+      per_connection_buffer_limit_bytes: 262144
+      circuit_breakers:
+        thresholds:
+          - max_connections: 1000000
+            max_pending_requests: 1000000
+            max_requests: 1000000
+      typed_extension_protocol_options:
+        envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+          "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+          common_http_protocol_options:
+            idle_timeout: 4s
+          explicit_http_config:
+            http_protocol_options: {}
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            tls_params:
+              tls_maximum_protocol_version: TLSv1_3

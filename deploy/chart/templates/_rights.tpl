@@ -73,6 +73,21 @@
   verbs:
     - patch
 - apiGroups:
+    - davit.dev
+  resources:
+    - sandboxkeys
+  verbs:
+    - get
+    - list
+    - watch
+    - patch
+- apiGroups:
+    - davit.dev
+  resources:
+    - sandboxkeys/status
+  verbs:
+    - patch
+- apiGroups:
     - ""
   resources:
     - pods
@@ -96,6 +111,21 @@
     - pods/log
   verbs:
     - get
+- apiGroups:
+    - ""
+  resources:
+    - pods/resize
+  verbs:
+    - patch
+- apiGroups:
+    - ""
+  resources:
+    - persistentvolumeclaims
+  verbs:
+    - get
+    - list
+    - create
+    - delete
 - apiGroups:
     - networking.k8s.io
   resources:

@@ -57,6 +57,14 @@ rules:
       - list
       - watch
   - apiGroups:
+      - davit.dev
+    resources:
+      - sandboxkeys
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
       - ""
     resources:
       - namespaces
@@ -131,6 +139,14 @@ rules:
       - davit.dev
     resources:
       - sandboxsnapshots
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - davit.dev
+    resources:
+      - sandboxkeys
     verbs:
       - get
       - list

@@ -45,6 +45,14 @@ rules:
   - apiGroups:
       - davit.dev
     resources:
+      - sandboxkeys
+    verbs:
+      - get
+      - list
+      - watch
+  - apiGroups:
+      - davit.dev
+    resources:
       - valkeyclusters
     verbs:
       - get
@@ -162,6 +170,19 @@ rules:
       - davit.dev
     resources:
       - sandboxbuilds
+    verbs:
+      - get
+      - list
+      - watch
+      - create
+      - update
+      - patch
+      - delete
+      - deletecollection
+  - apiGroups:
+      - davit.dev
+    resources:
+      - sandboxkeys
     verbs:
       - get
       - list

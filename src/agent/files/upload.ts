@@ -77,7 +77,8 @@ function parts(body: Readable, type: string): AsyncIterable<Part> {
     });
     parser.on("file", (field, content, filename = "") => {
       current = content.on("error", fail);
-      // Clients escape these three characters, and not the percent sign itself.
+      // Clients escape these three characters, and not the percent sign itself, so `a%22b` and `a"b`
+      // arrive alike.
       const name = filename.replace(/%(22|0A|0D)/g, decodeURIComponent);
       if (field === "file") found.write({ name, content });
       else content.resume();

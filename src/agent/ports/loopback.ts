@@ -20,17 +20,21 @@ export function isLoopback(address: string): boolean {
 export class LoopbackPorts {
   /** By the inode of the server's socket. Those that are not to be forwarded have no `stop`. */
   readonly #known = new Map<number, { port: number; stop?(): void }>();
-  readonly #beforeSandbox = new Set<number>();
+  #beforeSandbox: Set<number> | undefined;
   #timer: Timer | undefined;
   #scannedAt = 0;
 
-  start(): void {
+  /** Before the sandbox starts any process: what listens by then is a sidecar's. */
+  noteOthers(): void {
     try {
-      for (const { port } of linux.listeners()) this.#beforeSandbox.add(port);
+      this.#beforeSandbox = new Set(linux.listeners().map(({ port }) => port));
     } catch {
-      // gVisor has no socket diagnostics.
-      return;
+      // gVisor has no socket diagnostics, and so no forwarding.
     }
+  }
+
+  start(): void {
+    if (!this.#beforeSandbox) return;
     this.#timer = setInterval(() => this.scan(), SCAN_MS);
     this.scan();
   }
@@ -78,7 +82,7 @@ export class LoopbackPorts {
       if (held) return held.includes(`socket:[${inode}]`);
       // Even root needs a capability that containers lack to see another user's descriptors.
       const owner = statSync(`/proc/${pid}`, { throwIfNoEntry: false })?.uid;
-      return owner === uid && !this.#beforeSandbox.has(port);
+      return owner === uid && !this.#beforeSandbox?.has(port);
     });
   }
 }

@@ -7,6 +7,7 @@
 
 import { constants } from "node:os";
 import { systemClock } from "../../lib/clock.ts";
+import { oomKills } from "../consumption.ts";
 import { LIMITS } from "../limits.ts";
 import { linux } from "../linux.ts";
 import { type EventStream, frame } from "../protocol/event-stream.ts";
@@ -24,6 +25,7 @@ export class Command {
   readonly pid: number;
   /** Resolves with whether a reader was there to see the end. */
   readonly finished: Promise<boolean>;
+  readonly exit: Promise<ReturnType<typeof describeExit>>;
   readonly #process: Launched;
   readonly #readers = new Set<EventStream>();
   #writes: Promise<unknown> = Promise.resolve();
@@ -42,6 +44,8 @@ export class Command {
     /** Called before a reader hears of output, or of the end. */
     private readonly beforeNews: (isEnd: boolean) => void,
   ) {
+    const killsBefore = oomKills();
+    this.exit = launched.exited.then((exit) => describeExit(exit, () => oomKills() > killsBefore));
     this.pid = launched.pid;
     this.#process = launched;
     this.finished = this.#run();
@@ -139,9 +143,9 @@ export class Command {
   }
 
   async #run(): Promise<boolean> {
-    const { exited, input, outputs } = this.#process;
+    const { input, outputs } = this.#process;
     const pumps = Promise.all([...outputs].map(([channel, from]) => this.#pump(channel, from)));
-    const exit = await exited;
+    const end = await this.exit;
     this.#exited = true;
     this.countTime(false);
     await systemClock.waitUpTo(LINGER_MS, pumps);
@@ -156,7 +160,7 @@ export class Command {
     input?.close();
     outputs.get("pty")?.close();
     this.beforeNews(true);
-    this.#end = frame({ event: { end: describeExit(exit) } });
+    this.#end = frame({ event: { end } });
     for (const reader of this.#readers) {
       reader.send(this.#end);
       reader.end();
@@ -195,14 +199,23 @@ export class Command {
   }
 }
 
-export function describeExit(exit: Exit) {
+export function describeExit(exit: Exit, ranOutOfMemory = (): boolean => false) {
+  const { SIGKILL } = constants.signals;
+  // A shell passes its child's signal on as a code.
+  const isKilled = "code" in exit ? exit.code === 128 + SIGKILL : exit.signal === SIGKILL;
+  const cause = isKilled && ranOutOfMemory() ? " (the sandbox ran out of memory)" : "";
   if ("code" in exit) {
     const status = `exit status ${exit.code}`;
-    return { exitCode: exit.code, exited: true, status, error: exit.code ? status : undefined };
+    return {
+      exitCode: exit.code,
+      exited: true,
+      status,
+      error: exit.code ? status + cause : undefined,
+    };
   }
   const name = Object.entries(constants.signals).find(([, number]) => number === exit.signal)?.[0];
   const status = `signal: ${SIGNAL_WORDS[name ?? ""] ?? name ?? exit.signal}`;
-  return { exitCode: -1, exited: false, status, error: status };
+  return { exitCode: -1, exited: false, status, error: status + cause };
 }
 
 /** envd's wording, which programs match on. */

@@ -4,7 +4,7 @@ import type { EventStream } from "../protocol/event-stream.ts";
 import { Failure, invalid, tooMany } from "../protocol/failure.ts";
 import type { Message } from "../protocol/message.ts";
 import type { RequestUser } from "../session.ts";
-import { Command, describeExit } from "./command.ts";
+import { Command } from "./command.ts";
 import { launch } from "./launch.ts";
 import type { TerminalSize } from "./process.ts";
 
@@ -52,14 +52,14 @@ function start(message: Message, caller: RequestUser, stream: EventStream): void
   // A forwarder whose server has gone would keep this command from binding its port.
   loopback.scan();
   const beforeNews = (isEnd: boolean) => (isEnd ? loopback.scan() : loopback.glance());
-  const launched = launch(config, wiring, caller);
-  const command = new Command(launched, config, tag, beforeNews);
-  history.note(`Command ${command.pid} started as ${caller.account.name}`);
-  void launched.exited
-    .then(describeExit)
-    .then(({ status, error }) =>
-      history.note(`Command ${command.pid} ended with ${status}`, error ? "warn" : "info"),
-    );
+  const command = new Command(launch(config, wiring, caller), config, tag, beforeNews);
+  // Arguments may hold secrets, and so may variables, of which only the names are ever told.
+  const line = [...Object.keys(config.envs).map((name) => `${name}=…`), config.cmd, ...config.args];
+  const what = caller.session.settings.logCommands ? `: ${line.join(" ").slice(0, 300)}` : "";
+  history.note(`Command ${command.pid} started as ${caller.account.name}${what}`);
+  void command.exit.then(({ status, error }) =>
+    history.note(`Command ${command.pid} ended with ${error ?? status}`, error ? "warn" : "info"),
+  );
   commands.add(command);
   void command.finished.then((wasSeen) => {
     commands.delete(command);

@@ -76,7 +76,7 @@ export class SandboxApi {
       method,
       headers: { ...headers, accept },
       ...connection,
-      body: JSON.stringify(body),
+      body: body instanceof Blob ? body : JSON.stringify(body),
       timeout: false,
       redirect: "manual" as const,
     };

@@ -26,8 +26,9 @@ export function defineForward(command: Command): void {
       const opened = await Promise.all(
         FORWARDS.map((it) => forward(kube, options.davitNamespace, it)),
       );
+      const urls = [...opened, { ...opened[0], variable: "E2B_VOLUME_API_URL" }];
       await print(
-        opened.map(({ variable, address }) => `export ${variable}=http://${address}`).join("\n"),
+        urls.map(({ variable, address }) => `export ${variable}=http://${address}`).join("\n"),
       );
       printError("Press Ctrl-C to stop.");
       await Promise.all(opened.map(({ closed }) => closed));

@@ -20,10 +20,11 @@ export interface TenantKey {
   readonly id: string;
   readonly name: string;
   readonly namespace: string;
-  /** Undefined for a key of the first release that has not been bound yet. */
+  /** Undefined for a SandboxKey, and for a key of the first release that has not been bound yet. */
   readonly namespaceUid: string | undefined;
   readonly hash: string;
   readonly createdAt: string;
+  readonly expiresAt?: string | undefined;
 }
 
 /** Some wrappers of the E2B SDK insist on this prefix. */
@@ -67,6 +68,6 @@ export function tenantKeyIn(secret: Secret): TenantKey | undefined {
   return { id: idOf(hash), name, namespace, namespaceUid, hash, createdAt };
 }
 
-function idOf(hash: string): string {
+export function idOf(hash: string): string {
   return hash.slice(0, 12);
 }

@@ -26,6 +26,8 @@ export const MAX_PATH_LENGTH = 64 * 1024;
 /** How old an id may be, either way for clocks that differ, and still be on its way here. */
 const YOUNG_MS = 30_000;
 
+const PORT_VARIABLE = /\$\{PORT\}/g;
+
 // An allow-list, matched before any decoding: no spelling of a control path can pass.
 const AGENT_PATHS =
   /^\/(?:health|files|envs|metrics|(?:process\.Process|filesystem\.Filesystem)\/[A-Za-z]+)(?:\?|$)/;
@@ -51,6 +53,9 @@ export interface Forward {
   readonly addToken: boolean;
   /** The API key, if the request came with no token either. */
   readonly key: string | undefined;
+  /** The Host header to send in place of the client's. */
+  readonly host: string | undefined;
+  readonly tls: boolean;
 }
 
 /** The informer may be about to bring this sandbox: ask again shortly. */
@@ -147,6 +152,7 @@ function authorize(
   const e2bKey = values[E2B_API_KEY];
   if (e2bKey !== undefined && keys.scopeOf(e2bKey) !== undefined) remove |= 1 << E2B_API_KEY;
   const addToken = wantsToken && !byToken && byKey && sandbox.token !== "";
+  const ingress = toAgent ? undefined : sandbox.ingress;
   return {
     kind: "forward",
     sandbox,
@@ -154,6 +160,8 @@ function authorize(
     remove,
     addToken,
     key: byKey && !byToken ? key : undefined,
+    host: ingress?.host?.replaceAll(PORT_VARIABLE, String(target.port)),
+    tls: ingress?.httpsPorts?.includes(target.port) ?? false,
   };
 }
 

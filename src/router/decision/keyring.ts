@@ -1,3 +1,4 @@
+import { boundHashOf } from "../../lib/bound-keys.ts";
 import type { ApiKeys } from "../protocol.ts";
 
 /** The scope of the admin key. No namespace can have this name. */
@@ -21,7 +22,7 @@ export class Keyring {
   scopeOf(key: string): string | undefined {
     let scope = this.#verified.get(key);
     if (scope === undefined && key !== "") {
-      scope = this.#scopes.get(hashOf(key));
+      scope = this.#scopes.get(hashOf(key)) ?? this.#scopes.get(boundHashOf(key));
       if (scope !== undefined) this.#verified.set(key, scope);
     }
     return scope;

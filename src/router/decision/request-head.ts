@@ -28,6 +28,8 @@ export const TRAFFIC_TOKEN = 9;
 /** Overwritten on every request that Envoy routes. */
 export const DESTINATION_HEADER = "x-envoy-original-dst-host";
 export const ROUTED_ID_HEADER = "x-davit-sandbox";
+/** Set for a port that speaks TLS. Envoy picks its route by it. */
+export const TLS_HEADER = "x-davit-tls";
 
 export class RequestHead {
   readonly values: (string | undefined)[] = HEADER_NAMES.map(() => undefined);

@@ -4,11 +4,13 @@ import type { Decision, Forward } from "../decision/decide.ts";
 import type { Rejection } from "../decision/rejection.ts";
 import {
   ACCESS_TOKEN,
+  AUTHORITY,
   DESTINATION_HEADER,
   HEADER_NAMES,
   PATH,
   type RequestHead,
   ROUTED_ID_HEADER,
+  TLS_HEADER,
 } from "../decision/request-head.ts";
 import { ipv4TextLength, NOT_IPV4, writeIPv4 } from "../table/ipv4.ts";
 import type { RouteEntry } from "../table/route-table.ts";
@@ -25,6 +27,7 @@ import {
 const REQUEST_HEADERS = 1;
 const IMMEDIATE_RESPONSE = 7;
 const OVERRIDE_MESSAGE_TIMEOUT = 10;
+const CLEAR_ROUTE_CACHE = 5;
 const OVERWRITE_IF_EXISTS_OR_ADD = 2;
 
 /** Lets a message other than the request's headers pass. Replies are numbered one lower. */
@@ -45,7 +48,7 @@ export function writeDecision(bytes: Buffer, at: number, verdict: Decision, head
 }
 
 function writeForward(bytes: Buffer, start: number, forward: Forward, setPath: boolean): number {
-  const { sandbox, target, remove, addToken } = forward;
+  const { sandbox, target, remove, addToken, host, tls } = forward;
   const port = String(target.port);
   const destinationSize = hostSize(sandbox) + 1 + port.length;
 
@@ -53,11 +56,14 @@ function writeForward(bytes: Buffer, start: number, forward: Forward, setPath: b
   size += setHeaderSize(ROUTED_ID_HEADER, target.id.length);
   if (setPath) size += setHeaderSize(HEADER_NAMES[PATH], target.path.length);
   if (addToken) size += setHeaderSize(HEADER_NAMES[ACCESS_TOKEN], sandbox.token.length);
+  if (host) size += setHeaderSize(HEADER_NAMES[AUTHORITY], host.length);
+  if (tls) size += setHeaderSize(TLS_HEADER, 1);
   for (let rest = remove; rest !== 0; rest &= rest - 1) size += fieldSize(lowestName(rest).length);
 
   // HeadersResponse > CommonResponse > HeaderMutation
-  let at = writeFieldHead(bytes, start, REQUEST_HEADERS, fieldSize(fieldSize(size)));
-  at = writeFieldHead(bytes, at, 1, fieldSize(size));
+  const commonSize = fieldSize(size) + (tls ? 2 : 0);
+  let at = writeFieldHead(bytes, start, REQUEST_HEADERS, fieldSize(commonSize));
+  at = writeFieldHead(bytes, at, 1, commonSize);
   at = writeFieldHead(bytes, at, 2, size);
   at = writeHost(bytes, writeUpToValue(bytes, at, DESTINATION_HEADER, destinationSize), sandbox);
   at = writeLatin1(bytes, writeLatin1(bytes, at, ":"), port);
@@ -65,10 +71,12 @@ function writeForward(bytes: Buffer, start: number, forward: Forward, setPath: b
   at = writeSetHeader(bytes, at, ROUTED_ID_HEADER, target.id);
   if (setPath) at = writeSetHeader(bytes, at, HEADER_NAMES[PATH], target.path);
   if (addToken) at = writeSetHeader(bytes, at, HEADER_NAMES[ACCESS_TOKEN], sandbox.token);
+  if (host) at = writeSetHeader(bytes, at, HEADER_NAMES[AUTHORITY], host);
+  if (tls) at = writeSetHeader(bytes, at, TLS_HEADER, "1");
   for (let rest = remove; rest !== 0; rest &= rest - 1) {
     at = writeTextField(bytes, at, 2, lowestName(rest));
   }
-  return at;
+  return tls ? writeVarint(bytes, writeVarint(bytes, at, tagOf(CLEAR_ROUTE_CACHE, VARINT)), 1) : at;
 }
 
 function writeRefusal(bytes: Buffer, start: number, { status, body }: Rejection): number {

@@ -8,6 +8,9 @@ import type { Backend, Loss } from "./upstream.ts";
 export interface Destination {
   readonly kind: "forward";
   readonly sandbox: Backend;
+  readonly tls?: boolean;
+  /** The Host header that the dispatcher writes in place of the client's. */
+  readonly host?: string | undefined;
   readonly target: { readonly port: number; readonly prefix?: string };
 }
 

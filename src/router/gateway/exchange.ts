@@ -57,6 +57,7 @@ export class Exchange implements UpstreamUser {
   readonly #request: MessageHead;
   readonly #headers: Headers;
   #moreLines = "";
+  #hasHost = true;
   /** What the client sent before it could be passed on: body, and bytes after an upgrade. */
   #earlyBody: Buffer[] | undefined;
   #earlyRaw: Buffer[] | undefined;
@@ -85,7 +86,7 @@ export class Exchange implements UpstreamUser {
     const hasHost = head.values[AUTHORITY] !== undefined;
     this.#moreLines = this.#client.forwardedFor;
     if (!this.#headers.hasForwardedProto) this.#moreLines += `X-Forwarded-Proto: ${scheme}\r\n`;
-    if (!hasHost) this.#moreLines += "Host: sandbox\r\n";
+    this.#hasHost = hasHost;
     if (this.#headers.chunked) this.#moreLines += CHUNKED;
     if (this.#upgrade) this.#moreLines += upgradeLines(this.#upgrade);
     this.state = "deciding";
@@ -202,7 +203,7 @@ export class Exchange implements UpstreamUser {
     const forward = this.destination as Destination;
     this.#reuseUpstream = false;
     if (loss === "closed" && this.#mayRetry()) {
-      this.#send(forward, this.#gateway.pool.open(forward.sandbox, forward.target.port));
+      this.#send(forward, this.#gateway.pool.open(forward));
     } else if (this.state === "tunnel" && loss === "closed") {
       this.state = "done";
     } else {
@@ -225,7 +226,7 @@ export class Exchange implements UpstreamUser {
 
   #follow(verdict: Destination | Rejection): void {
     if (verdict.kind === "refuse") this.fail(verdict);
-    else this.#send(verdict, this.#gateway.pool.take(verdict.sandbox, verdict.target.port));
+    else this.#send(verdict, this.#gateway.pool.take(verdict));
   }
 
   #send(forward: Destination, upstream: Upstream): void {
@@ -239,7 +240,7 @@ export class Exchange implements UpstreamUser {
         this.#request.method,
         this.#headers,
         forward,
-        this.#moreLines,
+        this.#hasHost || forward.host ? this.#moreLines : `${this.#moreLines}Host: sandbox\r\n`,
       ),
     );
     if (this.#earlyBody) for (const chunk of this.#earlyBody) upstream.writer.body(chunk, chunked);

@@ -156,10 +156,12 @@ export function upgradeLines(protocol: string): string {
 }
 
 export function requestText(method: string, headers: Headers, forward: Forward, more: string) {
-  const { target, sandbox, remove, addToken } = forward;
-  const lines = addToken
-    ? `${headers.lines(remove | (1 << ACCESS_TOKEN))}X-Access-Token: ${sandbox.token}\r\n`
-    : headers.lines(remove);
+  const { target, sandbox, remove, addToken, host } = forward;
+  let lines = headers.lines(
+    remove | (addToken ? 1 << ACCESS_TOKEN : 0) | (host ? 1 << AUTHORITY : 0),
+  );
+  if (addToken) lines += `X-Access-Token: ${sandbox.token}\r\n`;
+  if (host) lines += `Host: ${host}\r\n`;
   return `${method} ${target.path} HTTP/1.1\r\n${lines}${more}\r\n`;
 }
 

@@ -1,7 +1,8 @@
 // The gateway's connections, by Pod UID. An IP would not do: the next Pod may get the same one.
 
 import { markActive } from "../router.ts";
-import { type Backend, Upstream } from "./upstream.ts";
+import type { Destination } from "./dispatcher.ts";
+import { Upstream } from "./upstream.ts";
 
 export const CONNECT_TIMEOUT_MS = 5000;
 /** With the sweep's own second, under the 5 s after which many servers close a connection. */
@@ -15,13 +16,13 @@ interface PodConnections {
 export class Pool {
   readonly #pods = new Map<string, PodConnections>();
 
-  take(sandbox: Backend, port: number): Upstream {
-    return this.#pods.get(sandbox.uid)?.idleByPort.get(port)?.pop() ?? this.open(sandbox, port);
+  take(to: Destination): Upstream {
+    return this.#pods.get(to.sandbox.uid)?.idleByPort.get(to.target.port)?.pop() ?? this.open(to);
   }
 
-  open(sandbox: Backend, port: number): Upstream {
+  open({ sandbox, target, tls = false }: Destination): Upstream {
     const pod = this.#pods.get(sandbox.uid) ?? { all: new Set(), idleByPort: new Map() };
-    const upstream = new Upstream(sandbox, port, this.#forget);
+    const upstream = new Upstream(sandbox, target.port, tls, this.#forget);
     pod.all.add(upstream);
     this.#pods.set(sandbox.uid, pod);
     return upstream;

@@ -52,10 +52,13 @@ export class Upstream implements MessageHandler {
   constructor(
     readonly sandbox: Backend,
     readonly port: number,
+    isTls: boolean,
     onGone: (upstream: Upstream) => void,
   ) {
     this.#onGone = onGone;
-    Bun.connect({ hostname: sandbox.ip, port, data: this, socket: handlers }).catch(() =>
+    // A sandbox's certificate is its own to make, so there is nothing to check it against.
+    const tls = isTls && { rejectUnauthorized: false };
+    Bun.connect({ hostname: sandbox.ip, port, tls, data: this, socket: handlers }).catch(() =>
       this.destroy("refused"),
     );
   }

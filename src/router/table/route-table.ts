@@ -201,6 +201,7 @@ function toEntry(pod: SandboxPod, evicted: boolean): RouteEntry {
     trafficToken: pod.trafficToken,
     // Only the MAC vouches for the access mode.
     access: pod.signed ? pod.access : "private",
+    ingress: pod.ingress,
     ip: pod.ip,
     id: pod.id,
     name: pod.name,

@@ -1,6 +1,7 @@
 // The HTTP listener of both APIs: /v1 is the REST API, and the rest is E2B's.
 
 import type { Context as HonoContext, MiddlewareHandler } from "hono";
+import { except } from "hono/combine";
 import type { App } from "../../http/app.ts";
 import { createApp, receiveBody, requireKey } from "../../http/app.ts";
 import { RequestError } from "../../http/errors.ts";
@@ -14,8 +15,11 @@ import { addE2bObservationRoutes } from "./e2b/observation.ts";
 import { addE2bRoutes, unsupportedE2bCall } from "./e2b/routes.ts";
 import { addE2bSnapshotRoutes } from "./e2b/snapshots.ts";
 import { addE2bTemplateRoutes, UPLOAD_PATH } from "./e2b/templates.ts";
+import { addE2bVolumeRoutes, VOLUME_CONTENT_PATH } from "./e2b/volumes.ts";
 import { addCatalogRoutes } from "./rest/catalog.ts";
 import { addContainerRoutes } from "./rest/containers.ts";
+import { addFileRoutes } from "./rest/files.ts";
+import { addHistoryRoutes } from "./rest/history.ts";
 import { addSandboxRoutes } from "./rest/sandboxes.ts";
 import { addSnapshotRoutes } from "./rest/snapshots.ts";
 import {
@@ -27,13 +31,20 @@ import {
 import type { ApiServices } from "./shared.ts";
 import { requestErrorOf } from "./shared.ts";
 
-const REST_PATHS = ["sandboxes", "snapshots", "sandboxpools", "sandbox-templates", "auth"].map(
-  (name) => `/v1/${name}/*`,
-);
+const REST_PATHS = [
+  "sandboxes",
+  "snapshots",
+  "sandboxpools",
+  "sandbox-templates",
+  "auth",
+  "history",
+  "usage",
+].map((name) => `/v1/${name}/*`);
 const E2B_PATHS = [
   "/sandboxes/*",
   "/v2/sandboxes/*",
   "/snapshots",
+  "/volumes/*",
   "/templates/*",
   "/v2/templates/*",
   "/v3/templates",
@@ -59,20 +70,24 @@ export function createApi(services: ApiServices, log: Logger): App {
   };
   for (const path of [...REST_PATHS, ...E2B_PATHS]) app.use(path, fit);
   app.use(TERMINAL_PATH, terminalTokenLogin(services));
+  const isUpload = ({ req }: HonoContext) => req.method === "PUT" && req.path.endsWith("/file");
   for (const path of REST_PATHS)
-    app.use(path, requireKey(services.keys, "AGENTBOX-API-KEY"), receiveBody);
+    app.use(path, requireKey(services.keys, "AGENTBOX-API-KEY"), except(isUpload, receiveBody));
   for (const path of E2B_PATHS) app.use(path, requireKey(services.keys, "X-API-KEY"), receiveBody);
-  app.use(UPLOAD_PATH, fit);
+  for (const path of [UPLOAD_PATH, VOLUME_CONTENT_PATH]) app.use(path, fit);
 
   addSandboxRoutes(app, services, log);
   addSnapshotRoutes(app, services, log);
   addContainerRoutes(app, services);
   addTerminalRoutes(app, services, log);
   addCatalogRoutes(app, services);
+  addFileRoutes(app, services);
+  addHistoryRoutes(app, services);
   addE2bObservationRoutes(app, services);
   addE2bRoutes(app, services);
   addE2bSnapshotRoutes(app, services, log);
   addE2bTemplateRoutes(app, services);
+  addE2bVolumeRoutes(app, services);
   const scheme = { type: "apiKey", in: "header", name: "AGENTBOX-API-KEY" } as const;
   app.openAPIRegistry.registerComponent("securitySchemes", "apiKey", scheme);
   // Balancers check `/`, and want 200.

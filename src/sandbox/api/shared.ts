@@ -7,9 +7,11 @@ import type { KeyStore } from "../../http/keys/key-store.ts";
 import type { Clock } from "../../lib/clock.ts";
 import { mapOf } from "../../lib/validation.ts";
 import type { Logger } from "../../runtime/log.ts";
+import type { History } from "../history/history.ts";
 import type { SandboxErrorCode } from "../model/errors.ts";
 import { SandboxError } from "../model/errors.ts";
 import { SNAPSHOT_NAME } from "../model/snapshot.ts";
+import type { LocalActivity } from "../service/activity.ts";
 import type { Catalog } from "../service/catalog.ts";
 import type { Containers } from "../service/containers.ts";
 import type { Pauses } from "../service/pauses.ts";
@@ -17,6 +19,7 @@ import type { SandboxService } from "../service/sandboxes.ts";
 import type { Snapshots } from "../snapshot/snapshots.ts";
 import type { Builder } from "../template/builder.ts";
 import type { Templates } from "../template/templates.ts";
+import type { VolumeContent } from "../volume/content.ts";
 
 export interface ApiServices {
   readonly sandboxes: SandboxService;
@@ -24,6 +27,9 @@ export interface ApiServices {
   readonly snapshots: Snapshots;
   readonly templates: Templates;
   readonly builder: Builder;
+  readonly history: History;
+  readonly activity: LocalActivity;
+  readonly volumeContent: VolumeContent;
   readonly containers: Containers;
   readonly catalog: Catalog;
   readonly keys: KeyStore;
@@ -68,6 +74,7 @@ const STATUS: Record<SandboxErrorCode, RequestError["status"]> = {
   TEMPLATE_NOT_FOUND: 404,
   SANDBOX_NOT_FOUND: 404,
   SNAPSHOT_NOT_FOUND: 404,
+  VOLUME_NOT_FOUND: 404,
   // Not 409, which the SDK takes for "already paused".
   OLD_AGENT: 400,
   NO_OBJECT_STORE: 400,
@@ -84,6 +91,7 @@ const STATUS: Record<SandboxErrorCode, RequestError["status"]> = {
   POOL_CLOSED: 409,
   NOT_RUNNING: 409,
   KEY_QUOTA: 429,
+  NAMESPACE_QUOTA: 429,
   QUEUE_FULL: 429,
   POOL_FULL: 429,
   NO_IDLE_POD: 429,

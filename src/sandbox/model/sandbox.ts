@@ -1,6 +1,6 @@
 // What a sandbox is, wherever it runs. Times are in epoch milliseconds.
 import { durationMs } from "../../lib/duration.ts";
-import type { Access } from "../../router/protocol.ts";
+import type { Access, Ingress } from "../../router/protocol.ts";
 
 export interface Sandbox {
   readonly id: string;
@@ -30,6 +30,13 @@ export interface Sandbox {
   readonly internet: boolean;
   readonly egress?: EgressRules | undefined;
   readonly size: Size;
+  readonly options: SandboxOptions;
+  /** How long it ran before `runningSince`. */
+  readonly ranMs: number;
+  /** Its claim, or its last resume. */
+  readonly runningSince: number;
+  /** In its earlier Pods. */
+  readonly usedBefore: Usage | undefined;
   /** Where it runs, is frozen, or last ran. Undefined while its files are in storage. */
   readonly placement: Placement | undefined;
 }
@@ -48,6 +55,32 @@ export interface Size {
   readonly cpus: number;
   readonly memory: number;
   readonly disk: number;
+}
+
+/** What a sandbox keeps through every pause, and hands on to its forks. */
+export interface SandboxOptions {
+  /** The built template or the snapshot that it was started from. */
+  readonly template?: string | undefined;
+  readonly size?: WantedSize | undefined;
+  readonly ingress?: Ingress | undefined;
+  readonly volumes?: readonly VolumeMount[] | undefined;
+}
+
+export interface WantedSize {
+  readonly cpus?: number | undefined;
+  readonly memory?: number | undefined;
+}
+
+export interface VolumeMount {
+  readonly name: string;
+  readonly path: string;
+}
+
+/** By its agent's word. */
+export interface Usage {
+  readonly cpuSeconds: number;
+  readonly peakMemory: number;
+  readonly oomKills: number;
 }
 
 export interface PausePolicy {
@@ -97,6 +130,8 @@ export interface Placement {
   readonly scratch: readonly string[];
   /** The version of the signing key that its agent trusts. Undefined if it has no agent. */
   readonly agentKey: string | undefined;
+  /** If its Pod came with a template's files: the pool whose Pods have only the image beneath them. */
+  readonly basePool: string | undefined;
   /** Whether its containers run the images that were asked for. */
   readonly hasStarted: boolean;
   readonly isReady: boolean;
@@ -135,6 +170,9 @@ export interface SandboxTerms extends Network {
   /** Gives the sandbox a deadline. */
   readonly lifetimeMs?: number | undefined;
   readonly policy?: PausePolicy | undefined;
+  readonly options?: SandboxOptions | undefined;
+  /** Its log tells of commands' arguments. */
+  readonly logCommands?: boolean | undefined;
 }
 
 /** What is left out stays as it is, and `null` takes the deadline off. */
@@ -143,6 +181,9 @@ export interface LifetimeChange {
   readonly idleTimeout?: string;
   readonly lastActive?: number;
 }
+
+/** What `ingress.host` may be. */
+export const HOST_MASK = /^(?:[-\w.:[\]]|\$\{PORT\}){1,255}$/;
 
 export const ENDINGS = {
   completed: { status: "Completed", reason: "Completed", message: "Its owner ended it." },
@@ -153,6 +194,11 @@ export const ENDINGS = {
     reason: "IdleTimeout",
     message: "It was not used for its idle timeout.",
   },
+  maxLifetime: {
+    status: "Released",
+    reason: "MaxLifetime",
+    message: "It ran for its pool's maxLifetime.",
+  },
   moved: { status: "Released", reason: "Moved", message: "It went on in another Pod." },
   stored: { status: "Released", reason: "Stored", message: "Its files went to storage." },
   expired: {
@@ -162,6 +208,24 @@ export const ENDINGS = {
   },
   podDeleted: { status: "Failed", reason: "PodDeleted", message: "Its Pod was deleted." },
 } as const satisfies Record<string, Ending>;
+
+export function runningMs({ ranMs, runningSince, pause }: Sandbox, now: number): number {
+  return ranMs + (pause ? 0 : Math.max(0, now - runningSince));
+}
+
+/** When it will have run for that long, unless it is paused first. */
+export function exhaustedAt({ ranMs, runningSince }: Sandbox, maxLifetime: string): number {
+  return runningSince + durationMs(maxLifetime) - ranMs;
+}
+
+export function totalUsage(a: Usage | undefined, b: Usage | undefined): Usage | undefined {
+  if (!a || !b) return a ?? b;
+  return {
+    cpuSeconds: a.cpuSeconds + b.cpuSeconds,
+    peakMemory: Math.max(a.peakMemory, b.peakMemory),
+    oomKills: a.oomKills + b.oomKills,
+  };
+}
 
 export function startupTimeout({ placement }: Sandbox): Ending {
   const message = `It did not start in time${placement?.obstacle ? `: ${placement.obstacle}` : "."}`;

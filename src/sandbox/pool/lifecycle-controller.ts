@@ -6,6 +6,7 @@ import { keyOf } from "../../kube/resource.ts";
 import type { Pass, Requeue } from "../../runtime/controller/controller.ts";
 import { Controller } from "../../runtime/controller/controller.ts";
 import type { Leader } from "../../runtime/part.ts";
+import { recordEndings } from "../history/endings.ts";
 import type { SandboxPool } from "../kinds.ts";
 import { startupTimeout } from "../model/sandbox.ts";
 import type { Services } from "../services.ts";
@@ -21,11 +22,11 @@ const ALIGN_AGAIN_MS = 2000;
 /** They write nothing, so no event starts the next pass. */
 const AGENT_STEPS = ["checkAgent", "alignAgent"];
 
-export function runLifecycles(
-  leader: Leader,
-  { catalog: { pools }, agents, pauses, ...inputs }: Services,
-): void {
+export function runLifecycles(leader: Leader, inputs: Services): void {
+  const { agents, pauses } = inputs;
+  const { pools } = inputs.catalog;
   const { cache } = inputs.store;
+  const measure = recordEndings(leader, inputs);
   const checkedAgents = new Set<string>();
   const alignedTurns = new Map<string, number>();
 
@@ -39,6 +40,7 @@ export function runLifecycles(
     const step = nextStep(claimed, {
       now,
       recyclesInPlace: pool.spec.recycle === "InPlace" && !pool.metadata.deletionTimestamp,
+      maxLifetime: pool.spec.maxLifetime,
       isAgentChecked: checkedAgents.has(key),
       alignedTurn: claimed.sandbox.tokens ? alignedTurns.get(key) : claimed.sandbox.turn,
       hasMovedOn: cache
@@ -61,6 +63,7 @@ export function runLifecycles(
     const { sandbox, pod } = claimed;
     const store = inputs.store.using(kube);
     if (claimed.isReleased) await store.discardOutdated(sandbox.id);
+    if (claimed.isReleased) await measure(sandbox, signal);
     const remove = () => kube.delete(Pods, pod, { ifUnchanged: true });
     switch (step.kind) {
       case "release": {

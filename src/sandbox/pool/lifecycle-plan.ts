@@ -2,7 +2,7 @@
 
 import { hasEnded } from "../../kube/pod-status.ts";
 import type { Ending } from "../model/sandbox.ts";
-import { ENDINGS, startupTimeout } from "../model/sandbox.ts";
+import { ENDINGS, exhaustedAt, startupTimeout } from "../model/sandbox.ts";
 import { type PodChange, swapChange } from "../store/changes.ts";
 import { mainStatus } from "../store/pods.ts";
 import type { ClaimedPod } from "../store/record.ts";
@@ -26,6 +26,7 @@ export type LifecycleStep =
 export interface Circumstances {
   readonly now: number;
   readonly recyclesInPlace: boolean;
+  readonly maxLifetime?: string | undefined;
   readonly isAgentChecked: boolean;
   /** The last pause or resume that its agent is known to have heard of. */
   readonly alignedTurn?: number | undefined;
@@ -34,6 +35,15 @@ export interface Circumstances {
 }
 
 export function nextStep(claimed: ClaimedPod, circumstances: Circumstances): LifecycleStep {
+  const { maxLifetime, now } = circumstances;
+  const step = stepWithNoCap(claimed, circumstances);
+  if (!maxLifetime || claimed.sandbox.state !== "running") return step;
+  const endsAt = exhaustedAt(claimed.sandbox, maxLifetime);
+  if (now >= endsAt) return { kind: "release", ending: ENDINGS.maxLifetime };
+  return step.kind === "wait" ? { ...step, until: Math.min(endsAt, step.until ?? endsAt) } : step;
+}
+
+function stepWithNoCap(claimed: ClaimedPod, circumstances: Circumstances): LifecycleStep {
   const { pod, record, sandbox } = claimed;
   const { state, ending, deadline, placement, pause, policy, turn } = sandbox;
   const { now, isAgentChecked, alignedTurn = 0, hasMovedOn } = circumstances;

@@ -1,7 +1,7 @@
 // How many Pods a pool makes and which it deletes.
 //
 // The plan follows from the Pods alone, in a total order, so a new leader comes to the same one.
-// Only idle Pods are ever removed, and each delete is conditional on the version that was seen: a
+// Only unclaimed Pods are ever removed, and each delete is conditional on the version that was seen: a
 // claim that takes the Pod first wins.
 
 import type { Pod } from "../../kube/builtin.ts";
@@ -16,7 +16,14 @@ import {
 } from "../../runtime/controller/conditions.ts";
 import type { SandboxPool } from "../kinds.ts";
 import type { Census } from "../store/census.ts";
-import { isIdle, mainStatus, obstacleOf, poolRevisionOf } from "../store/pods.ts";
+import {
+  isIdle,
+  isReserved,
+  mainStatus,
+  obstacleOf,
+  poolRevisionOf,
+  preloadProblemOf,
+} from "../store/pods.ts";
 
 /** A Pod that fails at once keeps its place this long, so that it is not remade in a tight loop. */
 const FAILED_HOLD_MS = 10_000;
@@ -82,6 +89,7 @@ export function planPool(view: PoolView): PoolPlan {
 
   const remove = [
     ...useless,
+    ...unsettled.filter((pod) => isAbandoned(pod, now)),
     ...coming.slice(awaited.length),
     ...current.slice(Math.max(wanted, current.length - MAX_WRITES)),
     ...outdatedBeyond(standIns, view),
@@ -117,7 +125,8 @@ function warmTargetOf({ spec, recentClaims }: PoolView): number {
 
 /** A Pod that is still pulling its image or waiting for a node would fare no better if remade. */
 function isBroken(pod: Pod, { now, startupTimeoutMs }: PoolView): boolean {
-  if (hasEnded(pod)) return now - Date.parse(pod.metadata.creationTimestamp) >= FAILED_HOLD_MS;
+  if (hasEnded(pod) || preloadProblemOf(pod))
+    return now - Date.parse(pod.metadata.creationTimestamp) >= FAILED_HOLD_MS;
   const unready = isPodReady(pod) ? undefined : podCondition(pod, "Ready");
   const startedAt = Date.parse(mainStatus(pod)?.state?.running?.startedAt ?? "") || 0;
   const isRestarting = pod.status?.containerStatuses?.some(({ restartCount }) => restartCount > 0);
@@ -128,6 +137,12 @@ function isBroken(pod: Pod, { now, startupTimeoutMs }: PoolView): boolean {
   return (
     pod.status?.phase === "Running" && now - since > Math.max(UNREADY_LIMIT_MS, startupTimeoutMs)
   );
+}
+
+/** The replica that made it has died. */
+function isAbandoned(pod: Pod, now: number): boolean {
+  const ageMs = now - Date.parse(pod.metadata.creationTimestamp);
+  return isReserved(pod) && ageMs > UNREADY_LIMIT_MS;
 }
 
 function healthOf(

@@ -15,7 +15,9 @@ import { ARCHITECTURE } from "../../lib/architecture.ts";
 import { hashOf } from "../../lib/digest.ts";
 import { ownerMarks, ownerReference, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import type { PoolTemplate, SandboxPool } from "../kinds.ts";
-import { idleMarks } from "../store/changes.ts";
+import { idleMarks, reservedMarks } from "../store/changes.ts";
+import type { Preload } from "../store/pods.ts";
+import type { Signer } from "../store/signer.ts";
 
 const STORAGE = "ephemeral-storage";
 const AGENT_MIB = 256;
@@ -34,10 +36,15 @@ export interface PodTemplate {
   named(name: string): Draft<Pod>;
 }
 
+export function agentSourceOf(signer: Signer, image: string): AgentSource {
+  return { image, publicKey: signer.agentPublicKey, keyVersion: signer.current };
+}
+
 export function podTemplateOf(
   pool: SandboxPool,
   poolTemplate: PoolTemplate,
   source: AgentSource,
+  preload?: Preload,
 ): PodTemplate {
   const { template, agent = "Inject", idleImage } = poolTemplate;
   let spec: PodSpec = {
@@ -58,6 +65,7 @@ export function podTemplateOf(
     container,
     agentKey: agent === "None" ? undefined : source.keyVersion,
     realImage: idleImage && image,
+    preload,
   });
   const annotations = { ...template.metadata?.annotations, ...idle.annotations };
   const revision = hashOf({ spec, annotations, labels: template.metadata?.labels });
@@ -74,6 +82,49 @@ export function podTemplateOf(
     ownerReferences: [ownerReference(pool)],
   };
   return { revision, named: (name) => ({ metadata: { ...metadata, name }, spec }) };
+}
+
+/** It is drawn to the node of these volumes' other Pods, where alone a ReadWriteOnce one can mount. */
+export function withVolumes(
+  { metadata, spec }: Draft<Pod>,
+  mounts: readonly { claimName: string; path: string }[],
+): Draft<Pod> {
+  const claimNames = [...new Set(mounts.map(({ claimName }) => claimName))];
+  const marks = reservedMarks(spec.containers[0]?.name ?? "", claimNames);
+  const near = Object.entries(marks.volumes).map(([key, value]) => ({
+    weight: 100,
+    podAffinityTerm: {
+      topologyKey: "kubernetes.io/hostname",
+      labelSelector: { matchLabels: { [key]: value } },
+    },
+  }));
+  const { podAffinity } = spec.affinity ?? {};
+  const preferred = podAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [];
+  const added = mounts.map(({ claimName, path }) => ({ name: claimName, mountPath: path }));
+  return {
+    metadata: {
+      ...metadata,
+      labels: { ...metadata.labels, ...marks.labels },
+      annotations: { ...metadata.annotations, ...marks.annotations },
+    },
+    spec: {
+      ...withMain(spec, (main) => ({
+        ...main,
+        volumeMounts: [...(main.volumeMounts ?? []), ...added],
+      })),
+      volumes: [
+        ...(spec.volumes ?? []),
+        ...claimNames.map((name) => ({ name, persistentVolumeClaim: { claimName: name } })),
+      ],
+      affinity: {
+        ...spec.affinity,
+        podAffinity: {
+          ...podAffinity,
+          preferredDuringSchedulingIgnoredDuringExecution: [...preferred, ...near],
+        },
+      },
+    },
+  };
 }
 
 function withMain(spec: PodSpec, change: (main: Container) => Container): PodSpec {

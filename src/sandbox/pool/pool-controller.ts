@@ -22,10 +22,11 @@ import type { Services } from "../services.ts";
 import type { Census } from "../store/census.ts";
 import { demandOn, dropLapsedDemand } from "../store/demand.ts";
 import { alsoOwnedBy } from "../store/owners.ts";
-import { isIdle, poolKeys } from "../store/pods.ts";
+import { isIdle, type Preload, poolKeys } from "../store/pods.ts";
 import { isClaimed } from "../store/record.ts";
+import { runPreloads } from "../template/preloads.ts";
 import { MAX_WRITES, planPool } from "./plan.ts";
-import { type PodTemplate, podTemplateOf } from "./pod-template.ts";
+import { agentSourceOf, type PodTemplate, podTemplateOf } from "./pod-template.ts";
 import { RecentClaims } from "./recent-claims.ts";
 
 const RECHECK_MS = 2000;
@@ -54,13 +55,14 @@ export function runPools(leader: Leader, inputs: Services): void {
   const { secrets, namespaces } = cache.signing.keys;
   const policies = leader.watch(NetworkPolicies, { labelSelector: MANAGED });
   runEgressPolicies(leader, inputs, policies);
+  const preloads = runPreloads(leader, inputs);
   const recent = new RecentClaims(cache.pods, leader.signal);
   leader.signal.addEventListener("abort", () => poolPods.reset());
 
   async function reconcile(pool: SandboxPool, pass: Pass): Promise<Outcome<SandboxPool>> {
     const { spec, metadata } = pool;
     const key = keyOf(metadata);
-    const template = templateOf(pool, inputs);
+    const template = templateOf(pool, inputs, preloads.of(pool));
     // First, so that no Pod ever runs without them.
     for (const policy of networkPoliciesOf(pool, settings.networkPolicy, leader.config.namespace)) {
       const draft = alsoOwnedBy(policy, pool, namespaces);
@@ -124,7 +126,7 @@ export function runPools(leader: Leader, inputs: Services): void {
   }
 
   const controller = reconcileKind(leader, SandboxPools, {
-    needs: [cache.pods, templates, policies, secrets, namespaces],
+    needs: [cache.pods, templates, policies, secrets, namespaces, preloads.builds],
     reconcile,
     finalize,
     forget(key) {
@@ -147,6 +149,9 @@ export function runPools(leader: Leader, inputs: Services): void {
   controller.follow(templates, ({ metadata }) =>
     poolsWhere(({ spec }) => spec.templateName === metadata.name),
   );
+  controller.follow(preloads.builds, ({ metadata: { namespace } }) =>
+    poolsWhere(({ metadata, spec }) => !!spec.preload && metadata.namespace === namespace),
+  );
   const onNewKey = (): void => {
     for (const key of poolsWhere(() => true)) controller.enqueue(key);
   };
@@ -154,7 +159,11 @@ export function runPools(leader: Leader, inputs: Services): void {
   leader.signal.addEventListener("abort", () => cache.signing.off("change", onNewKey));
 }
 
-function templateOf(pool: SandboxPool, { catalog, store, settings }: Services): PodTemplate {
+function templateOf(
+  pool: SandboxPool,
+  { catalog, store, settings }: Services,
+  preload: Preload | undefined,
+): PodTemplate {
   const { templateName } = pool.spec;
   const poolTemplate = catalog.templateOf(pool);
   if (!poolTemplate)
@@ -166,12 +175,8 @@ function templateOf(pool: SandboxPool, { catalog, store, settings }: Services): 
     );
   const problems = templateProblems(poolTemplate);
   if (problems.length > 0) throw new Stall("InvalidTemplate", formatProblems(problems));
-  const signer = store.cache.signing.required();
-  return podTemplateOf(pool, poolTemplate, {
-    image: settings.agentImage,
-    publicKey: signer.agentPublicKey,
-    keyVersion: signer.current,
-  });
+  const source = agentSourceOf(store.cache.signing.required(), settings.agentImage);
+  return podTemplateOf(pool, poolTemplate, source, preload);
 }
 
 function isHeld(pod: Pod): boolean {

@@ -57,6 +57,21 @@ export class LocalActivity {
     });
   }
 
+  /** It counts as busy until the reply's body has been read, or `signal` aborts. */
+  async during(id: string, signal: AbortSignal, call: () => Promise<Response>): Promise<Response> {
+    const over = new AbortController();
+    const end = (): void => over.abort();
+    this.hold(id, over.signal);
+    signal.addEventListener("abort", end, { signal: over.signal });
+    const { status, body } = await call().catch((error: unknown) => {
+      end();
+      throw error;
+    });
+    const { readable, writable } = new TransformStream<Uint8Array>();
+    void (body?.pipeTo(writable) ?? writable.close()).then(end, end);
+    return new Response(status === 204 ? null : readable, { status });
+  }
+
   async lastActive(): Promise<Map<string, number>> {
     const { cache, clock, routes } = this.store;
     const uses = await routes.local.lastActive();

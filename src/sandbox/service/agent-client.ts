@@ -26,12 +26,13 @@ import { randomHex } from "../../lib/digest.ts";
 import { readAtMost } from "../../lib/streams.ts";
 import { escapeControls } from "../../lib/text.ts";
 import { SandboxError, startFailed } from "../model/errors.ts";
-import type { PlacedSandbox, Placement } from "../model/sandbox.ts";
-import { claimOf } from "../store/record.ts";
+import type { PlacedSandbox, Placement, Usage } from "../model/sandbox.ts";
+import { claimOf, usageRecord } from "../store/record.ts";
 import type { SigningKeys } from "../store/signing-keys.ts";
 import { type ProcessCall, startProcess } from "./agent-process.ts";
 
 const CALL_TIMEOUT_MS = 5000;
+const USAGE_TIMEOUT_MS = 1000;
 /** Freezing may have to wait for processes that are in the kernel. */
 const TURN_TIMEOUT_MS = 30_000;
 /** A container that has just started may not listen yet. */
@@ -47,6 +48,9 @@ const session = new Bun.FetchSession({ keepAlive: false, proxy: false });
 /** What the agent says went wrong. It is about the sandbox's own files, so its user may see it. */
 export class AgentRefusal extends Error {}
 
+/** A sandbox, or an idle Pod. */
+export type Placed = Pick<PlacedSandbox, "namespace" | "placement" | "tokens">;
+
 export class AgentClient {
   constructor(
     readonly signing: SigningKeys,
@@ -59,12 +63,13 @@ export class AgentClient {
    */
   async init(
     sandbox: PlacedSandbox,
-    { envVars, privateLoopback, building, restored }: Omit<InitRequest, "accessToken">,
+    { envVars, privateLoopback, building, restored, logCommands }: Omit<InitRequest, "accessToken">,
     signal: AbortSignal,
   ): Promise<boolean> {
+    const volumes = sandbox.options.volumes?.map(({ path }) => path);
+    const fields = { envVars, privateLoopback, building, restored, logCommands, volumes };
     const status = await this.#untilListening(
-      () =>
-        this.#status(sandbox, "/init", { envVars, privateLoopback, building, restored }, signal),
+      () => this.#status(sandbox, "/init", fields, signal),
       signal,
       (cause) => startFailed("no agent answers; davit must be able to reach Pod IPs.", cause),
     );
@@ -75,6 +80,11 @@ export class AgentClient {
   /** Resolves once its template's ready command has passed. */
   async ready(sandbox: PlacedSandbox, signal: AbortSignal): Promise<void> {
     await outcomeOf(await this.#control(sandbox, "/ready", {}, signal));
+  }
+
+  /** Starts a restored template's server in an idle Pod, and resolves once that is ready. */
+  async warm(pod: Placed, signal: AbortSignal): Promise<void> {
+    await outcomeOf(await this.#control(pod, "/warm", {}, signal));
   }
 
   /** Gives the step's output as it comes, and throws an `AgentRefusal` if the step fails. */
@@ -110,14 +120,14 @@ export class AgentClient {
   }
 
   /** Agents outlive upgrades, so ask before a call that not every agent has. */
-  async calls({ placement }: PlacedSandbox, signal: AbortSignal): Promise<readonly string[]> {
+  async calls({ placement }: Placed, signal: AbortSignal): Promise<readonly string[]> {
     const reply = await call(placement, "/health", { signal: briefly(signal) });
     await reply.body?.cancel();
     return reply.headers.get(CALLS_HEADER)?.split(",") ?? FIRST_RELEASE_CALLS;
   }
 
   /** Waits until the agent listens, and throws unless it has this call. */
-  async require(sandbox: PlacedSandbox, path: ControlPath, signal: AbortSignal): Promise<void> {
+  async require(sandbox: Placed, path: ControlPath, signal: AbortSignal): Promise<void> {
     if (!sandbox.placement.agentKey)
       throw new SandboxError(
         "NO_AGENT",
@@ -167,7 +177,7 @@ export class AgentClient {
   }
 
   async restore(
-    sandbox: PlacedSandbox,
+    sandbox: Placed,
     bytes: AsyncIterable<Uint8Array>,
     signal: AbortSignal,
   ): Promise<void> {
@@ -184,6 +194,27 @@ export class AgentClient {
   async history(sandbox: PlacedSandbox, signal: AbortSignal): Promise<AgentHistory> {
     const history = await read<AgentHistory>(sandbox, "/history", MAX_HISTORY_BYTES, signal);
     return history ?? { events: [], samples: [] };
+  }
+
+  /** Undefined if the agent cannot tell, or not soon. */
+  async usage(sandbox: PlacedSandbox, signal: AbortSignal): Promise<Usage | undefined> {
+    if (!sandbox.placement.agentKey) return undefined;
+    const soon = AbortSignal.any([signal, AbortSignal.timeout(USAGE_TIMEOUT_MS)]);
+    const reply = await read(sandbox, "/usage", MAX_REPLY_BYTES, soon).catch(() => undefined);
+    return usageRecord.safeParse(reply).data;
+  }
+
+  /** Passes a request's method and body on, with the sandbox's token. */
+  relay(
+    { placement, tokens }: PlacedSandbox,
+    path: string,
+    request: Request,
+    signal: AbortSignal,
+  ): Promise<Response> {
+    const { method, body } = request;
+    const type = request.headers.get("content-type") ?? "application/octet-stream";
+    const headers = { "x-access-token": tokens?.token ?? "", "content-type": type };
+    return call(placement, path, { method, headers, body, signal });
   }
 
   exec(
@@ -232,7 +263,7 @@ export class AgentClient {
   }
 
   #control(
-    sandbox: PlacedSandbox,
+    sandbox: Placed,
     path: ControlPath,
     fields: object,
     signal: AbortSignal,
@@ -247,7 +278,7 @@ export class AgentClient {
 
   /** A call whose body is bytes. */
   #send(
-    sandbox: PlacedSandbox,
+    sandbox: Placed,
     path: ControlPath,
     fields: object,
     body: AsyncIterable<Uint8Array>,
@@ -261,7 +292,7 @@ export class AgentClient {
     return call(sandbox.placement, path, { method: "POST", headers, body, signal });
   }
 
-  #prove({ placement }: PlacedSandbox, path: ControlPath, json: string): string {
+  #prove({ placement }: Placed, path: ControlPath, json: string): string {
     return this.signing
       .required()
       .prove(placement.agentKey ?? "", proofText(path, placement.uid, json));

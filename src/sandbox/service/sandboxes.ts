@@ -14,18 +14,26 @@ import type {
   PlacedSandbox,
   Sandbox,
   SandboxTerms,
+  WantedSize,
 } from "../model/sandbox.ts";
-import { ENDINGS, statusOf } from "../model/sandbox.ts";
+import { ENDINGS, exhaustedAt, statusOf } from "../model/sandbox.ts";
 import { egressPolicyOf } from "../network/policies.ts";
 import { requireWithinPool } from "../network/ranges.ts";
+import { recordChange } from "../store/changes.ts";
+import { resize } from "../store/resize.ts";
 import type { SandboxStore } from "../store/store.ts";
+import type { Volumes } from "../volume/volumes.ts";
 import type { AgentClient } from "./agent-client.ts";
 import type { Catalog } from "./catalog.ts";
 import { namespaceFor, scopeOf } from "./catalog.ts";
 import type { Claimer, Restore } from "./claim/claimer.ts";
 import type { Rollout } from "./rollout.ts";
+import { nearestSize, requireWithinBounds } from "./sizes.ts";
 
 const POLICY_WAIT_MS = 20_000;
+
+/** For what davit does of its own accord, or for an owner who may be gone. */
+export const DAVIT = { role: "admin", hash: "" } as const;
 
 export interface CreateRequest extends SandboxTerms {
   readonly pool: string;
@@ -38,16 +46,23 @@ export interface CreateRequest extends SandboxTerms {
   /** A claim that repeats one gets the first one's sandbox. */
   readonly idempotencyKey?: string | undefined;
   readonly restore?: Restore | undefined;
+  /** The snapshot that its Pod must hold already. */
+  readonly preload?: string | undefined;
+  /** Refused if the pool cannot give it, unlike `options.size`, which is only brought within bounds. */
+  readonly size?: WantedSize | undefined;
 }
 
 export interface SandboxFilter {
   /** In any case of letters. */
   readonly statuses: readonly string[];
   readonly namespace?: string | undefined;
-  /** Its name, or `namespace/name`. */
+  /** Its name, or `namespace/name`, or else a template's. */
   readonly pool?: string | undefined;
   readonly metadata?: readonly (readonly [string, string])[];
   readonly createdAfter?: number | undefined;
+  readonly deadlineBefore?: number | undefined;
+  /** A tenant key's id or name, or `admin`. */
+  readonly key?: string | undefined;
 }
 
 export class SandboxService {
@@ -57,6 +72,7 @@ export class SandboxService {
     readonly claimer: Claimer,
     readonly agents: AgentClient,
     readonly rollout: Rollout,
+    readonly volumes: Volumes,
   ) {}
 
   /** `signal` aborts when the caller hangs up, or this replica stops. */
@@ -66,8 +82,9 @@ export class SandboxService {
     signal: AbortSignal,
   ): Promise<PlacedSandbox> {
     const pool = await this.catalog.pool(caller, request.namespace, request.pool);
-    const { startupTimeout, idleTimeout, network } = pool.spec;
-    if (request.needsAgent && this.catalog.templateOf(pool)?.agent === "None") {
+    const { startupTimeout, idleTimeout, network, maxLifetime, logCommands } = pool.spec;
+    const template = this.catalog.templateOf(pool);
+    if (request.needsAgent && template?.agent === "None") {
       const message = `The pool ${request.pool} has agent: None, and the E2B SDK needs an agent.`;
       throw new SandboxError("NO_AGENT", message);
     }
@@ -75,8 +92,16 @@ export class SandboxService {
     const isResume = !!request.restore?.resumes;
     if (!isResume) await this.#admit(request, pool);
     const { startupTimeoutMs = durationMs(startupTimeout), maxWaitMs = startupTimeoutMs } = request;
+    requireWithinBounds(request.size, pool, template);
+    const { lifetimeMs, options } = request;
+    const size = nearestSize({ ...options?.size, ...request.size }, pool, template);
     const terms = {
       ...request,
+      logCommands,
+      lifetimeMs:
+        lifetimeMs && maxLifetime ? Math.min(lifetimeMs, durationMs(maxLifetime)) : lifetimeMs,
+      options: options || size ? { ...options, size } : undefined,
+      ownPod: options?.volumes && (await this.volumes.podFor(pool, options.volumes)),
       internet: request.internet && network.internet,
       idleTimeout: request.idleTimeout ?? idleTimeout,
     };
@@ -106,9 +131,30 @@ export class SandboxService {
     await this.#untilPolicy(network, pool, signal);
   }
 
+  /** Gives it at least that much, and as much again after a resume. */
+  async resize(caller: Caller, id: string, asked: WantedSize, signal: AbortSignal): Promise<void> {
+    const sandbox = await this.getRunning(caller, id);
+    const pool = await this.catalog.pool(caller, sandbox.namespace, sandbox.pool);
+    const template = this.catalog.templateOf(pool);
+    requireWithinBounds(asked, pool, template);
+    const { cpus = 0, memory = 0 } = asked;
+    const wanted = {
+      cpus: Math.max(cpus, sandbox.size.cpus),
+      memory: Math.max(memory, sandbox.size.memory),
+    };
+    const size = nearestSize(wanted, pool, template);
+    if (!size) return;
+    const late = AbortSignal.timeout(durationMs(pool.spec.startupTimeout));
+    const resized = await resize(this.store, sandbox, size, AbortSignal.any([signal, late]));
+    await this.store.update(resized, (current) =>
+      recordChange(current, { options: { ...current.record.options, size } }),
+    );
+  }
+
   /** Newest first, and by id within a millisecond. */
   list(caller: Caller, filter: SandboxFilter): Sandbox[] {
-    const { pool, metadata = [], createdAfter = 0 } = filter;
+    const { pool, metadata = [], createdAfter = 0, deadlineBefore, key } = filter;
+    const { keys } = this.store.cache.signing;
     const namespace = namespaceFor(caller, filter.namespace);
     const statuses = filter.statuses.map((status) => status.toLowerCase());
     return this.store.cache
@@ -116,10 +162,12 @@ export class SandboxService {
       .filter(
         (it) =>
           (!namespace || it.namespace === namespace) &&
-          (!pool || pool === it.pool || pool === `${it.namespace}/${it.pool}`) &&
+          (!pool || [it.pool, `${it.namespace}/${it.pool}`, it.options.template].includes(pool)) &&
           statuses.includes(statusOf(it).toLowerCase()) &&
           it.createdAt >= createdAfter &&
-          metadata.every(([key, value]) => it.metadata[key] === value),
+          (!key || key === (it.owner ?? "admin") || key === keys.nameOf(it.owner)) &&
+          (deadlineBefore === undefined || (it.deadline ?? deadlineBefore) < deadlineBefore) &&
+          metadata.every(([name, value]) => it.metadata[name] === value),
       )
       .sort((a, b) => b.createdAt - a.createdAt || (a.id < b.id ? 1 : -1));
   }
@@ -228,10 +276,14 @@ export class SandboxService {
       if (it.pause) throw notRunning(it);
       return it;
     };
-    return alive(
-      sandbox.id,
-      await store.changeLifetime(ifAwake(sandbox), (it) => decide(ifAwake(it), store.clock.now())),
-    );
+    const { namespace, pool: name } = sandbox;
+    const maxLifetime = this.catalog.pools.get({ namespace, name })?.spec.maxLifetime;
+    const capped = (it: Sandbox): LifetimeChange => {
+      const change = decide(ifAwake(it), store.clock.now());
+      if (!maxLifetime || !change.deadline) return change;
+      return { ...change, deadline: Math.min(change.deadline, exhaustedAt(it, maxLifetime)) };
+    };
+    return alive(sandbox.id, await store.changeLifetime(ifAwake(sandbox), capped));
   }
 }
 

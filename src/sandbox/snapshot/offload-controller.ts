@@ -93,6 +93,7 @@ export function runOffloads(
         signal,
       }));
 
+    const usage = await inputs.agents.usage(frozen, signal);
     // Read afresh: a whole snapshot stands for the sandbox if its Pod is lost.
     const pod = await kube.get(Pods, { namespace, name: frozen.placement.name });
     const current = pod && cache.verified(pod)?.sandbox;
@@ -102,7 +103,7 @@ export function runOffloads(
     }
     const expiresAt = current.pause?.expiresAt;
     await storage.seal(kube, done, {
-      record: pausedRecordOf(current),
+      record: pausedRecordOf(current, usage),
       expiresAt: expiresAt === undefined ? undefined : instant(expiresAt),
     });
     await inputs.store.using(kube).endIfUnchanged(current, ENDINGS.stored);

@@ -9,12 +9,9 @@ import { SandboxError } from "../model/errors.ts";
 import { type ResumeTerms, timeoutsAfter } from "../model/pause.ts";
 import type { PlacedSandbox, Sandbox } from "../model/sandbox.ts";
 import type { OnProgress } from "../model/snapshot.ts";
-import type { SandboxService } from "../service/sandboxes.ts";
+import { DAVIT, type SandboxService } from "../service/sandboxes.ts";
 import { podTermsOf, type StoredSandbox, storedOf } from "../store/stored.ts";
 import type { SnapshotStorage } from "./storage.ts";
-
-/** A resume acts for its sandbox's owner, who may be gone, or whose request a router has judged. */
-const DAVIT = { role: "admin", hash: "" } as const;
 
 interface Resume {
   readonly done: Promise<PlacedSandbox | undefined>;
@@ -88,7 +85,7 @@ export class Resumer {
       );
       if (written?.spec.resumedIn !== uid) throw lost;
     };
-    const { pool, access, internet, egress, metadata, policy } = sandbox;
+    const { pool, access, internet, egress, metadata, policy, options } = sandbox;
     const request = {
       pool,
       namespace,
@@ -97,6 +94,7 @@ export class Resumer {
       egress,
       metadata,
       policy,
+      options,
       ...podTermsOf(sandbox),
       ...timeoutsAfter(sandbox, terms),
     };

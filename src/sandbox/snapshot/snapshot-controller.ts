@@ -61,7 +61,7 @@ export function runSnapshots(leader: Leader, { storage, store: own }: Services):
       // It is being resumed, or its frozen Pod has the say.
       return { health: ready("Its retention has passed."), requeueAfterMs: ABANDONED_MS };
     await snapshots.discard(kube, snapshot, true);
-    if (stands) cache.noteEnded(sandbox, ENDINGS.expired);
+    if (stands) cache.noteEndedInStorage(sandbox, ENDINGS.expired);
     return GOING;
   }
 

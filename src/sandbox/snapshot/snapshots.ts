@@ -97,7 +97,9 @@ export class Snapshots {
     signal: AbortSignal,
     onProgress?: OnProgress,
   ): Promise<PlacedSandbox> {
-    return this.startFrom(caller, await this.#find(caller, ref), request, signal, onProgress);
+    const snapshot = await this.#find(caller, ref);
+    const options = { ...request.options, template: snapshot.spec.name ?? snapshot.metadata.name };
+    return this.startFrom(caller, snapshot, { ...request, options }, signal, onProgress);
   }
 
   /** Each fork succeeds or fails by itself. */
@@ -112,7 +114,7 @@ export class Snapshots {
     // In case this replica dies before it can delete the snapshot.
     const expiresAt = instant(clock.now() + 2 * MAX_TRANSFER_MS);
     const snapshot = await this.#save(source, request, { purpose: "Fork", expiresAt, signal });
-    const { access, internet, egress, metadata, pause } = source;
+    const { access, internet, egress, metadata, pause, options } = source;
     const hasDeadline = pause?.hadDeadline ?? source.deadline !== undefined;
     const lifetimeMs = request.lifetimeMs ?? (hasDeadline ? source.policy.lifetimeMs : undefined);
     const { labels, containerImages } = podTermsOf(source);
@@ -122,6 +124,7 @@ export class Snapshots {
         internet,
         egress,
         metadata,
+        options,
         labels,
         containerImages,
         lifetimeMs,

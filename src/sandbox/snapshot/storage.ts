@@ -19,7 +19,7 @@ import { transferBytes, transfers } from "../metrics.ts";
 import { SandboxError } from "../model/errors.ts";
 import type { PlacedSandbox, Sandbox } from "../model/sandbox.ts";
 import type { OnProgress } from "../model/snapshot.ts";
-import { type AgentClient, AgentRefusal } from "../service/agent-client.ts";
+import { type AgentClient, AgentRefusal, type Placed } from "../service/agent-client.ts";
 import type { Restore } from "../service/claim/claimer.ts";
 import type { SandboxSettings } from "../settings.ts";
 import type { SnapshotFields } from "../store/snapshots.ts";
@@ -142,34 +142,56 @@ export class SnapshotStorage {
 
   /** How a claim starts from this snapshot. */
   restoreOf(snapshot: SandboxSnapshot, onProgress?: OnProgress): Restore {
-    const { image, imageId, format, architecture, size: total } = snapshot.spec;
+    this.#requireReadable(snapshot);
+    const { image } = snapshot.spec;
+    return {
+      imageFor: (present) =>
+        liesOver(snapshot, present) ? undefined : (pinnedOf(snapshot) ?? image),
+      run: async (sandbox, signal) => {
+        const over = new AbortController();
+        const postpone = () =>
+          this.store.postponeStart(sandbox, ABANDONED_MS).catch(() => undefined);
+        this.store.clock.every(HEARTBEAT_MS / 2, over.signal, postpone);
+        await this.#restore(snapshot, sandbox, signal, onProgress).finally(() => over.abort());
+      },
+    };
+  }
+
+  /** Into an idle Pod. Resolves once the template's server is ready. */
+  async preload(snapshot: SandboxSnapshot, pod: Placed, signal: AbortSignal): Promise<void> {
+    this.#requireReadable(snapshot);
+    await this.agents.require(pod, "/warm", signal);
+    await this.#restore(snapshot, pod, signal);
+    await this.agents.warm(pod, signal);
+  }
+
+  #requireReadable({ spec: { format, architecture } }: SandboxSnapshot): void {
     this.required();
     if (format !== FORMAT || architecture !== ARCHITECTURE)
       throw restoreFailed(
         `they are in format ${format} for ${architecture}, and this davit has format ${FORMAT} on ${ARCHITECTURE}.`,
       );
-    // A node can fetch an image by its digest only if it knows from where.
-    const pinned = imageId.includes("@") ? imageId : undefined;
-    const isSame = (other: string | undefined) =>
-      other?.split("@").pop() === imageId.split("@").pop();
-    return {
-      imageFor: (present) => (isSame(present) ? undefined : (pinned ?? image)),
-      run: async (sandbox, outer) => {
-        const { placement, namespace } = sandbox;
-        if (!isSame(placement.imageId) && placement.images[placement.container] !== pinned)
-          throw restoreFailed(
-            `they lie over ${image} as it was at ${imageId}, and that name now means another image.`,
-          );
-        const over = new AbortController();
-        const postpone = () =>
-          this.store.postponeStart(sandbox, ABANDONED_MS).catch(() => undefined);
-        this.store.clock.every(HEARTBEAT_MS / 2, over.signal, postpone);
-        await this.#transfer("restore", namespace, outer, async (signal, meter) => {
-          const bytes = meter(this.#read(snapshot), (done) => onProgress?.({ bytes: done, total }));
-          await this.agents.restore(sandbox, bytes, signal);
-        }).finally(() => over.abort());
-      },
-    };
+  }
+
+  async #restore(
+    snapshot: SandboxSnapshot,
+    into: Placed,
+    outer: AbortSignal,
+    onProgress?: OnProgress,
+  ): Promise<void> {
+    const { image, imageId, size: total } = snapshot.spec;
+    const { placement, namespace } = into;
+    const running = placement.images[placement.container];
+    if (!liesOver(snapshot, placement.imageId) && running !== pinnedOf(snapshot))
+      throw restoreFailed(
+        running === image
+          ? `they lie over ${image} as it was at ${imageId}, and that name now means another image.`
+          : `they lie over ${image}, and the Pod runs another image, ${running}.`,
+      );
+    await this.#transfer("restore", namespace, outer, async (signal, meter) => {
+      const bytes = meter(this.#read(snapshot), (done) => onProgress?.({ bytes: done, total }));
+      await this.agents.restore(into, bytes, signal);
+    });
   }
 
   #fieldsOf(sandbox: Sandbox): Omit<SnapshotFields, "purpose"> {
@@ -189,7 +211,7 @@ export class SnapshotStorage {
     return {
       format: FORMAT,
       sandbox: id,
-      pool,
+      pool: placement?.basePool ?? pool,
       image,
       imageId,
       architecture: ARCHITECTURE,
@@ -303,6 +325,15 @@ export class SnapshotStorage {
 
 export function sizeOf(limit: string | number): number {
   return parseQuantity(limit) ?? 0;
+}
+
+/** A node can fetch an image by its digest only if it knows from where. */
+function pinnedOf({ spec: { imageId } }: SandboxSnapshot): string | undefined {
+  return imageId.includes("@") ? imageId : undefined;
+}
+
+function liesOver({ spec }: SandboxSnapshot, imageId: string | undefined): boolean {
+  return imageId?.split("@").pop() === spec.imageId.split("@").pop();
 }
 
 function restoreFailed(why: string): SandboxError {

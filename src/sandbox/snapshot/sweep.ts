@@ -5,6 +5,7 @@ import { Namespaces } from "../../kube/builtin.ts";
 import { blobKeyOf } from "../../objects/blobs.ts";
 import type { ObjectStore } from "../../objects/store.ts";
 import type { Leader } from "../../runtime/part.ts";
+import type { History } from "../history/history.ts";
 import { SandboxSnapshots } from "../kinds.ts";
 import { OBJECT_PREFIX } from "./storage.ts";
 
@@ -13,16 +14,20 @@ const SWEEP_EVERY_MS = 6 * 3_600_000;
 /** Far longer than any upload, and than two clocks differ. */
 const MIN_AGE_MS = 24 * 3_600_000;
 
-export async function runSweeps(leader: Leader, objects: ObjectStore): Promise<void> {
+export async function runSweeps(
+  leader: Leader,
+  objects: ObjectStore,
+  history: History,
+): Promise<void> {
   const { clock, signal, log } = leader;
   for (
     await clock.sleep(FIRST_SWEEP_MS, signal);
     !signal.aborted;
     await clock.sleep(SWEEP_EVERY_MS, signal)
   )
-    await sweep(leader, objects).catch((err: unknown) =>
-      log.warn({ err }, "The object store was not swept"),
-    );
+    await sweep(leader, objects)
+      .then(() => history.prune(leader.assertLeading))
+      .catch((err: unknown) => log.warn({ err }, "The object store was not swept"));
 }
 
 /** Only under the UIDs of this cluster's namespaces, since another cluster may share the store. */

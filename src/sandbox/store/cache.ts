@@ -56,6 +56,8 @@ export class SandboxCache extends EventEmitter<{
   pod: [next: Pod | undefined, previous: Pod | undefined];
   /** Likewise, when a sandbox has gone to storage, has changed there, or has left it. */
   stored: [next: StoredSandbox | undefined, previous: StoredSandbox | undefined];
+  /** On the one replica that ended it. */
+  endedInStorage: [sandbox: Sandbox, ending: Ending];
 }> {
   /** A pool's Pods, by `namespace/name`. */
   readonly podsOf: (pool: string) => Pod[];
@@ -122,7 +124,12 @@ export class SandboxCache extends EventEmitter<{
   }
 
   /** A stored sandbox leaves no Pod that could say why it ended. */
-  noteEnded(sandbox: Sandbox, ending: Ending): void {
+  noteEndedInStorage(sandbox: Sandbox, ending: Ending): void {
+    this.#noteEnded(sandbox, ending);
+    this.emit("endedInStorage", sandbox, ending);
+  }
+
+  #noteEnded(sandbox: Sandbox, ending: Ending): void {
     const at = this.#context.clock.now();
     if (!this.get(sandbox.id))
       this.#ended.set(sandbox.id, {
@@ -272,7 +279,7 @@ export class SandboxCache extends EventEmitter<{
       podBefore &&
       !this.podsWithId(id).some(({ metadata }) => metadata.uid === podBefore.pod.metadata.uid)
     )
-      this.noteEnded(podBefore.sandbox, podBefore.sandbox.ending ?? ENDINGS.podDeleted);
+      this.#noteEnded(podBefore.sandbox, podBefore.sandbox.ending ?? ENDINGS.podDeleted);
     if (this.#stored.get(id) !== storedBefore)
       this.emit("stored", this.#stored.get(id), storedBefore);
     for (const watcher of [...(this.#watchers.get(id) ?? [])]) watcher();

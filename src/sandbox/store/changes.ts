@@ -14,9 +14,19 @@ import type {
   Sandbox,
   SandboxTerms,
 } from "../model/sandbox.ts";
-import { ANNOTATION, DO_NOT_EVICT, LABEL, TERMINAL_PREFIX } from "./marks.ts";
+import { runningMs } from "../model/sandbox.ts";
+import { ANNOTATION, DO_NOT_EVICT, LABEL, TERMINAL_PREFIX, VOLUME_PREFIX } from "./marks.ts";
 import { ownersWhileIdle } from "./owners.ts";
-import { imagesOf, isUnused, mainContainer, mainStatus, mapIn, withEgress } from "./pods.ts";
+import {
+  imagesOf,
+  isUnused,
+  mainContainer,
+  mainStatus,
+  mapIn,
+  type Preload,
+  phaseOf,
+  withEgress,
+} from "./pods.ts";
 import type { ClaimedPod, ClaimRecord } from "./record.ts";
 import { RECORD_VERSION } from "./record.ts";
 
@@ -40,20 +50,41 @@ export interface ClaimStamp {
 }
 
 /** What a sandbox takes with it to its next Pod. */
-export type Past = Pick<ClaimRecord, "origin" | "createdAt" | "turn">;
+export type Past = Pick<ClaimRecord, "origin" | "createdAt" | "turn" | "ranMs" | "usedBefore">;
 
 /** What a new Pod of a pool is marked with. */
-export function idleMarks(facts: { container: string; agentKey?: string; realImage?: string }) {
-  const { container, agentKey, realImage } = facts;
+export function idleMarks(facts: {
+  container: string;
+  agentKey?: string;
+  realImage?: string;
+  preload?: Preload;
+}) {
+  const { container, agentKey, realImage, preload } = facts;
   return {
     labels: { [LABEL.phase]: "idle" },
     /** These are part of its revision. */
     annotations: {
       ...(agentKey && { [ANNOTATION.agentKey]: agentKey }),
       ...(realImage && { [ANNOTATION.images]: JSON.stringify({ [container]: realImage }) }),
+      ...(preload && { [ANNOTATION.preload]: JSON.stringify(preload) }),
     },
     notes: { [ANNOTATION.container]: container, [ANNOTATION.unused]: "true" },
   };
+}
+
+/** For a Pod that is made for one claim, which then waits for it as for a swap. */
+export function reservedMarks(container: string, claimNames: readonly string[]) {
+  const volumes = Object.fromEntries(claimNames.map((name) => [VOLUME_PREFIX + name, "true"]));
+  return {
+    volumes,
+    labels: { ...volumes, [LABEL.phase]: "starting" },
+    annotations: { [ANNOTATION.swap]: JSON.stringify({ [container]: "" }) },
+  };
+}
+
+export function preloadedChange(pod: Pod, problem: string | undefined): Record<string, string> {
+  if (problem) return { [ANNOTATION.preloadProblem]: problem.slice(0, 1000) };
+  return { [ANNOTATION.preloaded]: mainStatus(pod)?.containerID ?? "" };
 }
 
 /** A merge patch, strategic if it has images, that holds only if the Pod is still as it was read. */
@@ -92,6 +123,7 @@ export function claimChange(
     startBy,
     access: terms.access,
     egress: terms.egress,
+    options: terms.options as ClaimRecord["options"],
     ticket,
     containerId: swap ? undefined : mainStatus(pod)?.containerID,
     metadata: terms.metadata ?? {},
@@ -104,7 +136,7 @@ export function claimChange(
     labels: {
       ...terms.labels,
       [LABEL.id]: id,
-      [LABEL.phase]: swap || isRestoring ? "starting" : "running",
+      [LABEL.phase]: swap || isRestoring || phaseOf(pod) === "starting" ? "starting" : "running",
       [LABEL.key]: owner ?? null,
       [LABEL.request]: requestId ?? null,
       ...networkLabels(terms),
@@ -168,7 +200,13 @@ function networkLabels({ internet, egress }: Network): Record<string, string | n
 
 /** The timeouts come off the Pod, or a leader of the first release would end it by them. */
 export function pauseChange(claimed: ClaimedPod, pause: Pause): PodChange {
-  const fields = { pause: { ...pause }, turn: claimed.sandbox.turn + 1, isFresh: !pause.hasMemory };
+  const { sandbox } = claimed;
+  const fields = {
+    pause: { ...pause },
+    turn: sandbox.turn + 1,
+    isFresh: !pause.hasMemory,
+    ranMs: runningMs(sandbox, pause.at),
+  };
   return {
     labels: { [LABEL.paused]: "true" },
     annotations: {
@@ -186,7 +224,12 @@ export function resumeChange(claimed: ClaimedPod, asked: ResumeTerms, now: numbe
   return {
     labels: { [LABEL.paused]: null },
     annotations: {
-      ...recordChange(claimed, { pause: undefined, turn: sandbox.turn + 1, isFresh }).annotations,
+      ...recordChange(claimed, {
+        pause: undefined,
+        turn: sandbox.turn + 1,
+        isFresh,
+        resumedAt: now,
+      }).annotations,
       [ANNOTATION.lastActive]: instant(now),
       [ANNOTATION.deadline]: lifetimeMs === undefined ? null : instant(now + lifetimeMs),
       [ANNOTATION.idleTimeout]: idleTimeout ?? null,

@@ -21,6 +21,7 @@ export interface OrderedClaim {
 
 const NONE: ReadonlyMap<string, OrderedClaim> = new Map();
 
+export const namespaceGroup = (namespace: string): string => `namespace ${namespace}`;
 export const keyGroup = (pool: string, owner: string): string => `key ${pool} ${owner}`;
 export const requestGroup = (pool: string, id: string): string => `request ${pool} ${id}`;
 
@@ -82,9 +83,10 @@ export class ClaimOrder {
 /** A claim that cannot be read counts under its id. */
 function membershipOf(pod: Pod | undefined): { ticket: string; groups: string[] } {
   const { [LABEL.key]: owner, [LABEL.request]: request } = pod?.metadata.labels ?? {};
-  if (!pod || !(owner || request) || !isClaimed(pod)) return { ticket: "", groups: [] };
+  if (!pod || !isClaimed(pod)) return { ticket: "", groups: [] };
   const { ending, ticket = sandboxIdOf(pod) ?? "" } = readClaim(pod)?.sandbox ?? {};
   const groups = poolKeys(pod).flatMap((pool) => [
+    namespaceGroup(pod.metadata.namespace),
     ...(owner ? [keyGroup(pool, owner)] : []),
     ...(request ? [requestGroup(pool, request)] : []),
   ]);

@@ -25,6 +25,11 @@ export const ANNOTATION = {
   images: "davit.dev/images",
   /** Which version of the signing key the Pod's agent trusts. Absent if it has no agent. */
   agentKey: "davit.dev/agent-key",
+  /** As JSON, the built template that is restored into the Pod while it is idle. */
+  preload: "davit.dev/preload",
+  /** The id of the container that has that template's files, or else why it has not. */
+  preloaded: "davit.dev/preloaded",
+  preloadProblem: "davit.dev/preload-problem",
   claim: "davit.dev/claim",
   mac: "davit.dev/claim-mac",
   /** As JSON, by name, the ids of the containers that an image swap is to replace. */
@@ -34,6 +39,9 @@ export const ANNOTATION = {
   deadline: "davit.dev/deadline",
   ending: "davit.dev/ending",
 } as const;
+
+/** Followed by the name of a PersistentVolumeClaim that the Pod mounts. */
+export const VOLUME_PREFIX = "volume.davit.dev/";
 
 export const SIGNING_SECRET = "davit-signing-key";
 

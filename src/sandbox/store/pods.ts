@@ -17,7 +17,7 @@ import { mapOf } from "../../lib/validation.ts";
 import type { Phase } from "../../router/protocol.ts";
 import { ownerKeys, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
 import type { EgressRules, Size } from "../model/sandbox.ts";
-import { ANNOTATION, LABEL } from "./marks.ts";
+import { ANNOTATION, LABEL, VOLUME_PREFIX } from "./marks.ts";
 
 export const textMap = mapOf(z.string(), z.string());
 
@@ -41,14 +41,48 @@ export function isIdle({ metadata }: Pod): boolean {
 }
 
 export function isClaimable(pod: Pod): boolean {
+  return isIdleAndUp(pod) && !lacksPreload(pod);
+}
+
+function isIdleAndUp(pod: Pod): boolean {
   const isUp = isPodReady(pod) && !!pod.status?.podIP && !!mainStatus(pod)?.state?.running;
   return phaseOf(pod) === "idle" && isUp;
+}
+
+const preload = z.object({ template: z.string(), snapshot: z.string(), pool: z.string() });
+
+/** `pool` is the one that the template was built in. */
+export type Preload = z.output<typeof preload>;
+
+export function preloadOf({ metadata }: Pod): Preload | undefined {
+  return readJson(preload, metadata.annotations?.[ANNOTATION.preload]);
+}
+
+function lacksPreload(pod: Pod): boolean {
+  const { [ANNOTATION.preload]: wanted, [ANNOTATION.preloaded]: holder } =
+    pod.metadata.annotations ?? {};
+  return wanted !== undefined && holder !== mainStatus(pod)?.containerID;
+}
+
+export function preloadProblemOf({ metadata }: Pod): string | undefined {
+  return metadata.annotations?.[ANNOTATION.preloadProblem];
+}
+
+export function awaitsPreload(pod: Pod): boolean {
+  return lacksPreload(pod) && isIdleAndUp(pod) && !preloadProblemOf(pod);
 }
 
 /** A kubelet gives a reason when it calls a Pod unready. The node controller gives none, or its own. */
 export function isNodeLost(pod: Pod): boolean {
   const { status, reason = "NodeNotReady" } = podCondition(pod, "Ready") ?? {};
   return status === "False" && reason === "NodeNotReady" && !!mainStatus(pod)?.ready;
+}
+
+/** It was made for a claim with volumes, which has not been written. */
+export function isReserved(pod: Pod): boolean {
+  const names = Object.keys(pod.metadata.labels ?? {});
+  const hasVolumes = names.some((name) => name.startsWith(VOLUME_PREFIX));
+  return hasVolumes && phaseOf(pod) === "starting" && !names.includes(LABEL.id);
 }
 
 export function isFrozen(pod: Pod): boolean {
@@ -108,6 +142,8 @@ export function isSwapDone(pod: Pod, before: Record<string, string> = {}): boole
 }
 
 export function obstacleOf(pod: Pod): { reason: string; message: string } | undefined {
+  const problem = preloadProblemOf(pod);
+  if (problem) return { reason: "PreloadFailed", message: problem };
   const [{ reason, message, container } = {}] = startObstacles(pod);
   const where = container ? `container ${container.name}: ` : "";
   return reason ? { reason, message: `${where}${message}` } : undefined;

@@ -11,7 +11,7 @@ import { hasEnded, isPodReady, podCondition } from "../../kube/pod-status.ts";
 import type { KubeObject, NamespacedObject } from "../../kube/resource.ts";
 import { sandboxNotFound } from "../model/errors.ts";
 import type { Ending, PlacedSandbox, Placement, Sandbox } from "../model/sandbox.ts";
-import { ENDINGS } from "../model/sandbox.ts";
+import { ENDINGS, HOST_MASK } from "../model/sandbox.ts";
 import { ANNOTATION, LABEL } from "./marks.ts";
 import {
   imageIdOf,
@@ -21,6 +21,7 @@ import {
   mainContainer,
   mainStatus,
   obstacleOf,
+  preloadOf,
   readJson,
   scratchMounts,
   sizeOfContainer,
@@ -49,6 +50,21 @@ export const policyRecord = z.looseObject({
 });
 
 export const egressRecord = z.object({ allow: z.array(z.string()), deny: z.array(z.string()) });
+
+export const optionsRecord = z.looseObject({
+  template: z.string().optional(),
+  size: z.object({ cpus: z.number().optional(), memory: z.number().optional() }).optional(),
+  ingress: z
+    .object({
+      host: z.string().regex(HOST_MASK).optional(),
+      httpsPorts: z.array(z.int()).optional(),
+    })
+    .optional(),
+  volumes: z.array(z.object({ name: z.string(), path: z.string() })).optional(),
+});
+
+const amount = z.number().min(0).max(Number.MAX_SAFE_INTEGER);
+export const usageRecord = z.object({ cpuSeconds: amount, peakMemory: amount, oomKills: amount });
 
 const claimRecord = z.looseObject({
   version: z.literal(RECORD_VERSION).optional(),
@@ -79,6 +95,10 @@ const claimRecord = z.looseObject({
   pause: pauseRecord.optional(),
   policy: policyRecord.optional(),
   egress: egressRecord.optional(),
+  options: optionsRecord.optional(),
+  ranMs: z.number().optional(),
+  resumedAt: z.number().optional(),
+  usedBefore: usageRecord.optional(),
 });
 
 const endingRecord = z.object({
@@ -99,6 +119,7 @@ export interface ClaimedPod {
   readonly isReleased: boolean;
 }
 
+const NO_OPTIONS = {};
 const byPod = new WeakMap<Pod, ClaimedPod>();
 const bySandbox = new WeakMap<Sandbox, ClaimedPod>();
 
@@ -141,13 +162,7 @@ export function readClaim(pod: Pod): ClaimedPod | undefined {
     pool: labels[LABEL.pool] ?? "",
     owner: labels[LABEL.key],
     ticket: record.ticket,
-    state: ending
-      ? "ended"
-      : phase === "starting"
-        ? "starting"
-        : record.pause
-          ? "paused"
-          : "running",
+    state: ending ? "ended" : stateOf(phase, record),
     turn: record.turn ?? 0,
     pause: record.pause,
     policy: record.policy ?? {},
@@ -165,6 +180,10 @@ export function readClaim(pod: Pod): ClaimedPod | undefined {
     internet: LABEL.internet in labels,
     egress: record.egress,
     size: sizeOfContainer(mainContainer(pod)),
+    options: record.options ?? NO_OPTIONS,
+    ranMs: record.ranMs ?? 0,
+    runningSince: record.resumedAt ?? record.claimedAt,
+    usedBefore: record.usedBefore,
     placement: placementOf(pod, record),
   };
   const claimed = linked({ pod, record, sandbox, isReleased });
@@ -194,12 +213,18 @@ export function movesOf({ record }: ClaimedPod): number {
   return record.origin?.moves ?? 0;
 }
 
+function stateOf(phase: string, { pause }: ClaimRecord): Sandbox["state"] {
+  if (phase === "starting") return phase;
+  return pause ? "paused" : "running";
+}
+
 function linked(claimed: ClaimedPod): ClaimedPod {
   bySandbox.set(claimed.sandbox, claimed);
   return claimed;
 }
 
-function placementOf(pod: Pod, record: ClaimRecord): Placement {
+/** With no `record`, of an idle Pod. */
+export function placementOf(pod: Pod, record?: ClaimRecord): Placement {
   const { metadata, spec, status } = pod;
   const main = mainContainer(pod);
   const obstacle = obstacleOf(pod);
@@ -218,11 +243,15 @@ function placementOf(pod: Pod, record: ClaimRecord): Placement {
       ? scratchMounts(spec, main).map(({ mountPath }) => posix.resolve("/", mountPath))
       : [],
     agentKey: metadata.annotations?.[ANNOTATION.agentKey],
-    hasStarted: isSwapDone(pod, metadata.annotations?.[ANNOTATION.ending] ? {} : record.idleImages),
+    basePool: preloadOf(pod)?.pool,
+    hasStarted: isSwapDone(
+      pod,
+      metadata.annotations?.[ANNOTATION.ending] ? {} : record?.idleImages,
+    ),
     isReady: isPodReady(pod),
     isNodeLost: isNodeLost(pod),
     obstacle: obstacle && `${obstacle.reason}, ${obstacle.message}`,
-    logsFrom: record.isFirstUse ? 0 : record.claimedAt,
+    logsFrom: !record || record.isFirstUse ? 0 : record.claimedAt,
   };
 }
 

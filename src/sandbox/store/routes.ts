@@ -117,6 +117,7 @@ export class RouteFeed {
       token: tokens?.token ?? "",
       trafficToken: tokens?.trafficToken ?? "",
       lastActive,
+      ingress: sandbox?.options.ingress,
       isNodeLost: sandbox?.placement.isNodeLost || undefined,
       failure: sandbox?.ending?.status === "Failed" ? sandbox.ending.reason : undefined,
     };

@@ -133,7 +133,7 @@ export class SandboxStore {
       written = current.isReleased ? undefined : (current.sandbox.ending ?? ending);
       return written && releaseChange(written, this.clock.now());
     });
-    if (written) releases.inc({ reason: written.reason });
+    if (written) countRelease(sandbox, written);
     return released;
   }
 
@@ -158,7 +158,7 @@ export class SandboxStore {
   async endIfUnchanged(sandbox: Sandbox, ending: Ending): Promise<void> {
     const { pod } = claimOf(sandbox);
     await this.write(pod, releaseChange(ending, this.clock.now()));
-    releases.inc({ reason: ending.reason });
+    countRelease(sandbox, ending);
     if (this.cache.isCurrent(pod) && this.cache.get(sandbox.id)?.ending)
       await this.routes.evict(sandbox.id);
   }
@@ -171,6 +171,11 @@ export class SandboxStore {
     });
     this.cache.pods.absorb(written);
     return written;
+  }
+
+  async annotate({ metadata }: Pod, annotations: Record<string, string>): Promise<void> {
+    const patch = { metadata: { uid: metadata.uid, annotations } };
+    this.cache.pods.absorb(await this.kube.patch(Pods, metadata, patch));
   }
 
   /** Decides again after a conflict. Gives the sandbox as it then is, or undefined if it is gone. */
@@ -216,8 +221,8 @@ export class SandboxStore {
     // The snapshot may have been gone already, because the sandbox has been resumed.
     const left = await this.cache.reread(sandbox.id, sandbox.namespace);
     if (left) return !!left.ending;
-    this.cache.noteEnded(sandbox, ending);
-    releases.inc({ reason: ending.reason });
+    this.cache.noteEndedInStorage(sandbox, ending);
+    countRelease(sandbox, ending);
     return true;
   }
 
@@ -246,4 +251,8 @@ export class SandboxStore {
       }
     }
   }
+}
+
+function countRelease({ namespace, pool }: Sandbox, { reason }: Ending): void {
+  releases.inc({ reason, namespace, pool });
 }

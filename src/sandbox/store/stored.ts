@@ -2,7 +2,7 @@
 
 import { z } from "zod";
 import type { SandboxSnapshot } from "../kinds.ts";
-import type { Sandbox, SandboxTerms } from "../model/sandbox.ts";
+import { type Sandbox, type SandboxTerms, totalUsage, type Usage } from "../model/sandbox.ts";
 import type { Past } from "./changes.ts";
 import { ANNOTATION } from "./marks.ts";
 import { readJson, textMap } from "./pods.ts";
@@ -11,9 +11,11 @@ import {
   claimOf,
   egressRecord,
   movesOf,
+  optionsRecord,
   originRecord,
   pauseRecord,
   policyRecord,
+  usageRecord,
 } from "./record.ts";
 import { keyVersionOf, type Origin, type Signer } from "./signer.ts";
 
@@ -33,6 +35,9 @@ const pausedRecord = z.looseObject({
   createdAt: z.number(),
   lastActive: z.number(),
   size: z.object({ cpus: z.number(), memory: z.number(), disk: z.number() }),
+  options: optionsRecord.optional(),
+  ranMs: z.number().optional(),
+  usedBefore: usageRecord.optional(),
   /** What its claim asked of its Pod. */
   labels: textMap,
   annotations: textMap,
@@ -65,6 +70,10 @@ export function readStored(snapshot: SandboxSnapshot, signer: Signer): StoredSan
     ...{ owner, ticket, turn, policy, access, internet, createdAt, lastActive, size },
     metadata: record.metadata,
     egress: record.egress,
+    options: record.options ?? {},
+    ranMs: record.ranMs ?? 0,
+    runningSince: record.pause.at,
+    usedBefore: record.usedBefore,
     state: "paused",
     pause: { ...record.pause, hasMemory: false, problem: undefined },
     ...{ ending: undefined, deadline: undefined, idleTimeout: undefined, placement: undefined },
@@ -80,12 +89,13 @@ export function storedOf(sandbox: Sandbox): StoredSandbox | undefined {
 }
 
 /** The record of a frozen sandbox, as its snapshot is to hold it. */
-export function pausedRecordOf(frozen: Sandbox): string {
+export function pausedRecordOf(frozen: Sandbox, inThisPod?: Usage): string {
   const { owner, ticket, turn, pause, policy, access, internet, egress } = frozen;
-  const { metadata, createdAt, lastActive, size } = frozen;
+  const { metadata, createdAt, lastActive, size, options, ranMs } = frozen;
   const own = {
     ...{ owner, ticket, turn, pause, policy, access, internet, egress },
-    ...{ metadata, createdAt, lastActive, size },
+    ...{ metadata, createdAt, lastActive, size, options, ranMs },
+    usedBefore: totalUsage(frozen.usedBefore, inThisPod),
   };
   return JSON.stringify({ ...own, ...podTermsOf(frozen), origin: nextOrigin(claimOf(frozen)) });
 }
@@ -120,7 +130,8 @@ export function podTermsOf(
 
 export function pastOf(moving: Sandbox): Past {
   const origin = storedOf(moving)?.record.origin ?? nextOrigin(claimOf(moving));
-  return { origin, createdAt: moving.createdAt, turn: moving.turn + 1 };
+  const { createdAt, ranMs, usedBefore } = moving;
+  return { origin, createdAt, ranMs, usedBefore, turn: moving.turn + 1 };
 }
 
 function nextOrigin(claimed: ClaimedPod): Origin {

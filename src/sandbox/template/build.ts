@@ -77,7 +77,7 @@ export class BuildRun {
         "A template can be built only from one in its own namespace.",
       );
     const pool = catalog.pools.get(ref);
-    if (pool)
+    if (pool && !pool.spec.preload)
       return {
         pool: ref.name,
         image: catalog.templateOf(pool)?.template.spec.containers[0]?.image,
@@ -107,6 +107,7 @@ export class BuildRun {
       access: "private",
       internet: true,
       building: true,
+      options: { size: this.build.spec.size },
       metadata: { [BUILD_MARK]: this.build.metadata.name },
       lifetimeMs: durationMs(templates.limits.timeout),
     } as const;

@@ -13,6 +13,7 @@ import { StoreError } from "../../objects/store.ts";
 import type { Logger } from "../../runtime/log.ts";
 import { SandboxError } from "../model/errors.ts";
 import { AgentRefusal } from "../service/agent-client.ts";
+import { nearestSize } from "../service/sizes.ts";
 import { type BuildRequest, BuildRun } from "./build.ts";
 import { type SandboxBuild, SandboxBuilds } from "./kind.ts";
 import { BuildLog } from "./log.ts";
@@ -87,9 +88,7 @@ export class Builder {
         const cancel = clock.after(durationMs(limits.timeout), () => over.abort(late));
         return new BuildRun(templates, caller, build, log, signal).run(request).finally(cancel);
       });
-      log.add(
-        `The template is ready. Its sandboxes have the CPUs and memory of the pool ${snapshot.spec.pool}.`,
-      );
+      log.add(`The template is ready. ${this.#describeSize(build, snapshot.spec.pool)}`);
       ending = { state: "ready", snapshot: snapshot.metadata.name, pool: snapshot.spec.pool };
     } catch (error) {
       const where = /^\d/.test(log.step) ? `Step ${log.step}` : "The build";
@@ -122,6 +121,17 @@ export class Builder {
     } catch (error) {
       if (hasStatus(error, 404)) over.abort(new AgentRefusal("the template was deleted"));
     }
+  }
+
+  #describeSize({ metadata: { namespace }, spec }: SandboxBuild, name: string): string {
+    const { catalog } = this.templates.snapshots.sandboxes;
+    const pool = catalog.pools.get({ namespace, name });
+    const { cpus, memory } = (pool && nearestSize(spec.size, pool, catalog.templateOf(pool))) ?? {};
+    const amounts = [
+      cpus ? `${cpus} CPUs` : "its CPUs",
+      memory ? `${memory / 2 ** 20} MiB` : "its memory",
+    ];
+    return `Its sandboxes run in the pool ${name}, with ${amounts.join(" and ")}; spec.maxSize there bounds what a build may ask for.`;
   }
 
   #explain(error: unknown): string {

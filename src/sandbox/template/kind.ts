@@ -38,6 +38,13 @@ export const SandboxBuilds = defineKind({
       .max(256)
       .optional()
       .describe("Why it failed. A step's output is in the build's log alone."),
+    size: z
+      .strictObject({
+        cpus: z.int().optional().describe("CPUs."),
+        memory: z.int().optional().describe("Bytes."),
+      })
+      .optional()
+      .describe("What was asked for. Its sandboxes get as much of it as their pool allows."),
     pool: z.string().max(63).optional().describe("The pool that its sandboxes run in."),
   }),
   status: z.object({

@@ -65,7 +65,11 @@ export function poolFor(
   choices: readonly PoolChoice[],
 ): { pool: SandboxPool; image: string } {
   const able = choices.flatMap(({ pool, template }) =>
-    template && template.agent !== "None" && pool.spec.recycle === "Replace" && !pool.spec.suspend
+    template &&
+    template.agent !== "None" &&
+    pool.spec.recycle === "Replace" &&
+    !pool.spec.suspend &&
+    !pool.spec.preload
       ? [{ pool, image: template.template.spec.containers[0]?.image ?? "" }]
       : [],
   );

@@ -38,3 +38,15 @@ export function usableBuild(
   const byId = builds.find(({ metadata, spec }) => metadata.name === tag && spec.state === "ready");
   return byId ?? usableTags(builds).find(({ name }) => name === tag)?.build;
 }
+
+/** The build that a pool's `spec.preload` means, among its namespace's. */
+export function preloadedBuild(
+  builds: readonly SandboxBuild[],
+  preload: string,
+): SandboxBuild | undefined {
+  const [name, tag] = preload.split(":");
+  return usableBuild(
+    builds.filter(({ spec }) => spec.template === name),
+    tag,
+  );
+}

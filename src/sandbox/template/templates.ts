@@ -9,13 +9,15 @@ import { hashOf } from "../../lib/digest.ts";
 import { dnsLabel } from "../../runtime/kinds/names.ts";
 import type { SandboxSnapshot } from "../kinds.ts";
 import { SandboxError } from "../model/errors.ts";
+import type { PlacedSandbox, WantedSize } from "../model/sandbox.ts";
 import { namespaceFor } from "../service/catalog.ts";
+import type { CreateRequest } from "../service/sandboxes.ts";
 import type { SandboxSettings } from "../settings.ts";
 import type { Snapshots } from "../snapshot/snapshots.ts";
 import type { SandboxStore } from "../store/store.ts";
 import { BuildFiles } from "./files.ts";
 import { type SandboxBuild, SandboxBuilds, TEMPLATE_LABEL } from "./kind.ts";
-import { DEFAULT_TAG, usableBuild } from "./tags.ts";
+import { DEFAULT_TAG, preloadedBuild, usableBuild } from "./tags.ts";
 
 const MAX_CONFLICTS = 20;
 const MAX_TAGS = 256;
@@ -58,6 +60,7 @@ export class Templates {
     caller: Caller,
     ref: TemplateRef,
     moreTags: readonly string[],
+    size: WantedSize | undefined,
   ): Promise<SandboxBuild> {
     const { kube, clock } = this.store;
     const namespace = namespaceFor(caller, ref.namespace) ?? "default";
@@ -84,7 +87,7 @@ export class Templates {
         name: crypto.randomUUID(),
         labels: { [TEMPLATE_LABEL]: idOf(namespace, ref.name) },
       },
-      spec: { template: ref.name, tags, state: "waiting", createdAt: at },
+      spec: { template: ref.name, tags, size, state: "waiting", createdAt: at },
     });
   }
 
@@ -118,6 +121,32 @@ export class Templates {
     const build = (await this.get(caller, ref)).find(({ metadata }) => metadata.name === id);
     if (build) return build;
     throw new SandboxError("BUILD_NOT_FOUND", `The template has no build "${id.slice(0, 64)}".`);
+  }
+
+  /** In a pool that preloads this build, if there is one and it suits, or else by a restore. */
+  async start(
+    caller: Caller,
+    builds: readonly SandboxBuild[],
+    tag: string | undefined,
+    request: CreateRequest,
+    signal: AbortSignal,
+  ): Promise<PlacedSandbox> {
+    const { sandboxes } = this.snapshots;
+    const { metadata, spec } = requireUsable(builds, tag);
+    const options = { ...request.options, template: spec.template, size: spec.size };
+    const pool = sandboxes.catalog
+      .listPools(caller, metadata.namespace)
+      .find(
+        ({ metadata: { deletionTimestamp }, spec: { preload, suspend, paused } }) =>
+          preload &&
+          !(deletionTimestamp || suspend || paused || options.volumes) &&
+          preloadedBuild(builds, preload)?.spec.snapshot === spec.snapshot,
+      );
+    const terms = { ...request, options, namespace: metadata.namespace };
+    if (!pool)
+      return this.snapshots.startFrom(caller, await this.snapshotOf(builds, tag), terms, signal);
+    const where = { pool: pool.metadata.name, preload: spec.snapshot };
+    return sandboxes.create(caller, { ...terms, ...where }, signal);
   }
 
   /** What a sandbox of one of these builds starts from. */

@@ -216,8 +216,9 @@ test.concurrent("a pool gets its NetworkPolicies, and none of its Pods runs with
       ],
     },
   ]);
-  expect(spec.egress[0].ports.map(({ port }) => port)).toEqual([53, 53]);
-  expect(spec.egress.slice(1)).toEqual(allowEgress);
+  const dnsPorts = spec.egress.slice(0, -1).flatMap(({ ports }) => ports.map(({ port }) => port));
+  expect(new Set(dnsPorts)).toEqual(new Set([53, 5353]));
+  expect(spec.egress.slice(-1)).toEqual(allowEgress);
 
   const internet = (await kube.get(NetworkPolicies, { namespace, name: "fenced-internet" })).spec;
   expect(internet.egress[0].to[0].ipBlock.except).toContain("169.254.0.0/16");

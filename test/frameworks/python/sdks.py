@@ -6,7 +6,7 @@ import tempfile
 import time
 import unittest
 
-from e2b import BuildException, Template, TimeoutException, wait_for_url
+from e2b import BuildException, Template, TimeoutException, Volume, wait_for_url
 from e2b_code_interpreter import Sandbox
 
 IMAGE = "localhost/python:3"
@@ -52,6 +52,24 @@ class Templates(unittest.TestCase):
     def test_a_failing_step(self):
         with self.assertRaisesRegex(BuildException, r"Step 1 failed.*\s+broken"):
             Template.build(Template().from_image(IMAGE).run_cmd("echo broken; false"), "py-failing")
+
+
+class Options(unittest.TestCase):
+    def test_volumes(self):
+        volume = Volume.create("py-data")
+        self.assertIn(volume.volume_id, [it.volume_id for it in Volume.list()])
+        volume.make_dir("/a")
+        volume.write_file("/a/note", "text")
+        self.assertEqual([it.path for it in Volume.connect(volume.volume_id).list("/a")], ["/a/note"])
+        with Sandbox.create(volume_mounts={"/mnt/data": volume}) as sandbox:
+            sandbox.commands.run("cp /mnt/data/a/note /mnt/data/copy")
+        self.assertEqual(volume.read_file("/copy"), "text")
+        self.assertTrue(Volume.destroy(volume.volume_id))
+
+    def test_ports(self):
+        network = {"mask_request_host": "localhost:${PORT}", "https_ports": [8443]}
+        with Sandbox.create(network=network) as sandbox:
+            self.assertEqual(sandbox.get_info().network | network, sandbox.get_info().network)
 
 
 class Interpreter(unittest.TestCase):

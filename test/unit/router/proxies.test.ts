@@ -81,6 +81,16 @@ describe.each(["gateway", "envoy"])("through %s", (proxy) => {
     agent.stop();
   });
 
+  test("a sandbox can ask for another Host header, and for TLS to some of its ports", async () => {
+    const secure = rig.echoServer("127.0.0.1", 0, rig.certificate());
+    const host = ["localhost:$", "{PORT}"].join("");
+    routers.setPod(pod("masked", { ingress: { host, httpsPorts: [secure.port] } }));
+    await routers.flush();
+    for (const { port: own } of [app, secure, secure])
+      expect((await seen("/", to("masked", own))).headers.host).toBe(`localhost:${own}`);
+    secure.stop();
+  });
+
   test("a client cannot choose the destination", async () => {
     const headers = { "x-envoy-original-dst-host": `127.0.0.1:${rig.freePort()}` };
     expect((await get("/", { ...to("one", app.port), ...headers })).status).toBe(200);

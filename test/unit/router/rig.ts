@@ -120,16 +120,17 @@ export function certificate() {
 }
 
 /** Stands for a program in a sandbox. It describes each request, and echoes WebSocket messages. */
-export function echoServer(hostname = "127.0.0.1", port = 0) {
+export function echoServer(hostname = "127.0.0.1", port = 0, tls = undefined) {
   const held: (() => void)[] = [];
   const server = Bun.serve({
     hostname,
     port,
+    tls,
     idleTimeout: 0,
     async fetch(request, self) {
       const headers = Object.fromEntries(request.headers);
       if (headers.upgrade === "websocket" && self.upgrade(request, { data: headers })) return;
-      const path = request.url.replace(/^http:\/\/[^/]*/, "");
+      const path = request.url.replace(/^https?:\/\/[^/]*/, "");
       if (path === "/hold") await new Promise<void>((resolve) => held.push(resolve));
       const clientPort = self.requestIP(request)?.port;
       const body = await request.text();

@@ -22,6 +22,7 @@ export class FakeAgents {
       init: async (sandbox) => void Object.assign(of(sandbox), { hasStarted: true }),
       reset: async () => true,
       metrics: async () => ({}),
+      usage: async (sandbox) => of(sandbox).usage,
       require: async () => {},
       async align(sandbox) {
         const { turn, pause } = sandbox;

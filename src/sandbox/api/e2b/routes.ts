@@ -17,15 +17,17 @@ import {
   listQuery,
   networkBody,
   networkOf,
+  optionsOf,
   refuseUnknown,
   refuseUnsupported,
+  sizeFields,
+  sizeOf,
   timeout,
 } from "./schemas.ts";
 import { connectionOf, detailOf } from "./views.ts";
 
 const UNSUPPORTED: readonly [RegExp, string][] = [
   [/^(\/v\d)?\/templates(\/|$)/, "this call about templates"],
-  [/^\/volume/, "volumes: declare them in the pool's Pod template"],
   [/^\/secrets(\/|$)/, "secrets: declare them in the pool's Pod template"],
 ];
 
@@ -52,6 +54,8 @@ function requestOf(body: z.output<typeof createBody>): CreateRequest {
       autoResume: body.autoResume?.enabled || undefined,
       retentionMs: body.pausedRetentionSeconds ? body.pausedRetentionSeconds * 1000 : undefined,
     },
+    options: optionsOf(body),
+    size: sizeOf(body),
     maxWaitMs: MAX_WAIT_MS,
   };
 }
@@ -75,7 +79,7 @@ export function addE2bRoutes(
     const builds = await templates.buildsOf(caller, { name, namespace });
     // A snapshot's id is its name with the default tag.
     if (builds.length > 0 && !(tag && snapshots.isKnown(caller, ref)))
-      return snapshots.startFrom(caller, await templates.snapshotOf(builds, tag), request, signal);
+      return templates.start(caller, builds, tag, request, signal);
     return tag || snapshots.isKnown(caller, ref)
       ? snapshots.start(caller, ref, request, signal)
       : sandboxes.create(caller, request, signal);
@@ -120,7 +124,11 @@ export function addE2bRoutes(
   }
 
   const connectBody = jsonBody(
-    z.object({ timeout: timeout.default(DEFAULT_TIMEOUT_SECONDS), memory: z.boolean().nullish() }),
+    z.object({
+      timeout: timeout.default(DEFAULT_TIMEOUT_SECONDS),
+      memory: z.boolean().nullish(),
+      ...sizeFields,
+    }),
   );
   for (const path of [
     "/sandboxes/{name}/connect",
@@ -130,7 +138,7 @@ export function addE2bRoutes(
     app.openapi(
       { ...hidden, method: "post", path, request: { params, body: connectBody } },
       async (c) => {
-        const { timeout: seconds, memory } = c.req.valid("json");
+        const { timeout: seconds, memory, ...asked } = c.req.valid("json");
         const terms = { lifetimeMs: seconds * 1000, fresh: memory === false };
         const { sandbox, wasPaused } = await pauses.resume(
           c.var.caller,
@@ -138,6 +146,8 @@ export function addE2bRoutes(
           terms,
         );
         if (!wasPaused) await sandboxes.extend(c.var.caller, sandbox.id, terms.lifetimeMs);
+        const size = sizeOf(asked);
+        if (size) await sandboxes.resize(c.var.caller, sandbox.id, size, c.var.signal);
         return c.json(connectionOf(sandbox, domain), wasPaused ? 201 : 200);
       },
     );

@@ -1,9 +1,15 @@
 // What the E2B control API takes.
 
+import { posix } from "node:path";
 import { z } from "zod";
 import { wholeNumber } from "../../../http/app.ts";
 import { RequestError } from "../../../http/errors.ts";
-import type { Network } from "../../model/sandbox.ts";
+import {
+  HOST_MASK,
+  type Network,
+  type SandboxOptions,
+  type WantedSize,
+} from "../../model/sandbox.ts";
 import { rangeOf } from "../../network/ranges.ts";
 import { envVars, metadata } from "../shared.ts";
 
@@ -33,7 +39,51 @@ const ranges = z
   .nullish();
 const rangeLists = z.looseObject({ allowOut: ranges, denyOut: ranges });
 const flag = z.boolean().nullish();
-const networkOptions = rangeLists.extend({ allowPublicTraffic: flag, exposeLocalhostPorts: flag });
+const networkOptions = rangeLists.extend({
+  allowPublicTraffic: flag,
+  exposeLocalhostPorts: flag,
+  maskRequestHost: z
+    .string()
+    .regex(HOST_MASK, "must be a host name, perhaps with a port")
+    .nullish(),
+  httpsPorts: z.array(z.int().min(1).max(65_535)).max(64).nullish(),
+});
+
+export const volumeName = z
+  .string()
+  .regex(/^[-\w]{1,128}$/, "must be at most 128 letters, digits, dashes and underscores");
+const mountPath = z
+  .string()
+  .max(1024)
+  .regex(/^\/[^\0:]*$/, "must be an absolute path")
+  .transform((path) => posix.resolve(path))
+  .refine((path) => !/^\/((\.davit[^/]*|proc|sys|dev)(\/|$)|$)/.test(path), "is the system's");
+
+export const sizeFields = {
+  cpuCount: z.int().min(1).max(1024).nullish(),
+  memoryMB: z
+    .int()
+    .min(1)
+    .max(2 ** 24)
+    .nullish(),
+};
+
+export function sizeOf(body: z.output<z.ZodObject<typeof sizeFields>>): WantedSize | undefined {
+  const { cpuCount: cpus, memoryMB } = body;
+  if (!cpus && !memoryMB) return undefined;
+  return { ...(cpus && { cpus }), ...(memoryMB && { memory: memoryMB * 2 ** 20 }) };
+}
+
+export function optionsOf({
+  network,
+  volumeMounts,
+}: z.output<typeof createBody>): SandboxOptions | undefined {
+  const host = network?.maskRequestHost ?? undefined;
+  const httpsPorts = network?.httpsPorts?.length ? network.httpsPorts : undefined;
+  const ingress = host || httpsPorts ? { host, httpsPorts } : undefined;
+  const volumes = volumeMounts?.length ? volumeMounts : undefined;
+  return ingress || volumes ? { ingress, volumes } : undefined;
+}
 
 export const networkBody = rangeLists.extend({ allow_internet_access: flag });
 
@@ -57,6 +107,11 @@ export const createBody = z.looseObject({
   pausedRetentionSeconds: retention,
   allow_internet_access: z.boolean().nullish(),
   network: networkOptions.nullish(),
+  volumeMounts: z
+    .array(z.object({ name: volumeName, path: mountPath }))
+    .max(16)
+    .nullish(),
+  ...sizeFields,
 });
 
 /** `secure` is always so, and the SDK itself starts the gateway that `mcp` asks for. */

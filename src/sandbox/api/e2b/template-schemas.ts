@@ -4,6 +4,7 @@ import { z } from "zod";
 import { SNAPSHOT_NAME } from "../../model/snapshot.ts";
 import type { BuildRequest } from "../../template/build.ts";
 import { parseTemplateRef } from "./conventions.ts";
+import { sizeFields } from "./schemas.ts";
 
 const TAG = /^\w[\w.-]{0,127}$/;
 const TAG_RULE = "at most 128 letters, digits, dots, dashes and underscores";
@@ -19,8 +20,8 @@ export const templateRef = z
   )
   .refine(({ tag }) => tag === undefined || TAG.test(tag), `must have a tag of ${TAG_RULE}`);
 
-/** The SDKs always send sizes, so those cannot be refused. The build's log says whose apply. */
-export const declareBody = z.object({ name: templateRef, tags: tags.nullish() });
+/** The SDKs always send sizes, so those cannot be refused. The build's log says what is granted. */
+export const declareBody = z.object({ name: templateRef, tags: tags.nullish(), ...sizeFields });
 
 /** Linux takes no longer argument. */
 const text = z

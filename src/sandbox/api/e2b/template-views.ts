@@ -1,16 +1,15 @@
 // Templates and builds, as E2B's API shows them.
 
 import { ENVD_VERSION } from "../../../agent/contract.ts";
-import type { PoolTemplate } from "../../kinds.ts";
-import { sizeOfContainer } from "../../store/pods.ts";
+import type { Size } from "../../model/sandbox.ts";
 import type { SandboxBuild } from "../../template/kind.ts";
 import type { StoredLog } from "../../template/log.ts";
 import { shownTags, usableBuild } from "../../template/tags.ts";
 import { templateIdOf } from "../../template/templates.ts";
 import { sizesOf } from "./views.ts";
 
-/** What the Pods of a build's pool are made from. */
-type PoolOf = (build: SandboxBuild) => PoolTemplate | undefined;
+/** The size of a build's sandboxes. */
+type SizeOf = (build: SandboxBuild) => Size;
 
 export function namesOf(build: SandboxBuild) {
   const { metadata, spec } = build;
@@ -22,10 +21,10 @@ export function namesOf(build: SandboxBuild) {
   };
 }
 
-export function buildOf(build: SandboxBuild, siblings: readonly SandboxBuild[], poolOf: PoolOf) {
+export function buildOf(build: SandboxBuild, siblings: readonly SandboxBuild[], sizeOf: SizeOf) {
   const { state, createdAt, finishedAt } = build.spec;
   return {
-    ...sizesOf(sizeOfContainer(poolOf(build)?.template.spec.containers[0])),
+    ...sizesOf(sizeOf(build)),
     buildID: build.metadata.name,
     status: state,
     createdAt,
@@ -37,9 +36,9 @@ export function buildOf(build: SandboxBuild, siblings: readonly SandboxBuild[], 
 }
 
 /** `builds` is newest first, and not empty. davit does not count a template's sandboxes. */
-export function summaryOf(builds: readonly SandboxBuild[], poolOf: PoolOf) {
+export function summaryOf(builds: readonly SandboxBuild[], sizeOf: SizeOf) {
   const newest = builds[0] as SandboxBuild;
-  const { tags: _, status, ...shown } = buildOf(usableBuild(builds) ?? newest, builds, poolOf);
+  const { tags: _, status, ...shown } = buildOf(usableBuild(builds) ?? newest, builds, sizeOf);
   return {
     ...shown,
     ...namesOf(newest),
@@ -52,9 +51,9 @@ export function summaryOf(builds: readonly SandboxBuild[], poolOf: PoolOf) {
   };
 }
 
-export function templateOf(builds: readonly SandboxBuild[], poolOf: PoolOf) {
+export function templateOf(builds: readonly SandboxBuild[], sizeOf: SizeOf) {
   const usable = usableBuild(builds);
-  return { ...summaryOf(builds, poolOf), defaultBuild: usable && buildOf(usable, builds, poolOf) };
+  return { ...summaryOf(builds, sizeOf), defaultBuild: usable && buildOf(usable, builds, sizeOf) };
 }
 
 export function progressOf(

@@ -5,13 +5,15 @@ import { z } from "zod";
 import { type App, type AppEnv, jsonBody, wholeNumber } from "../../../http/app.ts";
 import { SandboxError } from "../../model/errors.ts";
 import { namespaceFor } from "../../service/catalog.ts";
+import { nearestSize } from "../../service/sizes.ts";
+import { sizeOfContainer } from "../../store/pods.ts";
 import type { SandboxBuild } from "../../template/kind.ts";
 import { shownTags, usableBuild } from "../../template/tags.ts";
 import { templateIdOf } from "../../template/templates.ts";
 import { pageOf } from "../paging.ts";
 import type { ApiServices } from "../shared.ts";
 import { hidden, parseTemplateRef } from "./conventions.ts";
-import { listQuery } from "./schemas.ts";
+import { listQuery, sizeOf } from "./schemas.ts";
 import { declareBody, startBody, tags, templateRef } from "./template-schemas.ts";
 import { buildOf, namesOf, progressOf, summaryOf, templateOf } from "./template-views.ts";
 
@@ -35,8 +37,8 @@ function addBuildRoutes(app: App, { templates, builder }: ApiServices): void {
   app.openapi(
     { ...hidden, method: "post", path: "/v3/templates", request: { body: jsonBody(declareBody) } },
     async (c) => {
-      const { name, tags } = c.req.valid("json");
-      const build = await templates.declare(c.var.caller, name, tags ?? []);
+      const { name, tags, ...size } = c.req.valid("json");
+      const build = await templates.declare(c.var.caller, name, tags ?? [], sizeOf(size));
       const { metadata, spec } = build;
       return c.json(
         { ...namesOf(build), buildID: metadata.name, tags: spec.tags.map((tag) => tag.name) },
@@ -147,7 +149,10 @@ function addListRoutes(app: App, { templates, snapshots, catalog }: ApiServices)
       namespace: build.metadata.namespace,
       name: build.spec.pool ?? "",
     });
-    return pool && catalog.templateOf(pool);
+    const template = pool && catalog.templateOf(pool);
+    const own = sizeOfContainer(template?.template.spec.containers[0]);
+    const { cpus, memory } = (pool && nearestSize(build.spec.size, pool, template)) ?? {};
+    return { ...own, cpus: cpus ?? own.cpus, memory: memory ?? own.memory };
   };
 
   // Yes only if `create` would now succeed, because callers build on a no.

@@ -7,11 +7,11 @@ import { idleTimeoutMs } from "../../model/sandbox.ts";
 const NEVER = Date.parse("9999-12-31T00:00:00Z");
 
 // Without `domain`, the SDK would make the sandbox's hosts under a third party's.
-function summaryOf({ id, pool }: Sandbox, domain: string) {
+function summaryOf({ id, pool, options }: Sandbox, domain: string) {
   return {
     sandboxID: id,
-    templateID: pool,
-    alias: pool,
+    templateID: options.template ?? pool,
+    alias: options.template ?? pool,
     clientID: "davit",
     envdVersion: ENVD_VERSION,
     domain,
@@ -33,7 +33,7 @@ export function sizesOf({ cpus, memory, disk }: Size) {
 }
 
 export function detailOf(sandbox: Sandbox, domain: string) {
-  const { pause, policy, size } = sandbox;
+  const { pause, policy, size, options } = sandbox;
   const { retentionMs = pause?.expiresAt && pause.expiresAt - pause.at } = policy;
   const idleMs = idleTimeoutMs(sandbox);
   return {
@@ -48,7 +48,10 @@ export function detailOf(sandbox: Sandbox, domain: string) {
       allowPublicTraffic: sandbox.access === "public",
       allowOut: sandbox.egress?.allow,
       denyOut: sandbox.egress?.deny,
+      maskRequestHost: options.ingress?.host,
+      httpsPorts: options.ingress?.httpsPorts,
     },
+    volumeMounts: options.volumes,
     lifecycle: { onTimeout: policy.autoPause ? "pause" : "kill", autoResume: !!policy.autoResume },
     pauseMode: pause && (pause.hasMemory ? "full" : "filesystem"),
     // The Python SDK requires these two, also as null.

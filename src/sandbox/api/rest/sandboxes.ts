@@ -14,6 +14,7 @@ import { statusOf } from "../../model/sandbox.ts";
 import { pageOf } from "../paging.ts";
 import type { ApiServices } from "../shared.ts";
 import { boundedText, envVars, metadata, params } from "../shared.ts";
+import { commonFilters, STATUSES, statusList, timeOrDuration } from "./filters.ts";
 import { withProgress } from "./progress.ts";
 import { replies } from "./replies.ts";
 
@@ -34,7 +35,10 @@ export const sandboxView = z.object({
   poolName: z.string(),
   podName: z.string(),
   nodeName: z.string().optional(),
-  status: z.enum(["Starting", "Running", "Paused", "Completed", "Released", "Canceled", "Failed"]),
+  status: z.enum(STATUSES),
+  key: z.string().describe("The id of the tenant key that claimed it, or admin."),
+  keyName: z.string().optional().describe("In a list."),
+  template: z.string().optional().describe("The built template or snapshot that it began as."),
   nodeLost: z.boolean().optional().describe("Its node has stopped reporting, and may come back."),
   claimedAt: z.string(),
   lastActiveAt: z.string().describe("As last recorded, which may be up to a minute behind."),
@@ -109,12 +113,9 @@ const createBody = z
   });
 
 const listQuery = z.object({
-  namespace: z
-    .string()
-    .optional()
-    .describe("For the admin key, which otherwise lists all namespaces."),
-  poolName: z.string().optional(),
-  status: z.string().default("Starting,Running,Paused").describe("Statuses, with commas between."),
+  ...commonFilters,
+  status: statusList.prefault("Starting,Running,Paused"),
+  deadlineBefore: timeOrDuration(1).optional().describe("A time, or a duration from now."),
   limit: wholeNumber(1, 1000).default(20),
   nextToken: z.string().optional().describe("From the page before."),
   offset: wholeNumber(0, 1e9)
@@ -150,6 +151,8 @@ function viewOf(sandbox: Sandbox, { scheme, domain }: ApiServices["gateway"]): S
     ...namesOf(sandbox),
     nodeName: placement?.node,
     status: statusOf(sandbox),
+    key: sandbox.owner ?? "admin",
+    template: sandbox.options.template,
     nodeLost: placement?.isNodeLost || undefined,
     claimedAt: instant(sandbox.createdAt),
     lastActiveAt: instant(sandbox.lastActive),
@@ -184,7 +187,7 @@ export function replyOf(
 
 export function addSandboxRoutes(
   app: App,
-  { sandboxes, snapshots, gateway }: ApiServices,
+  { sandboxes, snapshots, gateway, keys, clock }: ApiServices,
   log: Logger,
 ): void {
   app.openapi(
@@ -231,14 +234,28 @@ export function addSandboxRoutes(
       responses: replies({ 200: json(listReply) }),
     },
     (c) => {
-      const { namespace, poolName: pool, status, limit, offset, nextToken } = c.req.valid("query");
+      const {
+        namespace,
+        poolName: pool,
+        status,
+        limit,
+        offset,
+        nextToken,
+        ...more
+      } = c.req.valid("query");
       const found = sandboxes.list(c.var.caller, {
         namespace: namespace || undefined,
         pool,
-        statuses: status.split(","),
+        statuses: status,
+        key: more.key,
+        metadata: more.metadata,
+        deadlineBefore: more.deadlineBefore?.(clock.now()),
       });
       const page = pageOf(found.slice(offset), { limit, nextToken });
-      const items = page.items.map((it) => viewOf(it, gateway));
+      const items = page.items.map((it) => ({
+        ...viewOf(it, gateway),
+        keyName: keys.nameOf(it.owner),
+      }));
       return c.json({ items, total: found.length, limit, offset, nextToken: page.next }, 200);
     },
   );

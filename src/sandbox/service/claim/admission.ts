@@ -61,6 +61,17 @@ export function requireOpen(pool: SandboxPool): void {
   if (closed) throw new SandboxError("POOL_CLOSED", `The pool ${pool.metadata.name} is ${closed}.`);
 }
 
+/** A preloaded Pod's files and server would go with its container. */
+export function requireSameContainer(
+  { metadata, spec }: SandboxPool,
+  { image, containerImages = {}, restore }: SandboxTerms & { restore?: unknown },
+): void {
+  if (restore || image || Object.keys(containerImages).length > 0)
+    throw invalid(
+      `The pool ${metadata.name} preloads ${spec.preload}, so it takes no other image and no snapshot.`,
+    );
+}
+
 function refuseWhatNeedsAgent({ envVars = {}, policy }: SandboxTerms): void {
   const what = policy?.autoPause ? "autoPause" : Object.keys(envVars).length > 0 && "envVars";
   if (what) throw invalid(`${what} needs an agent, and the pool has agent: None.`);

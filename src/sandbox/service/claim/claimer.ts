@@ -19,11 +19,12 @@ import type { Ending, PlacedSandbox, Sandbox, SandboxTerms } from "../../model/s
 import { ENDINGS, startupTimeout } from "../../model/sandbox.ts";
 import { type OrderedClaim, requestGroup } from "../../store/claim-order.ts";
 import { imageIdOf, imagesOf, mainContainer } from "../../store/pods.ts";
+import { resize } from "../../store/resize.ts";
 import type { SandboxStore } from "../../store/store.ts";
 import { type AgentClient, AgentRefusal } from "../agent-client.ts";
 import type { Catalog } from "../catalog.ts";
-import { admit, requireOpen } from "./admission.ts";
-import { KeyQuota } from "./key-quota.ts";
+import { admit, requireOpen, requireSameContainer } from "./admission.ts";
+import { Quotas } from "./quotas.ts";
 import type { Ticket, WaitingLines } from "./waiting-line.ts";
 
 /** While the API server is away a claim cannot end, but its caller gets an answer this much later. */
@@ -38,6 +39,10 @@ export interface ClaimRequest extends SandboxTerms {
   readonly timeoutMs: number;
   readonly idempotencyKey?: string | undefined;
   readonly restore?: Restore | undefined;
+  /** The snapshot that its Pod must hold already. */
+  readonly preload?: string | undefined;
+  /** Makes a Pod for this claim alone, and from then on gives that Pod as it is now. */
+  readonly ownPod?: (() => Promise<Pod>) | undefined;
 }
 
 /** For a sandbox that starts from stored files. */
@@ -79,7 +84,7 @@ class Repeated extends SandboxError {
 }
 
 export class Claimer {
-  readonly #quota: KeyQuota;
+  readonly #quota: Quotas;
   readonly #byRequestId = new Map<string, Promise<unknown>>();
   /** The id that each claim has written. */
   readonly #written = new WeakMap<Ticket, string>();
@@ -92,29 +97,31 @@ export class Claimer {
     readonly lines: WaitingLines,
     readonly agents: Pick<AgentClient, "init" | "ready" | "require">,
   ) {
-    this.#quota = new KeyQuota(store.cache);
+    this.#quota = new Quotas(store.cache.order);
   }
 
   async claim(request: ClaimRequest, hungUp: AbortSignal): Promise<PlacedSandbox> {
-    const observe = claimSeconds.startTimer();
+    const { pool, caller } = request;
+    const labels = { namespace: pool.metadata.namespace, pool: pool.metadata.name };
+    const observe = claimSeconds.startTimer(labels);
     try {
-      const { pool, caller } = request;
       const template = this.catalog.templateOf(pool);
       if (!template)
         throw new SandboxError(
           "POOL_CLOSED",
           `The pool's SandboxTemplate ${pool.spec.templateName} does not exist.`,
         );
+      if (pool.spec.preload) requireSameContainer(pool, request);
       // What a resumed sandbox asks for was allowed when it was first claimed.
       if (request.restore?.resumes) requireOpen(pool);
       else admit(pool, template, request, caller);
       const sandbox = await this.#claimInTime(request, hungUp);
       observe();
-      claims.inc({ result: "ok" });
+      claims.inc({ result: "ok", ...labels });
       return sandbox;
     } catch (error) {
       const unexpected = hungUp.aborted ? "CANCELED" : "INTERNAL";
-      claims.inc({ result: error instanceof SandboxError ? error.code : unexpected });
+      claims.inc({ result: error instanceof SandboxError ? error.code : unexpected, ...labels });
       throw error;
     }
   }
@@ -159,6 +166,7 @@ export class Claimer {
       id: randomHex(5),
       until: clock.now() + timeoutMs,
       arrivedAt: clock.monotonic(),
+      preload: request.preload,
     };
     const late = new AbortController();
     const overdue = Promise.withResolvers<never>();
@@ -245,8 +253,10 @@ export class Claimer {
         if (first) throw new Repeated(first, requestId);
       }
       await reservation.confirm(sandbox, signal);
-      using patience = this.#patienceFor(sandbox, attempt);
-      const started = await this.#start(sandbox, attempt, patience);
+      const { size } = sandbox.options;
+      const sized = size ? await resize(this.store, sandbox, size, signal) : sandbox;
+      using patience = this.#patienceFor(sized, attempt);
+      const started = await this.#start(sized, attempt, patience);
       // Once it runs, a resumed sandbox is nowhere else, so it is not given up.
       if (!attempt.restore?.resumes) signal.throwIfAborted();
       return started;
@@ -257,10 +267,11 @@ export class Claimer {
   }
 
   /** A lost node's Pods look ready for most of a minute, so silence is all that shows it. */
-  #patienceFor({ placement }: PlacedSandbox, { pool, signal }: Attempt): Patience {
+  #patienceFor({ placement }: PlacedSandbox, { pool, ticket, signal, ownPod }: Attempt): Patience {
     const over = new AbortController();
     const cancel = this.context.clock.after(SILENCE_MS, () => {
-      if (placement.hasStarted && this.lines.avoid(placement.node ?? "", keyOf(pool.metadata)))
+      if (!placement.hasStarted || ownPod) return;
+      if (this.lines.avoid(placement.node ?? "", keyOf(pool.metadata), ticket))
         over.abort(new SilentPod());
     });
     return { signal: AbortSignal.any([signal, over.signal]), [Symbol.dispose]: cancel };
@@ -277,7 +288,8 @@ export class Claimer {
       isRestoring: restore && true,
     };
     for (;;) {
-      const pod = await this.lines.next(pool, ticket, signal);
+      signal.throwIfAborted();
+      const pod = await (attempt.ownPod?.() ?? this.lines.next(pool, ticket, signal));
       const terms = restore ? termsToRestore(attempt, restore, pod) : attempt;
       const sandbox = await this.store
         .claim(pod, terms, stamp, restore?.resumes)

@@ -10,7 +10,7 @@ import { lruMap } from "../../../lib/lru.ts";
 import type { Context } from "../../../runtime/part.ts";
 import { SandboxError } from "../../model/errors.ts";
 import type { SandboxCache } from "../../store/cache.ts";
-import { isClaimable, poolKeys } from "../../store/pods.ts";
+import { isClaimable, poolKeys, preloadOf } from "../../store/pods.ts";
 import { DemandAnnouncer } from "./demand-announcer.ts";
 
 const MAX_WAITING = 1000;
@@ -23,6 +23,8 @@ export interface Ticket {
   readonly until: number;
   /** Orders the line, so that a claim that lost a Pod to another replica keeps its place. */
   readonly arrivedAt: number;
+  /** Only a Pod that holds this snapshot will do. */
+  readonly preload?: string | undefined;
 }
 
 interface Waiter extends Ticket {
@@ -58,7 +60,7 @@ export class WaitingLines {
   async next(pool: string, ticket: Ticket, signal: AbortSignal): Promise<Pod> {
     signal.throwIfAborted();
     const line = this.#lines.get(pool) ?? [];
-    const free = line.length === 0 && this.#take(pool);
+    const free = line.length === 0 && this.#take(pool, ticket);
     if (free) return free;
     if (line.length >= MAX_WAITING)
       throw new SandboxError("QUEUE_FULL", `${MAX_WAITING} claims already wait for this pool.`);
@@ -79,6 +81,8 @@ export class WaitingLines {
       pool,
       [...line, waiter].sort((a, b) => a.arrivedAt - b.arrivedAt),
     );
+    // Those ahead of it may wait for another snapshot.
+    if (line.length > 0) this.#serve(pool);
     return promise.finally(() => signal.removeEventListener("abort", leave));
   }
 
@@ -93,9 +97,9 @@ export class WaitingLines {
   }
 
   /** Offers this node's Pods last, for a while. True if the pool has a free Pod elsewhere. */
-  avoid(node: string, pool: string): boolean {
+  avoid(node: string, pool: string, ticket: Ticket): boolean {
     this.#suspects.set(node, this.#clock.monotonic() + SUSPECT_MS);
-    return this.#pickTrusted(pool) !== undefined;
+    return this.#pickTrusted(pool, ticket) !== undefined;
   }
 
   /** For a Pod that was offered and is surely unchanged. */
@@ -105,33 +109,39 @@ export class WaitingLines {
   }
 
   #serve(pool: string): void {
-    const line = [...(this.#lines.get(pool) ?? [])];
-    const before = line.length;
-    while (line.length > 0) {
-      const pod = this.#take(pool);
-      if (!pod) break;
-      line.shift()?.serve(pod);
-    }
-    if (line.length < before) this.#setLine(pool, line);
+    const line = this.#lines.get(pool) ?? [];
+    const exhausted = new Set<string | undefined>();
+    const left = line.filter((waiter) => {
+      const pod = exhausted.has(waiter.preload) ? undefined : this.#take(pool, waiter);
+      if (pod) waiter.serve(pod);
+      else exhausted.add(waiter.preload);
+      return !pod;
+    });
+    if (left.length < line.length) this.#setLine(pool, left);
   }
 
-  #take(pool: string): Pod | undefined {
-    const pod = this.#pickTrusted(pool) ?? this.#pick(pool, () => true);
+  #take(pool: string, ticket: Ticket): Pod | undefined {
+    const pod = this.#pickTrusted(pool, ticket) ?? this.#pick(pool, ticket, () => true);
     if (pod) this.#offered.add(pod);
     return pod;
   }
 
-  #pickTrusted(pool: string): Pod | undefined {
+  #pickTrusted(pool: string, ticket: Ticket): Pod | undefined {
     const now = this.#clock.monotonic();
-    return this.#pick(pool, ({ spec }) => (this.#suspects.peek(spec.nodeName ?? "") ?? 0) <= now);
+    return this.#pick(
+      pool,
+      ticket,
+      ({ spec }) => (this.#suspects.peek(spec.nodeName ?? "") ?? 0) <= now,
+    );
   }
 
   /** Of the newest template there is, and at random, so that replicas seldom pick the same. */
-  #pick(pool: string, suits: (pod: Pod) => boolean): Pod | undefined {
+  #pick(pool: string, { preload }: Ticket, suits: (pod: Pod) => boolean): Pod | undefined {
     const newestFirst = [...this.#cache.censusOf(pool).ready.values()].sort((a, b) =>
       byAge(b.at(-1) as Pod, a.at(-1) as Pod),
     );
     for (const pods of newestFirst) {
+      if (preload && preloadOf(pods[0] as Pod)?.snapshot !== preload) continue;
       const start = Math.floor(Math.random() * pods.length);
       for (let i = 0; i < pods.length; i++) {
         const pod = pods[(start + i) % pods.length] as Pod;

@@ -22,6 +22,8 @@ function plan(spec, pods, more = {}) {
 const running = (name) => pod(name, { phase: "running" });
 const old = (name) => pod(name, { revision: "old" });
 const leaving = (name, seconds) => pod(name, { metadata: { deletionTimestamp: ago(seconds) } });
+const labels = { "davit.dev/sandbox-phase": "starting", "volume.davit.dev/v": "true" };
+const reserved = (name, age) => pod(name, { age, metadata: { labels } });
 const failed = (name, age) => pod(name, { ready: false, age, status: { phase: "Failed" } });
 
 test.each([
@@ -99,6 +101,13 @@ test.each([
     [],
     { recentClaims: 9 },
     [4, "", "WarmingUp"],
+  ],
+  [
+    "a Pod whose claim with volumes never came goes",
+    { warm: 0 },
+    [reserved("a", 100), reserved("b", 10)],
+    {},
+    [0, "a", "Ready"],
   ],
   [
     "suspend spares claimed Pods",

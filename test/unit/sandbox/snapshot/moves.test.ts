@@ -291,7 +291,8 @@ test.each([30_000, 90_000])(
     await it.clock.advance(9000);
     expect(it.api.cache.get(it.first.id).state).toBe("paused");
     await it.clock.advance(2000);
-    expect([await it.pods(), await it.records(), it.objects.held.size]).toEqual([[], [], 0]);
+    expect([await it.pods(), await it.records()]).toEqual([[], []]);
+    expect([...it.objects.held.keys()]).toEqual([expect.stringMatching(/^history\//)]);
   },
 );
 
