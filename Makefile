@@ -8,7 +8,7 @@ WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 
 .PHONY: build image check format generate package demo bench bench-gate soak chaos
 .PHONY: test test-unit test-cluster test-slow test-packages test-platforms test-alerts test-networks
-.PHONY: test-snapshots test-frameworks test-valkey test-hostile test-login test-upgrade
+.PHONY: test-snapshots test-frameworks test-valkey test-hostile test-login test-console test-upgrade
 .PHONY: toolchain demo-tools test-tools bench-tools
 
 build:
@@ -21,6 +21,7 @@ check:
 	@scripts/toolchain.sh bun shellcheck
 	biome ci --error-on-warnings .
 	tsc
+	tsc --project src/console/web
 	bun scripts/generate.ts --check
 	shellcheck --check-sourced $(SHELL_PROGRAMS)
 	shellcheck --external-sources src/valkey/pod/*.sh
@@ -80,6 +81,10 @@ test-login: test-tools build
 	@scripts/toolchain.sh chromium ssh
 	@scripts/with-cluster.sh --suite test/login bun test --timeout 300000 ./test/login/
 
+test-console: test-tools build
+	@scripts/toolchain.sh chromium
+	@scripts/with-cluster.sh --suite test/console bun test --timeout 300000 ./test/console/
+
 test: test-tools build
 	@scripts/test.sh all
 
@@ -94,6 +99,7 @@ demo: demo-tools build
 	@CLUSTERS=main NODES=main IMAGES="busybox davit" scripts/with-cluster.sh bun scripts/demo.ts
 
 bench: bench-tools build
+	@scripts/toolchain.sh interpreter chromium
 	@scripts/cluster/images.sh python >/dev/null
 	@$(WITH_CLUSTER) bun bench/run.ts
 

@@ -16,7 +16,7 @@ export function cpuMicros(pid: number): number {
 }
 
 /** `RssAnon` leaves out the pages of the executable, which processes share. */
-export function memoryBytes(pid: number, kind: "VmRSS" | "RssAnon" = "VmRSS"): number {
+export function memoryBytes(pid: number, kind: "VmRSS" | "VmHWM" | "RssAnon" = "VmRSS"): number {
   const status = readFileSync(`/proc/${pid}/status`, "utf8");
   return Number(new RegExp(`^${kind}:\\s+(\\d+) kB`, "m").exec(status)?.[1]) * 1024;
 }

@@ -1,5 +1,5 @@
 // Compiles src/ into the one file dist/davit, or with a platform, build/PLATFORM/davit.
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import { $, type BunPlugin, Glob } from "bun";
 
 const PLATFORMS = {
@@ -52,6 +52,18 @@ const embedPiscina: BunPlugin = {
   },
 };
 
+const page = await Bun.build({
+  entrypoints: ["src/console/web/app.tsx", "src/console/web/app.css"],
+  target: "browser",
+  minify: true,
+  jsx: { runtime: "automatic", importSource: "preact", development: false },
+});
+const consoleFiles: Record<string, string> = {};
+for (const file of page.outputs)
+  consoleFiles[basename(file.path)] = Bun.gzipSync(await file.arrayBuffer(), {
+    level: 9,
+  }).toBase64();
+
 await Bun.build({
   entrypoints: ["src/main.ts", ...workers],
   root: "src",
@@ -60,7 +72,10 @@ await Bun.build({
   minify: true,
   bytecode: true,
   plugins: [embedPiscina, ...(platform ? [otherAddon] : [])],
-  define: { "process.env.NODE_ENV": '"production"' },
+  define: {
+    "process.env.NODE_ENV": '"production"',
+    CONSOLE_FILES: JSON.stringify(JSON.stringify(consoleFiles)),
+  },
   compile: {
     outfile: platform ? `build/${platform}/davit` : "dist/davit",
     ...(platform && {

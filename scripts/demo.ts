@@ -81,6 +81,18 @@ show(
   ),
 );
 
+await using webConsole = Bun.spawn([DAVIT, "console", "--no-open", "--config", davit.configFile], {
+  env: { ...process.env, ...env },
+  stderr: "ignore",
+  // Ctrl-C in the shell below is not meant for it.
+  detached: true,
+});
+show(
+  await step("Starting `davit console`, which runs for as long as the demo does", async () =>
+    Buffer.from((await webConsole.stdout.getReader().read()).value ?? []).toString(),
+  ),
+);
+
 if (process.stdin.isTTY && process.stdout.isTTY) {
   console.log(`
 The cluster is still up. This shell has kubectl, davit and the E2B variables set. Try:

@@ -31,7 +31,7 @@ missing_packages() {
     chromium) lacking chromium:chromium ;;
     ssh) lacking ssh:openssh-client dropbear:dropbear-bin ;;
     zstd) lacking zstd:zstd ;;
-    nginx) lacking nginx:nginx-light ;;
+    nginx) lacking nginx:nginx-light haproxy:haproxy ;;
     shellcheck) lacking shellcheck:shellcheck ;;
   esac
 }

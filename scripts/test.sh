@@ -97,7 +97,7 @@ case ${1-} in
   unit) run_unit_tests ;;
   cluster) run_cluster_suites ;;
   slow)
-    mode=slow parent=test SUITES=${SUITES:-snapshots frameworks valkey chaos hostile login upgrade}
+    mode=slow parent=test SUITES=${SUITES:-snapshots frameworks valkey chaos hostile login console upgrade}
     run_cluster_suites
     ;;
   all)

@@ -37,6 +37,7 @@ export const measure: Measure = async ({ gate }) => {
   const rounds = gate ? 5 : 11;
   return [
     ...(await saturated(contenders, load, rounds)),
+    ...(gate ? [] : [await differing(contenders, workload)]),
     ...(await oneInFlight(contenders, load, rounds, () => servers.file("log", ""))),
   ];
 };
@@ -53,7 +54,10 @@ async function saturated(contenders: Contenders, load: LoadFor, rounds: number):
   await interleave(2, runs);
   const cpu = await interleave(rounds, runs);
   const davit = { label: "davit", values: cpu.davit };
-  const common = { name: "ExtProc CPU per request, 4 x 32 streams", unit: "µs" };
+  const common = {
+    name: "ExtProc CPU per request, 4 x 32 streams, one request repeated",
+    unit: "µs",
+  };
   return [
     compare({
       ...common,
@@ -77,6 +81,27 @@ async function saturated(contenders: Contenders, load: LoadFor, rounds: number):
       gate: { atMost: 4.5 },
     }),
   ];
+}
+
+async function differing(
+  { davit, floor }: Contenders,
+  { pods, first }: ReturnType<typeof makeWorkload>,
+): Promise<Row> {
+  const shape = { connections: 4, streams: 32, requests: 60_000 };
+  const runs = {
+    davit: () => cpuPerRequest(davit, () => spreadLoad(davit.port, pods, shape)),
+    // It reads no request, so one costs it the same as any other.
+    floor: () => cpuPerRequest(floor, () => spreadLoad(floor.port, [first], shape)),
+  };
+  await interleave(1, runs);
+  const cpu = await interleave(7, runs);
+  return compare({
+    name: "ExtProc CPU per request, 4 x 32 streams, 10,000 sandboxes",
+    unit: "µs",
+    of: { label: "davit", values: cpu.davit },
+    to: { label: "bare frame loop", values: cpu.floor },
+    target: { atMost: 2.5 },
+  });
 }
 
 async function oneInFlight(

@@ -1,6 +1,7 @@
 // Whole HTTP requests to nginx: the gateway beside Traefik and Envoy, and what ExtProc adds.
 import { envoyConfig } from "../../src/router/envoy-config.ts";
 import { h2load, type Load, latencies } from "../router/h2load.ts";
+import { Connections, exchange, requestText } from "../router/http-load.ts";
 import { BODY, nginx } from "../router/nginx.ts";
 import {
   cpuPerRequest,
@@ -14,6 +15,7 @@ import { makeWorkload, routingHeaders } from "../router/workload.ts";
 import { compare, interleave, type Measure, type Row } from "../suite.ts";
 
 const host = "127.0.0.1";
+const SANDBOXES = 128;
 
 type LoadFor = (server: Server, requests: number, options: string) => Load;
 
@@ -23,7 +25,9 @@ export const measure: Measure = async ({ gate }) => {
   const originPort = freePort();
   const origin = `${workload.first.ip}:${originPort}`;
   const headers = routingHeaders(workload.first.id, originPort);
-  await servers.http([...ON_LOAD_CORE, ...nginx(servers, origin)], `http://${origin}/`, {});
+  const pods = workload.pods.slice(0, SANDBOXES);
+  const origins = pods.map(({ ip }) => `${ip}:${originPort}`);
+  await servers.http([...ON_LOAD_CORE, ...nginx(servers, ...origins)], `http://${origin}/`, {});
 
   const proxy = (command: (port: number) => string[]) => {
     const port = freePort();
@@ -51,20 +55,39 @@ export const measure: Measure = async ({ gate }) => {
     traefik: await proxy((port) => traefik(servers, port, origin)),
     envoy: { port: envoy.port, pids: [...envoy.pids, ...davit.pids] },
   };
-  const rows = [];
-  for (const connections of [32, 200]) {
-    rows.push(...(await throughput(proxies, load, connections, gate ? 5 : 9)));
-  }
+  const rows = await throughput(proxies, load, 32, gate ? 5 : 9);
   if (gate) return rows;
 
+  const go = await servers.extProc("grpc-go", workload);
   const envoys = {
     davit: envoy,
-    go: await envoyWith(await servers.extProc("grpc-go", workload)),
+    go: await envoyWith(go),
     floor: await envoyWith(await servers.extProc("floor", workload, String(originPort))),
     static: await envoyWith(davit, (config) =>
       withStaticRoute(config, workload.first.ip, originPort),
     ),
   };
+  const requests = pods.map(({ id }) => requestText("/", routingHeaders(id, originPort)));
+  const behind = (door: Server, extProc: Server) => async () => {
+    using all = await Connections.open(door, 32);
+    return await cpuPerRequest(extProc, () =>
+      all.run(4000, (socket, i) =>
+        exchange(socket, requests[i % SANDBOXES] ?? "", BODY.length, 200),
+      ),
+    );
+  };
+  const spread = { davit: behind(envoys.davit, davit), go: behind(envoys.go, go) };
+  await interleave(2, spread);
+  const cpu = await interleave(7, spread);
+  rows.push(
+    compare({
+      name: `ExtProc CPU per request behind Envoy, ${SANDBOXES} sandboxes`,
+      unit: "µs",
+      of: { label: "grpc-go", values: cpu.go },
+      to: { label: "davit", values: cpu.davit },
+      target: { atLeast: 3.5 },
+    }),
+  );
   return [...rows, ...(await addedLatency(envoys, load, () => servers.file("log", "")))];
 };
 
@@ -84,7 +107,7 @@ async function throughput(
   await interleave(1, runs);
   const rates = await interleave(rounds, runs);
   const common = {
-    name: `Gateway requests per CPU-second, ${connections} connections`,
+    name: `Gateway requests per CPU-second, ${connections} connections to one sandbox`,
     unit: "requests",
     of: { label: "davit", values: rates.gateway },
   };

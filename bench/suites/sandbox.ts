@@ -26,6 +26,8 @@ import {
 } from "../suite.ts";
 
 const BURST = 30;
+const SAMPLES = 200;
+const REST_MS = 100;
 
 /** The pool is at its cap, so no refill competes with either side for the two cores. */
 async function claimRows(davit: SandboxDavit, namespace: string, rounds: number): Promise<Row[]> {
@@ -53,15 +55,12 @@ async function claimRows(davit: SandboxDavit, namespace: string, rounds: number)
       await Promise.all(ids.map(davit.release));
       return time;
     },
-    patch: () =>
-      inTurn(({ metadata }) =>
-        kube.patch(Pods, metadata, { metadata: { labels: { touched: crypto.randomUUID() } } }),
-      ),
+    patch: () => inTurn(({ metadata }) => touch(metadata)),
   });
   await patchPool(namespace, "claims", { warm: 0 });
   return [
     compare({
-      name: "Warm claim",
+      name: "Warm claim, with no agent",
       unit: "ms",
       of: { label: "davit", values: claim },
       to: { label: "one bare Pod patch", values: patch },
@@ -71,18 +70,85 @@ async function claimRows(davit: SandboxDavit, namespace: string, rounds: number)
   ];
 }
 
-async function createRows(davit: SandboxDavit, namespace: string, gate: boolean): Promise<Row[]> {
+/** With the default agent. A Pod is reused, so that 200 samples need no 200 new Pods. */
+async function firstOutputRows(davit: SandboxDavit, namespace: string): Promise<Row[]> {
+  const size = 4;
+  await createPool(namespace, "reused", {
+    warm: size,
+    maxReplicas: size,
+    recycle: "InPlace",
+    ...BASH_POOL,
+  });
+  const [outputs, patches] = [[], []] as [number[], number[]];
+  while (outputs.length < SAMPLES) {
+    const sandboxes: Sandbox[] = [];
+    const pods = await untilWarm(namespace, "reused", size);
+    for (const { metadata } of pods) {
+      await Bun.sleep(REST_MS);
+      patches.push(await millis(() => touch(metadata)));
+    }
+    for (const _ of pods) {
+      await Bun.sleep(REST_MS);
+      const { sandbox, time } = await firstOutputOf(davit, `${namespace}/reused`);
+      sandboxes.push(sandbox);
+      outputs.push(time);
+    }
+    await Promise.all(sandboxes.map((sandbox) => sandbox.kill()));
+  }
+  await patchPool(namespace, "reused", { warm: 0 });
+  const row = (what: string, fraction: number, atMost: number) =>
+    compare({
+      name: `Sandbox.create() to first output, ${what} of ${SAMPLES}`,
+      unit: "ms",
+      of: { label: "davit", values: [percentile(outputs, fraction)] },
+      to: { label: "the median bare Pod patch", values: [median(patches)] },
+      target: { atMost },
+    });
+  return [row("median", 0.5, 2.5), row("p95", 0.95, 3.5)];
+}
+
+function touch(metadata: Pod["metadata"]): Promise<unknown> {
+  return kube.patch(Pods, metadata, { metadata: { labels: { touched: crypto.randomUUID() } } });
+}
+
+async function firstOutputOf({ listen, key }: SandboxDavit, template: string) {
   const connection = {
-    apiUrl: `http://${davit.listen.api}`,
-    sandboxUrl: `http://${davit.listen.gateway}`,
-    apiKey: davit.key,
+    apiUrl: `http://${listen.api}`,
+    sandboxUrl: `http://${listen.gateway}`,
+    apiKey: key,
   };
-  const firstOutput = async (pool: string): Promise<{ sandbox: Sandbox; time: number }> => {
-    const started = performance.now();
-    const sandbox = await Sandbox.create(`${namespace}/${pool}`, connection);
-    if ((await sandbox.commands.run("echo hi")).stdout !== "hi\n") throw new Error("wrong output");
-    return { sandbox, time: performance.now() - started };
+  const started = performance.now();
+  const sandbox = await Sandbox.create(template, connection);
+  if ((await sandbox.commands.run("echo hi")).stdout !== "hi\n") throw new Error("wrong output");
+  return { sandbox, time: performance.now() - started };
+}
+
+/** How long an empty pool takes to have ten Pods ready. */
+async function refillRow(namespace: string): Promise<Row> {
+  const fill = (name: string, spec: object) => async () => {
+    const time = await millis(async () => {
+      await createPool(namespace, name, { warm: 10, ...spec });
+      await untilWarm(namespace, name, 10);
+    });
+    await kubectl(["delete", "sbp", name, "-n", namespace]);
+    await eventually(async () => (await kube.list(Pods, { namespace })).length === 0);
+    return time;
   };
+  const times = await interleave(3, {
+    agent: fill("agent", BASH_POOL),
+    bare: fill("bare", WEB_POOL),
+  });
+  return compare({
+    name: "A pool fills with ten Pods",
+    unit: "ms",
+    of: { label: "agent: Inject", values: times.agent },
+    to: { label: "no agent", values: times.bare },
+    target: { atMost: 1.2 },
+  });
+}
+
+async function createRows(davit: SandboxDavit, namespace: string, gate: boolean): Promise<Row[]> {
+  const firstOutput = (pool: string) => firstOutputOf(davit, `${namespace}/${pool}`);
   await createPool(namespace, "bash", { warm: 1, ...BASH_POOL });
   const { warm, cold } = await interleave(gate ? 3 : 20, {
     async warm() {
@@ -163,6 +229,9 @@ export const measure: Measure = async ({ gate }) => {
   try {
     return [
       ...(await claimRows(davit, namespaces[0], gate ? 5 : 15)),
+      ...(gate
+        ? []
+        : [await refillRow(namespaces[1]), ...(await firstOutputRows(davit, namespaces[0]))]),
       ...(await createRows(davit, namespaces[1], gate)),
     ];
   } finally {

@@ -2,6 +2,8 @@
 
 import { Sandbox } from "@e2b/code-interpreter";
 import { Template } from "e2b";
+import { SandboxPools } from "../../src/sandbox/kinds.ts";
+import { untilHealth } from "../../test/support/cluster.ts";
 import { output } from "../../test/support/command.ts";
 import { untilWarm } from "../../test/support/sandbox.ts";
 import { startRig } from "../../test/support/sandbox-rig.ts";
@@ -13,6 +15,8 @@ type Rig = Awaited<ReturnType<typeof startRig>>;
 const IMAGE = "localhost/python:3";
 const ROUNDS = 5;
 const CELLS = 200;
+const SETTLE_MS = 500;
+const POOL = { warm: 1, template: { spec: { containers: [{ name: "main", image: IMAGE }] } } };
 
 /** Runs in the sandbox, so Jupyter's client has no network to cross, and ours has the gateway. */
 const JUPYTER = `
@@ -39,15 +43,26 @@ async function buildRows(rig: Rig): Promise<Row[]> {
     for (const times of [first, again])
       times.push(await settled(() => Template.build(template, "env", rig.connection)));
   }
+  const pools = ["python"];
   async function create(name: string): Promise<number> {
-    await untilWarm(rig.namespace, "python", 1);
+    for (const name of pools)
+      await untilHealth(SandboxPools, { namespace: rig.namespace, name }, { reason: "Ready" });
+    await Bun.sleep(SETTLE_MS);
     const started = performance.now();
     const sandbox = await rig.create(name);
     const ms = performance.now() - started;
     await sandbox.kill();
+    // Until the pool's status shows that this Pod has gone.
+    await Bun.sleep(SETTLE_MS);
     return ms;
   }
-  const creates = await interleave(ROUNDS, {
+  const restored = await interleave(ROUNDS, {
+    built: () => create("env"),
+    plain: () => create("python"),
+  });
+  await rig.pool("preloaded", { ...POOL, preload: "env" });
+  pools.push("preloaded");
+  const kept = await interleave(2 * ROUNDS + 1, {
     built: () => create("env"),
     plain: () => create("python"),
   });
@@ -62,8 +77,14 @@ async function buildRows(rig: Rig): Promise<Row[]> {
     compare({
       name: "Create from that template",
       unit: "ms",
-      of: { label: "restored at the claim", values: creates.built },
-      to: { label: "a warm claim", values: creates.plain },
+      of: { label: "restored at the claim", values: restored.built },
+      to: { label: "a warm claim", values: restored.plain },
+    }),
+    compare({
+      name: "Create from that template",
+      unit: "ms",
+      of: { label: "preloaded", values: kept.built },
+      to: { label: "a warm claim", values: kept.plain },
       target: { atMost: 1.2 },
     }),
   ];
@@ -99,10 +120,7 @@ export const measure: Measure = async ({ gate }) => {
   ]);
   const rig = await startRig("a folder");
   try {
-    await rig.pool("python", {
-      warm: 1,
-      template: { spec: { containers: [{ name: "main", image: IMAGE }] } },
-    });
+    await rig.pool("python", POOL);
     return [...(await buildRows(rig)), await cellRow(rig)];
   } finally {
     await rig.stop();

@@ -13,6 +13,7 @@ export const commands: Record<string, CommandEntry> = {
     summary: "Show all parts on one screen, problems first",
     load: () => import("./status.ts"),
   },
+  console: { summary: "Open a web console on this machine", load: () => import("./console.ts") },
   doctor: {
     summary: "Check that the cluster has what davit needs",
     load: () => import("./install/doctor.ts"),

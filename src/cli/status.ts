@@ -33,9 +33,8 @@ export function define(command: Command): void {
   );
 }
 
-async function showStatus(options: ClusterFlags & ConfigOptions): Promise<void> {
-  const { kube, listIn } = openCluster(options);
-  const config = await configOf(kube, options);
+/** `leader` is null if there is none, and undefined if the user may not know. */
+export async function overviewOf(kube: KubeClient, config: Config, listIn: string | undefined) {
   const [leader, statuses] = await Promise.all([
     // A team may read its own objects and not the Lease.
     leaseHolder(kube, config.namespace).then(
@@ -48,6 +47,13 @@ async function showStatus(options: ClusterFlags & ConfigOptions): Promise<void> 
   const problems = ["stalled", "reconciling"].flatMap((state) =>
     objects.filter((entry) => entry.state === state),
   );
+  return { leader, problems, parts: statuses };
+}
+
+async function showStatus(options: ClusterFlags & ConfigOptions): Promise<void> {
+  const { kube, listIn } = openCluster(options);
+  const config = await configOf(kube, options);
+  const { leader, problems, parts: statuses } = await overviewOf(kube, config, listIn);
   const where = listIn ? `in the namespace ${listIn} (-A shows all)` : "in any namespace";
   await printAs(options.output, { leader, problems, parts: statuses }, () => {
     const rows = problems
@@ -120,7 +126,7 @@ async function entriesOf(
   }));
 }
 
-function currentHealth({ metadata, status }: AnyCustom): Health {
+export function currentHealth({ metadata, status }: AnyCustom): Health {
   const health =
     status?.observedGeneration === metadata.generation ? healthOf(status?.conditions) : undefined;
   return health ?? reconciling("NotSeen", "davit has not acted on this spec yet.");

@@ -3,6 +3,7 @@
 import { type Namespace, Namespaces, PersistentVolumeClaims } from "../kube/builtin.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { DraftMeta } from "../kube/resource.ts";
+import { hashOf } from "../lib/digest.ts";
 import { reconciling, stalled } from "../runtime/controller/conditions.ts";
 import type { Checked } from "../runtime/controller/outcomes.ts";
 import { applyOwned } from "../runtime/ownership/apply.ts";
@@ -19,8 +20,48 @@ export function isOrphaned({ metadata }: Namespace): boolean {
   return metadata.annotations?.[ORPHANED_ANNOTATION] !== undefined;
 }
 
-export function namespaceOf({ metadata }: Owner): string {
-  return NAMESPACE_PREFIX + metadata.name;
+/** A workspace, or what a namespace's marks say of one. */
+export type NamedWorkspace = Owner & {
+  readonly status?: { readonly namespace?: string | undefined } | undefined;
+};
+
+/** In its namespace and its hosts: its own name, unless another team had that first. */
+export function publicNameOf(workspace: NamedWorkspace): string {
+  const second = secondNameOf(workspace);
+  return workspace.status?.namespace === NAMESPACE_PREFIX + second
+    ? second
+    : workspace.metadata.name;
+}
+
+export function namespaceOf(workspace: NamedWorkspace): string {
+  return NAMESPACE_PREFIX + publicNameOf(workspace);
+}
+
+function secondNameOf({ metadata: { namespace, name } }: Owner): string {
+  return `${name.slice(0, 53)}-${hashOf([namespace, name], 6)}`;
+}
+
+/**
+ * For a workspace that has no namespace yet: the one of its second name, if another team holds the
+ * first, or if its own retained volumes wait there.
+ */
+export async function secondNamespaceFor(
+  links: readonly ClusterLink[],
+  owner: NamedWorkspace,
+  installation: string,
+): Promise<string | undefined> {
+  if (owner.status?.namespace) return undefined;
+  const second = NAMESPACE_PREFIX + secondNameOf(owner);
+  const caches = await Promise.all(links.map(({ cluster }) => cluster.cache(Namespaces)));
+  const live = (name: string) =>
+    caches
+      .flatMap((cache) => cache.get(name) ?? [])
+      .filter(({ metadata }) => !metadata.deletionTimestamp);
+  const isOwn = (namespace: Namespace) => isHeldBy(namespace, owner, installation);
+  const first = live(NAMESPACE_PREFIX + owner.metadata.name);
+  if (first.some(isOwn)) return undefined;
+  const isTaken = first.some((it) => it.metadata.labels?.[INSTALLATION_LABEL] === installation);
+  return isTaken || live(second).some(isOwn) ? second : undefined;
 }
 
 export function isHeldBy(namespace: Namespace, owner: Owner, installation: string): boolean {

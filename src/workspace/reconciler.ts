@@ -38,7 +38,7 @@ import {
 } from "./kinds.ts";
 import { LoginGuard } from "./login/guard.ts";
 import { isAsleep, wakePatch } from "./login/marks.ts";
-import { heldNamespace, namespaceOf, releaseNamespace } from "./namespace.ts";
+import { heldNamespace, namespaceOf, releaseNamespace, secondNamespaceFor } from "./namespace.ts";
 import { ensureWitness, type HeldNamespace, leaveIfOrphaned } from "./orphaning.ts";
 import { meshLabels, waypointOf } from "./routing/mesh.ts";
 import type { RouteProvider } from "./routing/provider.ts";
@@ -67,6 +67,11 @@ const IDLE = resting(
   "It was stopped for being idle, and all data is kept. An owner's next request starts it.",
 );
 
+const NAMING = reconciling(
+  "Naming",
+  "Another team has a workspace of this name, so it gets a suffix.",
+);
+
 interface Routing {
   readonly health: Health;
   /** Left out after a fault, so that the last known addresses stay. */
@@ -93,6 +98,9 @@ export class WorkspacePass {
     // A workspace can be suspended without a definition.
     if (problem && !(this.#isDown && workspace.status?.namespace)) return { health: problem };
     const link = await this.#link(spec.clusterRef?.name);
+    const second = await secondNamespaceFor([link, home], workspace, services.installation);
+    // The status is what every other step knows the name from, so it is written first.
+    if (second) return { health: NAMING, status: { namespace: second }, requeueAfterMs: 0 };
     const { mesh } = services.settings;
     const held = await prepareNamespace({
       home,
@@ -107,9 +115,7 @@ export class WorkspacePass {
     const namespace = held.value;
     if (problem) return this.#stopWithout(link, problem);
     if (hasLogin(namespace)) await guard.raiseFence();
-    // The change of the annotation brings the next pass.
-    if (isAsleep(workspace) && (spec.suspend || !latest.login))
-      await this.pass.kube.patch(WorkspaceDeployments, workspace.metadata, wakePatch(workspace));
+    await this.#wakeIfNoLogin(latest.login);
     const unbound =
       latest.quota && !this.#isDown && (await ensureQuota(link, workspace, latest.quota));
     if (unbound) return { health: unbound, requeueAfterMs: RETRY_MS };
@@ -192,6 +198,13 @@ export class WorkspacePass {
       services.events.warning(workspace, "CleanupSkipped", message);
       return undefined;
     }
+  }
+
+  /** Only a login's request would wake it. The change of the annotation brings the next pass. */
+  async #wakeIfNoLogin(hasLogin: boolean | undefined): Promise<void> {
+    const { workspace, pass } = this;
+    if (isAsleep(workspace) && (workspace.spec.suspend || !hasLogin))
+      await pass.kube.patch(WorkspaceDeployments, workspace.metadata, wakePatch(workspace));
   }
 
   get #isDown(): boolean {

@@ -86,7 +86,11 @@ export class Sweeper {
     for (const namespace of await kube.list(Namespaces, { labelSelector })) {
       const [key] = ownerKeys(WorkspaceDeployments.kind)(namespace);
       if (!key || namespace.metadata.deletionTimestamp || isOrphaned(namespace)) continue;
-      const owner = { kind: WorkspaceDeployments.kind, metadata: refOf(key) };
+      const owner = {
+        kind: WorkspaceDeployments.kind,
+        metadata: refOf(key),
+        status: { namespace: namespace.metadata.name },
+      };
       const { name } = owner.metadata;
       if (active.has(name) || namespaceOf(owner) !== namespace.metadata.name) continue;
       this.#busy.add(owner);

@@ -66,7 +66,7 @@ test("every kind of step takes effect, and create returns with the server listen
   expect(
     await outputOf(
       sandbox,
-      "id -un; pwd; echo $SITE $OWN; ls /srv/site/deep; stat -c '%n %U %a' /srv/texts/*; touch own",
+      "id -un; pwd; echo $SITE $OWN; basename /srv/site/deep/*; stat -c '%n %U %a' /srv/texts/*; touch own",
     ),
   ).toBe(
     "user\n/srv/work\n/srv/site mine\né x\n/srv/texts/a.txt user 600\n/srv/texts/b.txt user 600\n",

@@ -6,6 +6,7 @@ import { Secrets, Services } from "../../kube/builtin.ts";
 import type { KubeClient } from "../../kube/client.ts";
 import type { Credentials } from "../../kube/credentials.ts";
 import { pathOf } from "../../kube/resource.ts";
+import { hasStatus } from "../../kube/transport.ts";
 import { messageOf, UserError } from "../../lib/errors.ts";
 import { LineSplitter } from "../../lib/streams.ts";
 import type { Config } from "../../runtime/config/schema.ts";
@@ -34,6 +35,15 @@ export function withApiOptions(
   );
 }
 
+export class ApiRefusal extends UserError {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
 export class SandboxApi {
   constructor(
     readonly url: string,
@@ -43,8 +53,11 @@ export class SandboxApi {
     readonly namespace: string | undefined,
   ) {}
 
-  /** With a URL and a key in the environment, it needs no kubeconfig. */
-  static async open(options: ApiOptions): Promise<SandboxApi> {
+  /**
+   * With a URL and a key in the environment, it needs no kubeconfig. `otherKey` is for a user who may
+   * not read the admin key.
+   */
+  static async open(options: ApiOptions, otherKey = refuseWithNoKey): Promise<SandboxApi> {
     const { env } = process;
     const url = (options.apiUrl ?? env.DAVIT_API_URL ?? env.E2B_API_URL)?.replace(/\/+$/, "");
     const givenKey = env.DAVIT_API_KEY ?? env.E2B_API_KEY;
@@ -52,12 +65,20 @@ export class SandboxApi {
       return new SandboxApi(url, { "agentbox-api-key": givenKey }, undefined, options.namespace);
 
     const { kube, namespace } = openCluster(options);
-    const headers = {
-      "agentbox-api-key": givenKey ?? (await adminKey(kube, options.davitNamespace)),
-    };
+    const key =
+      givenKey ??
+      (await adminKey(kube, options.davitNamespace).catch(
+        (error: unknown): Promise<string> =>
+          hasStatus(error, 403) ? otherKey() : Promise.reject(error),
+      ));
+    const headers = { "agentbox-api-key": key };
     const scope = givenKey ? options.namespace : namespace;
     if (url) return new SandboxApi(url, headers, undefined, scope);
-    const installed = await serviceProxy(kube, options.davitNamespace);
+    const installed = await serviceProxy(kube, options.davitNamespace).catch((error: unknown) => {
+      if (!hasStatus(error, 403)) throw error;
+      const message = `you may not reach davit through the namespace ${options.davitNamespace}: ask for its API's address, and set DAVIT_API_URL`;
+      throw new ApiRefusal(403, message);
+    });
     const { url: found = LOCAL_API, login, connection } = installed ?? {};
     return new SandboxApi(found, { ...headers, ...login }, connection, scope);
   }
@@ -70,7 +91,21 @@ export class SandboxApi {
     return new SandboxApi(url, { ...key, ...login }, connection, undefined);
   }
 
-  async send(method: string, path: string, body?: object, accept = "*/*"): Promise<Response> {
+  send(method: string, path: string, body?: object, accept = "*/*"): Promise<Response> {
+    return this.#fetch(method, `/v1${path}`, body, accept);
+  }
+
+  /** A GET of E2B's API. */
+  async e2b<T>(path: string): Promise<T> {
+    return (await (await this.#fetch("GET", path, undefined, "*/*")).json()) as T;
+  }
+
+  async #fetch(
+    method: string,
+    path: string,
+    body: object | undefined,
+    accept: string,
+  ): Promise<Response> {
     const { url, headers, connection } = this;
     const init = {
       method,
@@ -80,7 +115,7 @@ export class SandboxApi {
       timeout: false,
       redirect: "manual" as const,
     };
-    const response = await fetch(`${url}/v1${path}`, init).catch((cause: unknown) => {
+    const response = await fetch(url + path, init).catch((cause: unknown) => {
       throw new UserError(
         `cannot reach davit at ${url}: ${messageOf(cause)} Is it running? See --api-url.`,
         { cause },
@@ -91,7 +126,8 @@ export class SandboxApi {
       error?: string;
       message?: string;
     };
-    throw new UserError(
+    throw new ApiRefusal(
+      response.status,
       refusal.error ?? refusal.message ?? `${url} answered with status ${response.status}`,
     );
   }
@@ -145,6 +181,12 @@ async function serviceProxy(kube: KubeClient, namespace: string) {
   const { headers: login, ...connection } = await kube.transport.credentials();
   const url = kube.transport.urlOf(`${pathOf(Services, service.metadata)}:api/proxy`);
   return { url, login, connection };
+}
+
+async function refuseWithNoKey(): Promise<string> {
+  throw new UserError(
+    "you may not read the admin key: make a key with davit sandbox key create, and set DAVIT_API_KEY",
+  );
 }
 
 async function adminKey(kube: KubeClient, namespace: string): Promise<string> {

@@ -1,5 +1,6 @@
 import { createInterface } from "node:readline";
 import { type Command, InvalidArgumentError } from "commander";
+import type { KubeClient } from "../../kube/client.ts";
 import { apiVersionOf } from "../../kube/resource.ts";
 import { durationMs } from "../../lib/duration.ts";
 import { UserError } from "../../lib/errors.ts";
@@ -196,10 +197,18 @@ function down(argument: string | undefined, options: Options): Promise<void> {
 
 async function suspend(given: string[], isDown: boolean, options: Options): Promise<void> {
   const { kube, stack } = await findStack(given, options);
+  await follow(kube, await setSuspended(kube, stack, isDown), isDown ? "down" : "up", options);
+}
+
+export async function setSuspended(
+  kube: KubeClient,
+  stack: Stack,
+  isDown: boolean,
+): Promise<Stack> {
   const patch = { metadata: { uid: stack.metadata.uid }, spec: { suspend: isDown } };
   const changed = await kube.patch(Stacks, stack.metadata, patch);
   if (!isDown) await retryJobs(kube, changed);
-  await follow(kube, changed, isDown ? "down" : "up", options);
+  return changed;
 }
 
 async function status(argument: string | undefined, options: Options): Promise<void> {

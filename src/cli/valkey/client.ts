@@ -9,6 +9,7 @@ import { CONTAINER, modeOf, portOf } from "../../valkey/instance/layout.ts";
 import type { ClusterFlags } from "../cluster-options.ts";
 import { find } from "./find.ts";
 import { secretOf } from "./secrets.ts";
+import type { AnyValkey } from "./status.ts";
 
 const MAX_UNSENT = 1024 * 1024;
 /** It takes the file with the password, and then the client's arguments. */
@@ -61,6 +62,25 @@ export async function openClient(
     if (tty) stdin.setRawMode(false);
     if (hasInput) stdin.destroy();
   }
+}
+
+/** The reply to INFO, or the client's complaint. */
+export async function serverInfo(
+  kube: KubeClient,
+  instance: AnyValkey,
+  name: string,
+  password: string,
+): Promise<string> {
+  const pod = { namespace: instance.metadata.namespace, name };
+  const file = await leavePassword(kube, pod, password);
+  const chunks: Uint8Array[] = [];
+  const session = await exec(kube, pod, {
+    container: CONTAINER,
+    command: ["sh", "-c", RUN_CLIENT, file, "-p", String(portOf(instance)), "INFO"],
+    onOutput: (_, data) => void chunks.push(data),
+  });
+  await session.exited;
+  return Buffer.concat(chunks).toString();
 }
 
 async function forwardInput(session: ExecSession): Promise<void> {

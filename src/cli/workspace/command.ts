@@ -1,5 +1,6 @@
 import { createInterface } from "node:readline";
 import { type Command, InvalidArgumentError } from "commander";
+import type { KubeClient } from "../../kube/client.ts";
 import { hasStatus } from "../../kube/transport.ts";
 import { durationMs, formatAge } from "../../lib/duration.ts";
 import { UserError } from "../../lib/errors.ts";
@@ -125,11 +126,20 @@ function stateOf(workspace: Workspace): string {
 
 async function suspend(name: string, isDown: boolean, options: Options): Promise<void> {
   const { kube, workspace } = await findWorkspace(name, options);
-  const { metadata } = workspace;
-  if (metadata.deletionTimestamp) throw new UserError(`the workspace ${name} is being deleted`);
-  const patch = { ...wakePatch(workspace), spec: { suspend: isDown } };
-  const changed = await kube.patch(WorkspaceDeployments, metadata, patch);
+  const changed = await setSuspended(kube, workspace, isDown);
   await follow(kube, changed, isDown ? "stopped" : "ready", options);
+}
+
+export function setSuspended(
+  kube: KubeClient,
+  workspace: Workspace,
+  isDown: boolean,
+): Promise<Workspace> {
+  const { metadata } = workspace;
+  if (metadata.deletionTimestamp)
+    throw new UserError(`the workspace ${metadata.name} is being deleted`);
+  const patch = { ...wakePatch(workspace), spec: { suspend: isDown } };
+  return kube.patch(WorkspaceDeployments, metadata, patch);
 }
 
 async function remove(name: string, options: Options & { yes?: boolean }): Promise<void> {

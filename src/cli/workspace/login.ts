@@ -9,6 +9,12 @@ import type { ClusterFlags } from "../cluster-options.ts";
 import { print, printError } from "../output.ts";
 import { currentHealth, findWorkspace } from "./find.ts";
 
+const LINK_ADVICE = {
+  Link: "Open this within five minutes. It works once:",
+  OIDC: "Open it, and log in with your provider:",
+  None: "It has no login:",
+};
+
 export interface OwnerFlags {
   readonly owner?: string[];
   readonly ownerGroup?: string[];
@@ -42,12 +48,21 @@ export async function printLinks(
   options: ClusterFlags & { endpoint?: string },
 ): Promise<void> {
   const { kube, workspace } = await findWorkspace(name, options);
-  const urls = urlsOf(workspace, options.endpoint);
+  const links = await loginLinks(kube, workspace, options.endpoint);
+  printError(LINK_ADVICE[workspace.status?.login ?? "None"]);
+  await print(links.join("\n"));
+}
+
+/** With no `endpoint`, one for each HTTP endpoint. */
+export async function loginLinks(
+  kube: KubeClient,
+  workspace: Workspace,
+  endpoint: string | undefined,
+): Promise<string[]> {
+  const urls = urlsOf(workspace, endpoint);
   const { metadata, spec, status } = workspace;
-  if (status?.login !== "Link") {
-    printError(status?.login ? "Open it, and log in with your provider:" : "It has no login:");
-    return print(urls.join("\n"));
-  }
+  const { name } = metadata;
+  if (status?.login !== "Link") return urls;
   const { now, ...me } = await whoAmI(kube);
   const mine = (spec.owners ?? []).filter((owner) => standsFor(owner, me));
   if (mine.length === 0)
@@ -63,8 +78,7 @@ export async function printLinks(
   await kube.patch(WorkspaceDeployments, metadata, {
     metadata: { uid: metadata.uid, annotations },
   });
-  printError("Open this within five minutes. It works once:");
-  await print(links.map(({ url, ticket }) => `${url}${LINK_PATH}?ticket=${ticket}`).join("\n"));
+  return links.map(({ url, ticket }) => `${url}${LINK_PATH}?ticket=${ticket}`);
 }
 
 function urlsOf(workspace: Workspace, wanted: string | undefined): string[] {

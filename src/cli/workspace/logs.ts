@@ -54,7 +54,7 @@ export async function showLogs(
   );
 }
 
-async function findPods(own: KubeClient, workspace: Workspace, options: Options) {
+export async function findPods(own: KubeClient, workspace: Workspace, options: Options) {
   const selection = { namespace: namespaceOf(workspace), labelSelector: WORKLOAD_LABEL };
   const listWith = async (kube: KubeClient) => ({ kube, pods: await kube.list(Pods, selection) });
   const { clusterRef } = workspace.spec;

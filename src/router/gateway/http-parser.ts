@@ -1,4 +1,5 @@
-// llhttp, as Bun exposes it for node:http, in its strict mode.
+// llhttp, as Bun exposes it for node:http, in its strict mode. A response alone may end its lines
+// with a bare line feed, as those of shell scripts and CGI programs do: each head is written anew.
 
 export const MAX_HEAD_BYTES = 64 << 10;
 
@@ -27,13 +28,16 @@ export type ParseError = Error & { readonly code?: string };
 
 interface Llhttp {
   [callback: number]: unknown;
-  initialize(type: number, resource: object, maxHeadBytes: number): void;
+  initialize(type: number, resource: object, maxHeadBytes: number, lenience: number): void;
   execute(bytes: Buffer): number | ParseError;
   finish(): ParseError | undefined;
 }
 
 type Constant =
-  "REQUEST" | "RESPONSE" | `kOn${"Headers" | "HeadersComplete" | "Body" | "MessageComplete"}`;
+  | "REQUEST"
+  | "RESPONSE"
+  | "kLenientOptionalCRBeforeLF"
+  | `kOn${"Headers" | "HeadersComplete" | "Body" | "MessageComplete"}`;
 
 const { HTTPParser, methods } = require("node:_http_common") as {
   HTTPParser: (new () => Llhttp) & Record<Constant, number>;
@@ -50,7 +54,8 @@ export class HttpParser {
 
   constructor(type: "REQUEST" | "RESPONSE", handler: MessageHandler) {
     const llhttp = this.#llhttp;
-    llhttp.initialize(HTTPParser[type], {}, MAX_HEAD_BYTES);
+    const lenience = type === "RESPONSE" ? HTTPParser.kLenientOptionalCRBeforeLF : 0;
+    llhttp.initialize(HTTPParser[type], {}, MAX_HEAD_BYTES, lenience);
     llhttp[HTTPParser.kOnHeaders] = (headers: string[], url: string) => {
       this.#headers = this.#headers.concat(headers);
       this.#url += url;

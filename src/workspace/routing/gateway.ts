@@ -17,7 +17,7 @@ import {
 } from "../../workloads/gateway-api.ts";
 import { type ClusterLink, findKind } from "../clusters/cluster.ts";
 import { type AccessEntry, serviceOf } from "../kinds.ts";
-import { namespaceOf } from "../namespace.ts";
+import { namespaceOf, publicNameOf } from "../namespace.ts";
 import type { WorkspaceSettings } from "../settings.ts";
 import { type AddressInputs, type Assignment, assignAddresses, offerTo } from "./addresses.ts";
 import { faultOf } from "./attachment.ts";
@@ -69,7 +69,7 @@ export class GatewayProvider implements RouteProvider {
 
     const namespaces = await clusters.gateway.cluster.cache(Namespaces);
     const situation: AddressInputs = {
-      name: workspace.metadata.name,
+      name: publicNameOf(workspace),
       namespace: namespaceOf(workspace),
       gateway,
       findNamespace: (name) => namespaces.get(name),

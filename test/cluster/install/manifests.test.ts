@@ -45,7 +45,8 @@ async function install(...flags) {
 /** The Pods that hold users' work, with what would show a restart. */
 async function usersPods() {
   const pods = await kube.list(Pods, {
-    labelSelector: "app.kubernetes.io/managed-by=davit,davit.dev/sandbox-phase!=idle",
+    labelSelector:
+      "app.kubernetes.io/managed-by=davit,davit.dev/sandbox-phase notin (idle,stopping)",
   });
   const ours = pods.filter(({ metadata }) =>
     ["data", "team", "ws-desk"].includes(metadata.namespace),

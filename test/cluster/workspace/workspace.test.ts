@@ -213,8 +213,11 @@ describe("with a Gateway", () => {
       (await kube.get(HttpRoutes, { namespace: "ws-a", name: "web" })).spec.rules[0].filters,
     ).toEqual(filters);
     const second = await putWorkspace("default", "a", "two");
-    expect(await stalledBy(second, "Conflict")).toContain(`${team}/a`);
+    const { status } = await until(second);
+    expect(status.namespace).toMatch(/^ws-a-[0-9a-f]{6}$/);
+    expect(status.access[0].url).toContain(`//${status.namespace.slice(3)}.`);
     await deleteWorkspace(second);
+    await eventually(() => isGone(status.namespace));
 
     const clash = await putWorkspace(team, "a-b", "two");
     await eventuallyPasses(async () =>
@@ -278,7 +281,9 @@ describe("with a Gateway", () => {
     ]).toEqual([false, [], []]);
 
     const other = await putWorkspace("default", "home", "home");
-    await stalledBy(other, "Conflict");
+    await eventually(async () =>
+      (await kube.get(WorkspaceDeployments, other)).status.namespace.startsWith("ws-home-"),
+    );
     await deleteWorkspace(other);
     await until(await putWorkspace(team, "home", "home"));
     expect(await sh("cat /home/note")).toBe("mine\n");

@@ -1,10 +1,9 @@
 // Routers, Pods and servers on loopback.
-import { mkdtempSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import type { RouterSettings, SandboxPod } from "../../../src/router/protocol.ts";
 import { startRouters } from "../../../src/router/threads/threads.ts";
+
+export { certificate } from "../../support/certificate.ts";
 
 export const ADMIN_KEY = "admin-key";
 export const CONTROL_KEY = "control-key";
@@ -100,23 +99,6 @@ export function rawClient(port: number) {
     client.closed = true;
   });
   return client;
-}
-
-let made: { cert: string; key: string; certFile: string } | undefined;
-
-/** Self-signed, for localhost and 127.0.0.1. */
-export function certificate() {
-  if (made) return made;
-  const directory = mkdtempSync(join(tmpdir(), "davit-tls-"));
-  const [certFile, keyFile] = [join(directory, "cert.pem"), join(directory, "key.pem")];
-  const { success, stderr } = Bun.spawnSync([
-    ..."openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split(" "),
-    ...["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1"],
-    ...["-out", certFile, "-keyout", keyFile],
-  ]);
-  if (!success) throw new Error(`openssl failed: ${stderr}`);
-  made = { cert: readFileSync(certFile, "utf8"), key: readFileSync(keyFile, "utf8"), certFile };
-  return made;
 }
 
 /** Stands for a program in a sandbox. It describes each request, and echoes WebSocket messages. */

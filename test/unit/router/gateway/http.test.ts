@@ -125,6 +125,15 @@ test("a body that ends with its connection is chunked, and a cut one stays cut",
   expect(await untilClosed(head(cut.port))).not.toContain("0\r\n\r\n");
 });
 
+test("a response whose lines end with a bare line feed is passed on with whole ones", async () => {
+  using origin = await rawOrigin((socket) =>
+    socket.write("HTTP/1.1 200 OK\nContent-Length: 2\n\nok"),
+  );
+  expect(await untilClosed(head(origin.port, "GET /", CLOSE))).toBe(
+    OK.replace("\r\n\r", `\r\n${CLOSE}\r`),
+  );
+});
+
 test("100 Continue and response trailers pass", async () => {
   const response = `HTTP/1.1 200 OK\r\n${CHUNKED}\r\n1\r\na\r\n0\r\nSum: 1\r\n\r\n`;
   const interim = "HTTP/1.1 100 Continue\r\n\r\n";
