@@ -40,7 +40,7 @@ export const commands: Record<string, CommandEntry> = {
     load: () => import("./sandbox/envoy-config.ts"),
   },
   sandbox: {
-    summary: "Claim, enter, pause, fork and release sandboxes; manage keys",
+    summary: "Claim, enter, pause, fork and release sandboxes; see history and usage; manage keys",
     load: () => import("./sandbox/command.ts"),
   },
   mirror: {
