@@ -10,7 +10,7 @@ import { startConsole } from "../support/console.ts";
 import { eventually, eventuallyPasses } from "../support/eventually.ts";
 import { installGatewayApi } from "../support/gateway-api.ts";
 import { namespaceAdmin } from "../support/part-login.ts";
-import { BASH_POOL, createPool, startSandboxDavit, WEB_POOL } from "../support/sandbox.ts";
+import { BASH_POOL, createPool, startSandboxDavit } from "../support/sandbox.ts";
 import { GATEWAY, startTraefik } from "../support/traefik.ts";
 import { httpd, registryOf } from "../support/workloads.ts";
 
@@ -55,7 +55,7 @@ beforeAll(async () => {
     custom("Stack", "shop", { workloads }),
   );
   await createPool("team", "base", { warm: 2, ...BASH_POOL });
-  await createPool("team", "web", { warm: 1, ...WEB_POOL });
+  await apply("team", await Bun.file("examples/sandbox.yaml").text());
   await kubectl(["wait", "-A", "--all", "--for=condition=Ready", "davit", "--timeout=240s"]);
   await createPool("team", "broken", { templateName: "absent" });
   const apiKey = (await cli(["sandbox", "key", "create", "evals", "-n", "team"])).stdout.trim();
@@ -266,7 +266,7 @@ test("a user of one namespace sees its own, is told what is forbidden, and leave
     "/sandboxes/history": "Completed",
     "/sandboxes/templates": "team/tool",
     "/valkey/ValkeyCluster/team/orders": /[\d.]+ MiB/,
-    "/stacks/team/greeter/writer": /^OK/,
+    "/stacks/team/greeter/writer": /^OK$/m,
     "/workspaces/team/desk/app": "Nothing has been logged.",
     "/mirror": "data/cache-connection",
     "/valkey?namespace=data": "Forbidden.",
