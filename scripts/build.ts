@@ -82,6 +82,8 @@ await Bun.build({
       target: PLATFORMS[platform].target,
       executablePath: resolve(`.tools/other-buns/${PLATFORMS[platform].bun}/bun`),
     }),
+    // The agent must take any request that a router has passed.
+    execArgv: ["--max-http-header-size=131072"],
     // In a sandbox the working directory is the user's: nothing in it may change the program.
     autoloadDotenv: false,
     autoloadBunfig: false,

@@ -53,6 +53,8 @@ export interface SandboxDetail extends SandboxRow {
   readonly template?: string | undefined;
   readonly containerImages: Readonly<Record<string, string>>;
   readonly endpoints: Readonly<Record<string, { readonly url: string }>>;
+  /** With `{port}` for the port. */
+  readonly portUrl: string;
   readonly pauseKeeps?: string | undefined;
   readonly failureMessage?: string | undefined;
 }

@@ -93,6 +93,8 @@ function connectionManager({ trustedHops = 0 }: EnvoyOptions["listen"]) {
     http_protocol_options: { ignore_http_11_upgrade: [{ prefix: "TLS/" }, { exact: "h2c" }] },
     stream_idle_timeout: NO_TIMEOUT,
     request_headers_timeout: "30s",
+    // Above our own limit on a path, whose refusal names it.
+    max_request_headers_kb: 96,
     upgrade_configs: [{ upgrade_type: "websocket" }],
     route_config: {
       virtual_hosts: [{ name: "sandboxes", domains: ["*"], routes }],

@@ -51,7 +51,11 @@ beforeAll(async () => {
   });
   await apply(
     "team",
-    custom("ValkeyCluster", "orders", { image: "localhost/valkey:9", shards: 2, replicasPerShard: 0 }),
+    custom("ValkeyCluster", "orders", {
+      image: "localhost/valkey:9",
+      shards: 2,
+      replicasPerShard: 0,
+    }),
     custom("Stack", "shop", { workloads }),
   );
   await createPool("team", "base", { warm: 2, ...BASH_POOL });

@@ -71,6 +71,14 @@ test("commands start in the container's folder, and find tools on its PATH", asy
   );
 });
 
+test("a URL of 60 KB reaches the agent, through the gateway and Envoy", async () => {
+  const headers = { host: sandbox.getHost(49983), "x-access-token": sandbox.envdAccessToken };
+  for (const proxy of [rig.davit.listen.gateway, envoy.address])
+    expect((await fetch(`http://${proxy}/envs?${"a".repeat(60_000)}`, { headers })).status).toBe(
+      200,
+    );
+});
+
 test("a folder of the image is renamed", async () => {
   await sandbox.files.rename("/usr/bin", "/usr/moved", { user: "root" });
   expect(await outputOf(sandbox, "ls /usr; readlink /usr/moved/env")).toBe("moved\n/bin/env\n");

@@ -1,7 +1,7 @@
 // The console's frame, and which view an address means.
 
 import { render } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useReducer } from "preact/hooks";
 import type { SessionView } from "../views.ts";
 import { hrefOf, hrefWith, useAddress } from "./address.ts";
 import { useLive } from "./api.ts";
@@ -13,6 +13,7 @@ import { Sandboxes } from "./sandboxes.tsx";
 import { Valkey } from "./valkey.tsx";
 
 const SESSION_EVERY_MS = 30_000;
+const REDRAW_MS = 5000;
 const SECTIONS: Record<string, string> = {
   "": "Overview",
   sandboxes: "Sandboxes",
@@ -31,6 +32,9 @@ function App() {
   useEffect(() => {
     document.title = `${SECTIONS[section] ?? "Not found"} · davit`;
   }, [section]);
+  // Ages and deadlines move on while their data stays the same.
+  const [, redraw] = useReducer((count: number) => count + 1, 0);
+  useEffect(() => void setInterval(redraw, REDRAW_MS), []);
   return (
     <>
       <header>

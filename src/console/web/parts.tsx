@@ -97,7 +97,9 @@ export function Table<T>({
           {rows.slice(0, limit).map((row, i) => (
             <tr key={i}>
               {Object.entries(columns).map(([title, cell]) => (
-                <td key={title}>{cell(row)}</td>
+                <td key={title} data-title={title}>
+                  {cell(row)}
+                </td>
               ))}
             </tr>
           ))}

@@ -90,20 +90,41 @@ function Inside({ sandbox, path, view }: { sandbox: SandboxDetail; path: string;
   if (view === "terminal") return <Terminal path={`${path}/terminal`} />;
   if (view === "files") return <Files path={path} />;
   if (view === "logs") return <Logs path={path} />;
-  if (view !== "ports") return <Usage path={path} />;
+  return view === "ports" ? <Ports sandbox={sandbox} /> : <Usage path={path} />;
+}
+
+function Ports({ sandbox: { endpoints, portUrl } }: { sandbox: SandboxDetail }) {
+  const [port, setPort] = useQueryState("port", "8080");
+  const declared = Object.entries(endpoints).map(([name, { url }]) => ({ name, url }));
+  const asked = /^\d{1,5}$/.test(port)
+    ? [{ name: port, url: portUrl.replace("{port}", port) }]
+    : [];
   return (
-    <Table
-      rows={Object.entries(sandbox.endpoints)}
-      empty="Its pool declares no ports. Any port is reached at <port>-<id>.<domain>."
-      columns={{
-        Port: ([name]) => name,
-        Address: ([, { url }]) => (
-          <a href={url} target="_blank" rel="noreferrer">
-            {url}
-          </a>
-        ),
-      }}
-    />
+    <>
+      <label class="actions">
+        Any port
+        <input
+          type="number"
+          min={1}
+          max={65_535}
+          value={port}
+          onInput={({ currentTarget }) => setPort(currentTarget.value)}
+        />
+      </label>
+      <Table
+        rows={[...declared, ...asked.filter(({ url }) => !declared.some((it) => it.url === url))]}
+        empty="Its pool declares no ports."
+        columns={{
+          Port: ({ name }) => name,
+          Address: ({ url }) => (
+            <a href={url} target="_blank" rel="noreferrer">
+              {url}
+            </a>
+          ),
+        }}
+      />
+      <p class="muted">The ports of a private sandbox need its token, or a key.</p>
+    </>
   );
 }
 

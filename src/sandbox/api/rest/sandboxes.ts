@@ -49,6 +49,7 @@ export const sandboxView = z.object({
   endpoints: z
     .record(z.string(), z.object({ url: z.string() }))
     .describe("One for each port that the template declares."),
+  portUrl: z.string().describe("The address of any port, with {port} in its place."),
   accessToken: z
     .string()
     .optional()
@@ -142,9 +143,10 @@ function namesOf({ id, namespace, pool, placement }: Sandbox) {
 function viewOf(sandbox: Sandbox, { scheme, domain }: ApiServices["gateway"]): SandboxView {
   const { id, placement, ending, deadline, policy } = sandbox;
   const pause = ending ? undefined : sandbox.pause;
+  const urlOf = (port: number | string) => `${scheme}://${port}-${id}.${domain}`;
   const endpoints = placement?.ports.map(({ name, port }) => [
     name ?? String(port),
-    { url: `${scheme}://${port}-${id}.${domain}` },
+    { url: urlOf(port) },
   ]);
   const failure = ending?.status === "Failed" ? ending : undefined;
   return {
@@ -161,6 +163,7 @@ function viewOf(sandbox: Sandbox, { scheme, domain }: ApiServices["gateway"]): S
     containerImages: placement?.images ?? {},
     metadata: sandbox.metadata,
     endpoints: Object.fromEntries(endpoints ?? []),
+    portUrl: urlOf("{port}"),
     autoPause: policy.autoPause && true,
     autoResume: policy.autoResume,
     pausedAt: pause && instant(pause.at),
