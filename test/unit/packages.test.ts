@@ -28,8 +28,8 @@ test("only what is missing is installed as root, or else named, and never npm be
   expect(code === 0).toBe(isRoot);
   expect(output).toMatch(
     isRoot
-      ? /ran apt-get install .*s nginx-light shellcheck\n/
-      : /sudo apt-get install nginx-light shellcheck/,
+      ? /ran apt-get install .*s haproxy nginx-light shellcheck\n/
+      : /sudo apt-get install haproxy nginx-light shellcheck/,
   );
   expect(output).not.toContain("npm");
 });

@@ -215,7 +215,16 @@ test("rights cover only the parts that are on, and the routers only read", async
     granted("ClusterRole/davit.davit-system", "resources").filter(
       (name) => !name.startsWith("sandbox"),
     ),
-  ).toEqual(["events", "namespaces", "networkpolicies", "pods", "pods/exec", "pods/log"]);
+  ).toEqual([
+    "events",
+    "namespaces",
+    "networkpolicies",
+    "persistentvolumeclaims",
+    "pods",
+    "pods/exec",
+    "pods/log",
+    "pods/resize",
+  ]);
   for (const name of ["ClusterRole/davit-router.davit-system", "Role/davit-router"])
     expect(granted(name, "verbs")).toEqual(["get", "list", "watch"]);
 });
