@@ -3,8 +3,12 @@
 import { createServer } from "node:net";
 
 const [port, file] = process.argv.slice(2);
-const AGREED =
-  "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+// HAProxy checks this answer to the one key that the load sends.
+const accept = Bun.SHA1.hash(
+  "AAAAAAAAAAAAAAAAAAAAAA==258EAFA5-E914-47DA-95CA-C5AB0DC85B11",
+  "base64",
+);
+const AGREED = `HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: ${accept}\r\n\r\n`;
 
 for (const host of await Bun.file(file ?? "").json())
   createServer({ noDelay: true }, (socket) =>

@@ -59,7 +59,7 @@ export function nginxProxy(servers: Servers, routes: PeerRoutes): string[] {
     }
     server {
       listen 127.0.0.1:${routes.tunnel} backlog=1024;
-      proxy_set_header Connection Upgrade; proxy_set_header Upgrade $http_upgrade; proxy_buffer_size 64k;
+      proxy_set_header Connection Upgrade; proxy_set_header Upgrade $http_upgrade; proxy_buffer_size 64k; proxy_buffers 4 64k;
       location / { proxy_pass http://${routes.echo}; }
     }`,
   );

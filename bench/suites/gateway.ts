@@ -18,7 +18,11 @@ const SANDBOXES = 128;
 /** A proxy has two descriptors for each, and a process may be limited to 20,000. */
 const IDLE_STREAMS = 9000;
 const MESSAGE = new Uint8Array(64 * 1024);
-const UPGRADE = { connection: "Upgrade", upgrade: "websocket" };
+const UPGRADE = {
+  connection: "Upgrade",
+  upgrade: "websocket",
+  "sec-websocket-key": "AAAAAAAAAAAAAAAAAAAAAA==",
+};
 
 type Door = "plain" | "tls" | "tunnel";
 type Proxy = Record<Door, Entrance & Server>;

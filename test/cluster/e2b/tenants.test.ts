@@ -69,7 +69,10 @@ test("no route shows another namespace's sandbox", async () => {
   const rest = Object.entries(paths)
     .filter(([path]) => path.startsWith("/v1/sandboxes/{name}"))
     .flatMap(([path, methods]) =>
-      Object.keys(methods).map((method) => [method.toUpperCase(), path.replace("{name}", id)]),
+      Object.keys(methods).map((method) => [
+        method.toUpperCase(),
+        `${path.replace("{name}", id)}?path=a`,
+      ]),
     );
   expect(rest.length).toBeGreaterThanOrEqual(9);
   const e2b = [
@@ -81,9 +84,9 @@ test("no route shows another namespace's sandbox", async () => {
     ["GET", "/metrics"],
   ].map(([method, tail]) => [method, `/sandboxes/${id}${tail}`]);
   const bodyFor = (method, path) =>
-    path.endsWith("/exec")
+    /\/exec\?/.test(path)
       ? { command: "true" }
-      : path.endsWith("/timeout")
+      : path.includes("/timeout")
         ? { timeout: method === "PUT" ? "1s" : 1 }
         : undefined;
   for (const [method, path] of [
