@@ -24,7 +24,8 @@ if (unknown) {
 
 const rows: Row[] = [];
 const broken: string[] = [];
-for (const name of asked.length > 0 ? asked : known) {
+const isLast = (name: string): number => Number(name === "ten-thousand");
+for (const name of (asked.length > 0 ? asked : known).toSorted((a, b) => isLast(a) - isLast(b))) {
   const started = performance.now();
   console.error(`==> ${name}`);
   try {

@@ -4,7 +4,8 @@ import type { Servers } from "./servers.ts";
 export const BODY = "hello from a sandbox";
 export const LARGE_BYTES = 1 << 20;
 
-const MAX_CONNECTIONS = 19_000;
+/** nginx starts to close idle ones when a sixteenth is left. */
+const MAX_CONNECTIONS = 19_800;
 
 /** Each peer has one static route for each of its ports, and checks no key. */
 export interface PeerRoutes {

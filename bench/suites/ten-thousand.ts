@@ -1,11 +1,11 @@
 // Claims in a pool of 10,000 Pods beside one of 100. The API server is real. No node runs these
-// Pods: this suite writes their status, as a kubelet would.
+// Pods: this suite writes their status, as a kubelet would. It leaves them behind, and so runs last.
 
 import { type Pod, Pods } from "../../src/kube/builtin.ts";
 import { watch } from "../../src/kube/watch.ts";
 import { inParallel } from "../../src/lib/parallel.ts";
 import { SandboxPools } from "../../src/sandbox/kinds.ts";
-import { installCrds, kube, kubectl, newNamespace } from "../../test/support/cluster.ts";
+import { installCrds, kube, newNamespace } from "../../test/support/cluster.ts";
 import { eventually } from "../../test/support/eventually.ts";
 import { createPool, type SandboxDavit, startSandboxDavit } from "../../test/support/sandbox.ts";
 import { cpuMicros, memoryBytes } from "../process-usage.ts";
@@ -94,68 +94,49 @@ export const measure: Measure = async ({ gate }): Promise<Row[]> => {
     (await interleave(ROUNDS + 2, { one: () => cpuPerClaim(leader, namespace, size) })).one.slice(
       2,
     );
-  try {
-    await fill(namespace, "small", SIZES.small);
-    const small = await rounds("small");
-    const pods = await fill(namespace, "large", SIZES.large);
-    const large = await rounds("large");
+  await fill(namespace, "small", SIZES.small);
+  const small = await rounds("small");
+  const pods = await fill(namespace, "large", SIZES.large);
+  const large = await rounds("large");
 
-    await using follower = await startSandboxDavit({ config });
-    const indexes = (count: number) => Array.from({ length: count }, (_, i) => i);
-    const claimMany = (count: number) =>
-      inParallel(indexes(count), AT_ONCE, (i) =>
-        (i % 2 ? leader : follower).claim(namespace, "large"),
-      );
-    const rate = async (work: () => Promise<unknown>) => (1000 * SUSTAINED) / (await millis(work));
-    const touch = (i: number) =>
-      kube.patch(Pods, pods[i] as Pod["metadata"], {
-        metadata: { labels: { touched: crypto.randomUUID() } },
-      });
-    const rates = await interleave(ROUNDS, {
-      davit: () => rate(() => claimMany(SUSTAINED)),
-      bare: () => rate(() => inParallel(indexes(SUSTAINED), AT_ONCE, touch)),
+  await using follower = await startSandboxDavit({ config });
+  const indexes = (count: number) => Array.from({ length: count }, (_, i) => i);
+  const claimMany = (count: number) =>
+    inParallel(indexes(count), AT_ONCE, (i) =>
+      (i % 2 ? leader : follower).claim(namespace, "large"),
+    );
+  const rate = async (work: () => Promise<unknown>) => (1000 * SUSTAINED) / (await millis(work));
+  const touch = (i: number) =>
+    kube.patch(Pods, pods[i] as Pod["metadata"], {
+      metadata: { labels: { touched: crypto.randomUUID() } },
     });
-    await claimMany(SIZES.large - ROUNDS * SUSTAINED);
-    await untilIdle(namespace, "large", 0);
-    return [
-      compare({
-        name: "CPU of a claim and its release",
-        unit: "ms",
-        of: { label: "10,000 Pods", values: large },
-        to: { label: "100 Pods", values: small },
-        target: { atMost: 1.5 },
-      }),
-      compare({
-        name: "Sustained claims, two replicas",
-        unit: "a second",
-        of: { label: "davit", values: rates.davit },
-        to: { label: "bare Pod patches", values: rates.bare },
-        target: { atLeast: 0.7 },
-      }),
-      compare({
-        name: "The leader's RSS with 10,000 sandboxes",
-        unit: "MB",
-        of: { label: "davit", values: [memoryBytes(leader.pid) / 2 ** 20] },
-        to: budget(250, 1),
-        target: { atMost: 1 },
-      }),
-    ];
-  } finally {
-    await leader.stop();
-    await kubectl([
-      "patch",
-      "sbp",
-      "small",
-      "large",
-      "-n",
-      namespace,
-      "--type=merge",
-      "-p",
-      '{"metadata":{"finalizers":null}}',
-    ]);
-    await kubectl(["delete", "sbp", "--all", "-n", namespace, "--cascade=orphan", "--wait=false"]);
-    await kube
-      .send({ method: "DELETE", path: `/api/v1/namespaces/${namespace}/pods`, timeoutMs: false })
-      .then((reply) => reply.body?.cancel());
-  }
+  const rates = await interleave(ROUNDS, {
+    davit: () => rate(() => claimMany(SUSTAINED)),
+    bare: () => rate(() => inParallel(indexes(SUSTAINED), AT_ONCE, touch)),
+  });
+  await claimMany(SIZES.large - ROUNDS * SUSTAINED);
+  await untilIdle(namespace, "large", 0);
+  return [
+    compare({
+      name: "CPU of a claim and its release",
+      unit: "ms",
+      of: { label: "10,000 Pods", values: large },
+      to: { label: "100 Pods", values: small },
+      target: { atMost: 1.5 },
+    }),
+    compare({
+      name: "Sustained claims, two replicas",
+      unit: "a second",
+      of: { label: "davit", values: rates.davit },
+      to: { label: "bare Pod patches", values: rates.bare },
+      target: { atLeast: 0.7 },
+    }),
+    compare({
+      name: "The leader's RSS with 10,000 sandboxes",
+      unit: "MB",
+      of: { label: "davit", values: [memoryBytes(leader.pid) / 2 ** 20] },
+      to: budget(250, 1),
+      target: { atMost: 1 },
+    }),
+  ];
 };

@@ -1,4 +1,5 @@
 import { Counter, Gauge, Histogram } from "prom-client";
+import type { Ref } from "../kube/resource.ts";
 import type { LocalRouters } from "../router/protocol.ts";
 import { SECONDS_BUCKETS } from "../runtime/metrics.ts";
 
@@ -31,6 +32,14 @@ export const poolPods = new Gauge({
   help: "A pool's Pods by phase, as the leader counts them",
   labelNames: ["namespace", "pool", "phase"] as const,
 });
+
+/** Or a cluster whose pools come and go would gather series for ever. */
+export async function forgetPool({ namespace, name: pool }: Ref): Promise<void> {
+  claimSeconds.remove({ namespace, pool });
+  for (const counter of [claims, releases] as Counter[])
+    for (const { labels } of (await counter.get()).values)
+      if (labels.namespace === namespace && labels.pool === pool) counter.remove(labels);
+}
 
 export function exportRoutingMetrics(router: LocalRouters, faults: () => readonly string[]): void {
   new Gauge({

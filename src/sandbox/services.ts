@@ -4,6 +4,7 @@ import { durationMs } from "../lib/duration.ts";
 import type { ObjectStore } from "../objects/store.ts";
 import type { Context } from "../runtime/part.ts";
 import { History } from "./history/history.ts";
+import { forgetPool } from "./metrics.ts";
 import { LocalActivity } from "./service/activity.ts";
 import type { AgentClient } from "./service/agent-client.ts";
 import { Catalog } from "./service/catalog.ts";
@@ -54,6 +55,9 @@ export function createServices(
   const pauses = new Pauses(context, sandboxes, new Resumer(sandboxes, storage, signal));
   const snapshots = new Snapshots(sandboxes, storage, signal);
   const templates = new Templates(snapshots, settings.builds);
+  catalog.pools.subscribe((next, previous) => {
+    if (previous && !next) void forgetPool(previous.metadata);
+  }, signal);
   routes.local.onWake = (id) => pauses.wake(id);
   return {
     ...{

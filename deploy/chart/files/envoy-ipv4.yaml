@@ -24,6 +24,7 @@ static_resources:
                     - exact: h2c
                 stream_idle_timeout: 0s
                 request_headers_timeout: 30s
+                max_request_headers_kb: 96
                 upgrade_configs:
                   - upgrade_type: websocket
                 route_config:

@@ -34,12 +34,7 @@ export async function writeBatch(
 }
 
 /** Undefined if it is damaged. */
-export async function readBatch(
-  objects: ObjectStore,
-  key: string,
-): Promise<HistoryEntry[] | undefined> {
-  const bytes = await objects.get(key);
-  if (!bytes) return [];
+export async function decodeBatch(bytes: Uint8Array): Promise<HistoryEntry[] | undefined> {
   return promisify(gunzip)(bytes).then(
     (text) => Bun.JSONL.parse(text) as HistoryEntry[],
     () => undefined,

@@ -13,7 +13,14 @@ import { SandboxError } from "../model/errors.ts";
 import { ENDINGS, type Ending, type Sandbox, type Usage } from "../model/sandbox.ts";
 import type { SandboxSettings } from "../settings.ts";
 import type { SandboxCache } from "../store/cache.ts";
-import { batchesBetween, listBatches, newBatchKey, readBatch, writeBatch } from "./batches.ts";
+import {
+  type BatchRef,
+  batchesBetween,
+  decodeBatch,
+  listBatches,
+  newBatchKey,
+  writeBatch,
+} from "./batches.ts";
 import { entryOf, type HistoryEntry, type HistoryFilter, matcherOf, UsageTotals } from "./entry.ts";
 
 const FIRST_FLUSH_MS = 1000;
@@ -139,9 +146,7 @@ export class History {
         for (let at = 0; at < stored.length; at += READS_AT_ONCE) {
           if (hasEnough(stored[at]?.lastEnd ?? 0)) return unreadable;
           const some = stored.slice(at, at + READS_AT_ONCE);
-          const batches = await Promise.all(some.map(({ key }) => readBatch(objects, key)));
-          unreadable += batches.filter((entries) => !entries).length;
-          take(batches.flatMap((entries = []) => entries.filter(matches)));
+          unreadable += await readEach(objects, some, (entries) => take(entries.filter(matches)));
         }
       }
     } catch (error) {
@@ -191,6 +196,21 @@ export class History {
     const all = this.keys.namespaces.list().map(({ metadata }) => metadata);
     return new Set(all.filter(({ name }) => name === (only ?? name)).map(({ uid }) => uid));
   }
+}
+
+/** They are fetched at once, and unpacked in turn. Gives the number that are damaged. */
+async function readEach(
+  objects: ObjectStore,
+  batches: readonly BatchRef[],
+  take: (entries: HistoryEntry[]) => void,
+): Promise<number> {
+  let damaged = 0;
+  for (const bytes of await Promise.all(batches.map(({ key }) => objects.get(key)))) {
+    const entries = bytes ? await decodeBatch(bytes) : [];
+    if (entries) take(entries);
+    else damaged++;
+  }
+  return damaged;
 }
 
 /** False where only a Pod's part has ended, and the sandbox goes on elsewhere. */

@@ -1,9 +1,11 @@
 import { describe, expect, test } from "bun:test";
+import { register } from "prom-client";
 import { SandboxKeys } from "../../../../src/http/keys/kind.ts";
 import { Namespaces, Pods } from "../../../../src/kube/builtin.ts";
 import { namespaceTag } from "../../../../src/lib/bound-keys.ts";
 import { instant } from "../../../../src/lib/clock.ts";
 import { sha256 } from "../../../../src/lib/digest.ts";
+import { SandboxPools } from "../../../../src/sandbox/kinds.ts";
 import { setUp } from "../replica.ts";
 
 const MINUTE = 60_000;
@@ -132,4 +134,17 @@ test("a namespace's own key expires, and its digest is of no use in another name
   await it.clock.advance(MINUTE + 2000);
   expect(a.keys.callerWith(key)).toBeUndefined();
   expect(Object.values(a.keys.hashes.tenants).sort()).toEqual(["team", "thief"]);
+});
+
+test("claims and releases are counted by namespace and pool, until the pool is deleted", async () => {
+  using it = await setUp();
+  const a = await it.replica();
+  await it.addIdle();
+  await a.sandboxes.end(a.caller, (await a.claim()).id);
+  const labelled = async () =>
+    (await register.metrics()).match(/^davit_sandbox_(claims|releases)_total.*team.*"web"/gm) ?? [];
+  expect((await labelled()).length).toBeGreaterThanOrEqual(2);
+  await it.kube.delete(SandboxPools, it.pool);
+  await it.clock.advance(1);
+  expect(await labelled()).toEqual([]);
 });
