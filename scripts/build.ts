@@ -52,6 +52,15 @@ const embedPiscina: BunPlugin = {
   },
 };
 
+// Unused, and they would load node:http and node:zlib, which cost each process about 6 MB.
+const trimPromClient: BunPlugin = {
+  name: "trim-prom-client",
+  setup(build) {
+    const filter = /prom-client\/lib\/(pushgateway|cluster)\.js$/;
+    build.onLoad({ filter }, () => ({ contents: "module.exports = {};", loader: "js" }));
+  },
+};
+
 const page = await Bun.build({
   entrypoints: ["src/console/web/app.tsx", "src/console/web/app.css"],
   target: "browser",
@@ -71,7 +80,7 @@ await Bun.build({
   splitting: true,
   minify: true,
   bytecode: true,
-  plugins: [embedPiscina, ...(platform ? [otherAddon] : [])],
+  plugins: [embedPiscina, trimPromClient, ...(platform ? [otherAddon] : [])],
   define: {
     "process.env.NODE_ENV": '"production"',
     CONSOLE_FILES: JSON.stringify(JSON.stringify(consoleFiles)),

@@ -3,8 +3,6 @@
 // A batch is written once and never changed, so replicas need no lock. A UID keeps a namespace from
 // seeing an earlier one's of the same name, and a cluster from seeing another's in a shared store.
 
-import { promisify } from "node:util";
-import { gunzip, gzip } from "node:zlib";
 import { instant } from "../../lib/clock.ts";
 import { randomHex } from "../../lib/digest.ts";
 import type { ObjectStore } from "../../objects/store.ts";
@@ -30,15 +28,16 @@ export async function writeBatch(
   entries: readonly HistoryEntry[],
 ): Promise<void> {
   const text = entries.map((entry) => `${JSON.stringify(entry)}\n`).join("");
-  await objects.put(key, await promisify(gzip)(text));
+  await objects.put(key, Bun.gzipSync(text));
 }
 
 /** Undefined if it is damaged. */
-export async function decodeBatch(bytes: Uint8Array): Promise<HistoryEntry[] | undefined> {
-  return promisify(gunzip)(bytes).then(
-    (text) => Bun.JSONL.parse(text) as HistoryEntry[],
-    () => undefined,
-  );
+export function decodeBatch(bytes: Uint8Array): HistoryEntry[] | undefined {
+  try {
+    return Bun.JSONL.parse(Bun.gunzipSync(bytes as Uint8Array<ArrayBuffer>)) as HistoryEntry[];
+  } catch {
+    return undefined;
+  }
 }
 
 /** Newest first, and one day's list at a time. */

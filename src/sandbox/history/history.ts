@@ -206,7 +206,7 @@ async function readEach(
 ): Promise<number> {
   let damaged = 0;
   for (const bytes of await Promise.all(batches.map(({ key }) => objects.get(key)))) {
-    const entries = bytes ? await decodeBatch(bytes) : [];
+    const entries = bytes ? decodeBatch(bytes) : [];
     if (entries) take(entries);
     else damaged++;
   }
