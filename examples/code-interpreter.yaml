@@ -5,6 +5,7 @@ metadata: { name: code-interpreter-v1 }
 spec:
   warm: 2
   snapshots: { contents: Files }
+  maxSize: { memory: 2Gi } # a template may ask for more than the limit below
   volumes: { size: 1Gi } # tenants may make volumes, and mount them here
   template:
     spec:

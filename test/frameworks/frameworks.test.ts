@@ -16,7 +16,7 @@ const DOCKERFILE =
   "FROM localhost/python:3\nWORKDIR /task\nCOPY answer .\nRUN rev answer > reversed\n";
 
 test("the PyPI SDKs build templates and run code", async () => {
-  expect(await python("frameworks", "sdks.py")).toBe("10 ran\n");
+  expect(await python("frameworks", "sdks.py")).toBe("11 ran\n");
 });
 
 test("OpenAI Agents runs a command, and finds its files after a pause", async () => {

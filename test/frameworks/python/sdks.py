@@ -66,6 +66,11 @@ class Options(unittest.TestCase):
         self.assertEqual(volume.read_file("/copy"), "text")
         self.assertTrue(Volume.destroy(volume.volume_id))
 
+    def test_sizes(self):
+        Template.build(Template().from_image(IMAGE), "py-large", memory_mb=1536)
+        with Sandbox.create("py-large") as sandbox:
+            self.assertEqual(sandbox.get_info().memory_mb, 1536)
+
     def test_ports(self):
         network = {"mask_request_host": "localhost:${PORT}", "https_ports": [8443]}
         with Sandbox.create(network=network) as sandbox:
