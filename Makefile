@@ -9,6 +9,7 @@ WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
 .PHONY: build image check format generate package demo bench bench-gate soak chaos
 .PHONY: test test-unit test-cluster test-slow test-packages test-platforms test-alerts test-networks
 .PHONY: test-snapshots test-frameworks test-valkey test-hostile test-login test-console test-upgrade
+.PHONY: test-image-volumes
 .PHONY: toolchain demo-tools test-tools bench-tools
 
 build:
@@ -73,6 +74,9 @@ test-networks: test-tools build
 	NETWORK_POLICIES=enforced $(MAKE) test-hostile
 	IP_FAMILY=IPv6 $(MAKE) test-hostile
 
+test-image-volumes: test-tools build
+	@scripts/with-cluster.sh --suite test/image-volumes bun test --timeout 300000 ./test/image-volumes/
+
 test-alerts:
 	@scripts/toolchain.sh bun promtool
 	@PATH="$(CURDIR)/.tools/promtool:$$PATH" bun test --timeout 120000 ./test/alerts/
@@ -101,7 +105,7 @@ demo: demo-tools build
 bench: bench-tools build
 	@scripts/toolchain.sh interpreter chromium
 	@scripts/cluster/images.sh python >/dev/null
-	@$(WITH_CLUSTER) bun bench/run.ts
+	@IMAGE_VOLUMES=true $(WITH_CLUSTER) bun bench/run.ts
 
 bench-gate: bench-tools build
 	@$(WITH_CLUSTER) bun bench/run.ts --gate

@@ -28,6 +28,7 @@ usage: scripts/cluster.sh COMMAND
   IMAGES     any of busybox, valkey, redis, bash, python, davit, or all (busybox)
   IP_FAMILY  IPv4 or IPv6 (IPv4)
   NETWORK_POLICIES  ignored or enforced (ignored)
+  IMAGE_VOLUMES     true or false (false)
 END
 }
 

@@ -26,11 +26,22 @@ arm64_libraries() {
     /usr/aarch64-linux-gnu/lib/lib{dl.so.2,pthread.so.0,nss_dns.so.2,nss_files.so.2,resolv.so.2}
 }
 
+# As an image volume, the root must look like what `davit agent install` writes.
+link_agent() {
+  local library
+  ln "$(find "$1" -name 'ld-linux*' -print -quit)" "$1/lib/ld.so"
+  while read -r library; do
+    [[ -e $1/lib/${library##*/} ]] || ln "$library" "$1/lib/"
+  done < <(find "$1" -name 'lib*.so*')
+  ln -s usr/local/bin/davit "$1/davit"
+}
+
 # fill_system ROOT: everything but the binary, as a layer that seldom changes.
 fill_system() {
-  mkdir -p "$1"/{etc/ssl/certs,tmp}
+  mkdir -p "$1"/{etc/ssl/certs,lib,tmp}
   chmod 1777 "$1/tmp"
   "${ARCHITECTURE:-own}_libraries" "$1"
+  link_agent "$1"
   printf '%s\n' 'passwd: files' 'group: files' 'hosts: files dns' >"$1/etc/nsswitch.conf"
   printf '%s\n' 'root:x:0:0::/:/sbin/nologin' 'davit:x:65532:65532::/tmp:/sbin/nologin' >"$1/etc/passwd"
   printf '%s\n' 'root:x:0:' 'davit:x:65532:' >"$1/etc/group"

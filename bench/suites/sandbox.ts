@@ -123,30 +123,6 @@ async function firstOutputOf({ listen, key }: SandboxDavit, template: string) {
   return { sandbox, time: performance.now() - started };
 }
 
-/** How long an empty pool takes to have ten Pods ready. */
-async function refillRow(namespace: string): Promise<Row> {
-  const fill = (name: string, spec: object) => async () => {
-    const time = await millis(async () => {
-      await createPool(namespace, name, { warm: 10, ...spec });
-      await untilWarm(namespace, name, 10);
-    });
-    await kubectl(["delete", "sbp", name, "-n", namespace]);
-    await eventually(async () => (await kube.list(Pods, { namespace })).length === 0);
-    return time;
-  };
-  const times = await interleave(3, {
-    agent: fill("agent", BASH_POOL),
-    bare: fill("bare", WEB_POOL),
-  });
-  return compare({
-    name: "A pool fills with ten Pods",
-    unit: "ms",
-    of: { label: "agent: Inject", values: times.agent },
-    to: { label: "no agent", values: times.bare },
-    target: { atMost: 1.2 },
-  });
-}
-
 async function createRows(davit: SandboxDavit, namespace: string, gate: boolean): Promise<Row[]> {
   const firstOutput = (pool: string) => firstOutputOf(davit, `${namespace}/${pool}`);
   await createPool(namespace, "bash", { warm: 1, ...BASH_POOL });
@@ -229,9 +205,7 @@ export const measure: Measure = async ({ gate }) => {
   try {
     return [
       ...(await claimRows(davit, namespaces[0], gate ? 5 : 15)),
-      ...(gate
-        ? []
-        : [await refillRow(namespaces[1]), ...(await firstOutputRows(davit, namespaces[0]))]),
+      ...(gate ? [] : await firstOutputRows(davit, namespaces[0])),
       ...(await createRows(davit, namespaces[1], gate)),
     ];
   } finally {

@@ -57,7 +57,7 @@ launch_apiserver() {
     --authorization-mode RBAC --allow-privileged --service-account-issuer "https://$1.invalid" \
     --service-account-key-file "$key" --service-account-signing-key-file "$key" \
     --kubelet-client-certificate "$cert" --kubelet-client-key "$key" \
-    --kubelet-preferred-address-types InternalIP
+    --kubelet-preferred-address-types InternalIP --feature-gates "ImageVolume=$image_volumes"
 }
 
 # kube CLUSTER ARG...

@@ -4,6 +4,7 @@
 prepare() {
   "$root/scripts/toolchain.sh" cluster
   [[ $policies != enforced ]] || "$root/scripts/toolchain.sh" kube-router
+  [[ $image_volumes != true ]] || "$root/scripts/toolchain.sh" containerd
   archives=
   ((${#nodes[@]} == 0)) || archives=$("$root/scripts/cluster/images.sh" "${images[@]}")
 }

@@ -55,6 +55,7 @@ clusterDomain: cluster.local
 resolvConf: ""
 nodeLeaseDurationSeconds: 16
 failSwapOn: false
+featureGates: { ImageVolume: $image_volumes }
 protectKernelDefaults: true
 oomScoreAdj: 0
 volumePluginDir: /var/lib/kubelet/flex
@@ -89,6 +90,8 @@ run_node() {
   join_lan "$(node_address "$1")" eth0
   ip route add default via "$(lan_address 1)"
 
+  # Only on the first node, so that a test can meet a runtime without them on another.
+  [[ $image_volumes != true || $1 != 1 ]] || PATH=$tools/containerd:$PATH
   daemon "$name-containerd" containerd --config "$folder/containerd.toml"
   await test -S /run/containerd/containerd.sock
   for image in "$folder"/pending/*.tar; do

@@ -20,7 +20,9 @@ choose_shape() {
   read -ra clusters <<<"${CLUSTERS:-main}"
   read -ra nodes <<<"${NODES-${clusters[0]}}"
   read -ra images <<<"pause ${IMAGES-busybox}"
-  family=${IP_FAMILY:-IPv4} policies=${NETWORK_POLICIES:-ignored}
+  family=${IP_FAMILY:-IPv4} policies=${NETWORK_POLICIES:-ignored} image_volumes=${IMAGE_VOLUMES:-false}
+  [[ $image_volumes == true || $image_volumes == false ]] ||
+    die "IMAGE_VOLUMES takes true or false, not '$image_volumes'"
   [[ $family == IPv[46] ]] || die "IP_FAMILY takes IPv4 or IPv6, not '$family'"
   [[ $policies == ignored || $policies == enforced ]] ||
     die "NETWORK_POLICIES takes ignored or enforced, not '$policies'"
@@ -34,11 +36,11 @@ choose_shape() {
   done
 }
 
-save_shape() { printf '%s\n' "${clusters[*]}" "${nodes[*]}" "$family $policies" >"$STATE/shape"; }
+save_shape() { printf '%s\n' "${clusters[*]}" "${nodes[*]}" "$family $policies $image_volumes" >"$STATE/shape"; }
 
 load_shape() {
   [[ -f $STATE/shape ]] || die "no cluster is up in $STATE. Start one with: scripts/cluster.sh up"
-  { read -ra clusters && read -ra nodes && { read -r family policies || true; }; } <"$STATE/shape"
+  { read -ra clusters && read -ra nodes && { read -r family policies image_volumes || true; }; } <"$STATE/shape"
 }
 
 cluster_index() {

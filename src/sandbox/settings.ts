@@ -36,6 +36,12 @@ export const sandboxSettings = z.strictObject({
     .min(1)
     .default("localhost/davit:dev")
     .describe("Where sandboxes get the agent from. An install sets it to its own image."),
+  agentImageVolume: z
+    .boolean()
+    .default(true)
+    .describe(
+      "Mount `agentImage` as an image volume where the cluster can. Otherwise each Pod copies the agent.",
+    ),
   domain: z
     .string()
     .regex(

@@ -139,7 +139,8 @@ export class FakeApi {
         creationTimestamp: instant(this.clock.now()),
         generation: 1,
       };
-      return this.#store(key, merge(body, { metadata: assigned }));
+      const made = merge(body, { metadata: assigned });
+      return query.dryRun ? Response.json(made) : this.#store(key, made);
     }
     if (!live) throw refuse(404, "NotFound");
     if (method === "GET") return Response.json(live);

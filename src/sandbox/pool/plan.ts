@@ -24,6 +24,7 @@ import {
   poolRevisionOf,
   preloadProblemOf,
 } from "../store/pods.ts";
+import { failedToMount } from "./agent-delivery.ts";
 
 /** A Pod that fails at once keeps its place this long, so that it is not remade in a tight loop. */
 const FAILED_HOLD_MS = 10_000;
@@ -125,6 +126,7 @@ function warmTargetOf({ spec, recentClaims }: PoolView): number {
 
 /** A Pod that is still pulling its image or waiting for a node would fare no better if remade. */
 function isBroken(pod: Pod, { now, startupTimeoutMs }: PoolView): boolean {
+  if (failedToMount(pod, now, startupTimeoutMs)) return true;
   if (hasEnded(pod) || preloadProblemOf(pod))
     return now - Date.parse(pod.metadata.creationTimestamp) >= FAILED_HOLD_MS;
   const unready = isPodReady(pod) ? undefined : podCondition(pod, "Ready");

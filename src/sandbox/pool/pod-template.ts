@@ -31,9 +31,12 @@ export interface AgentSource {
   readonly keyVersion: string;
 }
 
+/** How an injected agent gets into its Pod: as an image volume, or by an init container. */
+export type AgentDelivery = "mount" | "copy";
+
 export interface PodTemplate {
   readonly revision: string;
-  named(name: string): Draft<Pod>;
+  named(name: string, delivery?: AgentDelivery): Draft<Pod>;
 }
 
 export function agentSourceOf(signer: Signer, image: string): AgentSource {
@@ -81,7 +84,18 @@ export function podTemplateOf(
     },
     ownerReferences: [ownerReference(pool)],
   };
-  return { revision, named: (name) => ({ metadata: { ...metadata, name }, spec }) };
+  const specs = { copy: spec, mount: agent === "Inject" ? withMountedAgent(spec, source) : spec };
+  return {
+    revision,
+    named: (name, delivery = "copy") => ({
+      metadata: { ...metadata, name },
+      spec: specs[delivery],
+    }),
+  };
+}
+
+export function mountsAgent({ spec }: Pick<Pod, "spec">): boolean {
+  return !!spec.volumes?.some(({ name, image }) => name === AGENT_NAME && image);
 }
 
 /** It is drawn to the node of these volumes' other Pods, where alone a ReadWriteOnce one can mount. */
@@ -177,6 +191,17 @@ function withInjectedAgent(spec: PodSpec, { image }: AgentSource): PodSpec {
     nodeSelector: { "kubernetes.io/arch": ARCHITECTURE, ...spec.nodeSelector },
     initContainers: [installer, ...(spec.initContainers ?? [])],
     volumes: [...(spec.volumes ?? []), { name: AGENT_NAME, emptyDir: {} }],
+  };
+}
+
+/** The root of davit's image is laid out like the installer's copy. */
+function withMountedAgent(spec: PodSpec, { image }: AgentSource): PodSpec {
+  return {
+    ...spec,
+    initContainers: spec.initContainers?.filter(({ name }) => name !== AGENT_NAME),
+    volumes: spec.volumes?.map((volume) =>
+      volume.name === AGENT_NAME ? { name: AGENT_NAME, image: { reference: image } } : volume,
+    ),
   };
 }
 

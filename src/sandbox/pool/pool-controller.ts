@@ -25,6 +25,7 @@ import { alsoOwnedBy } from "../store/owners.ts";
 import { isIdle, type Preload, poolKeys } from "../store/pods.ts";
 import { isClaimed } from "../store/record.ts";
 import { runPreloads } from "../template/preloads.ts";
+import { AgentDeliveries, failedToMount } from "./agent-delivery.ts";
 import { MAX_WRITES, planPool } from "./plan.ts";
 import { agentSourceOf, type PodTemplate, podTemplateOf } from "./pod-template.ts";
 import { RecentClaims } from "./recent-claims.ts";
@@ -57,6 +58,7 @@ export function runPools(leader: Leader, inputs: Services): void {
   runEgressPolicies(leader, inputs, policies);
   const preloads = runPreloads(leader, inputs);
   const recent = new RecentClaims(cache.pods, leader.signal);
+  const deliveries = new AgentDeliveries(leader.clock);
   leader.signal.addEventListener("abort", () => poolPods.reset());
 
   async function reconcile(pool: SandboxPool, pass: Pass): Promise<Outcome<SandboxPool>> {
@@ -83,10 +85,20 @@ export function runPools(leader: Leader, inputs: Services): void {
       now,
     });
 
+    const unmounted = plan.remove.find((pod) => failedToMount(pod, now, startupTimeoutMs));
+    if (unmounted) {
+      const pod = unmounted.metadata.name;
+      pass.log.info({ pod }, "A Pod did not start with an image volume, so the agent is copied");
+      deliveries.fallBack(key);
+    }
     await inBatches(plan.remove, (pod) => removeIdle(pass, pod));
     const names = Array.from({ length: plan.create }, () => `${metadata.name}-${randomHex(4)}`);
+    const delivery =
+      names[0] && settings.agentImageVolume
+        ? await deliveries.choose(pass.kube, key, template.named(names[0], "mount"))
+        : "copy";
     await inBatches(names, async (name) =>
-      cache.pods.absorb(await pass.kube.create(Pods, template.named(name))),
+      cache.pods.absorb(await pass.kube.create(Pods, template.named(name, delivery))),
     );
     await dropLapsedDemand(pass.kube, pool, now);
     return {
@@ -133,6 +145,7 @@ export function runPools(leader: Leader, inputs: Services): void {
       const { namespace, name: pool } = refOf(key);
       for (const phase of Object.keys(PHASE_COUNTS)) poolPods.remove({ namespace, pool, phase });
       recent.forget(key);
+      deliveries.forget(key);
     },
   });
   // A claim's own request is answered first: the refill would compete with it for the API server.

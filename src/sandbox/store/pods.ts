@@ -180,7 +180,7 @@ export function trimPod({ apiVersion, kind, metadata, spec, status = {} }: Pod):
         const { name, image, ports, resources } = container;
         return { name, image, ports, resources, volumeMounts: scratchMounts(spec, container) };
       }),
-      volumes: spec.volumes?.filter(({ emptyDir }) => emptyDir),
+      volumes: spec.volumes?.filter(({ emptyDir, image }) => emptyDir ?? image),
     },
     status: {
       phase,
