@@ -98,30 +98,47 @@ export async function migrateByKey(
   ranges: readonly SlotRange[],
 ): Promise<void> {
   const { source, target, sourceId, targetId, marksBlock, guard } = migration;
+  const mark = (node: Connection, slots: readonly number[], state: string, id: string) => {
+    guard();
+    const commands = slots.map((slot): ValkeyCommand => ["CLUSTER", "SETSLOT", slot, state, id]);
+    return node.send(commands, { timeoutMs: MIGRATE_MS });
+  };
   const all = listSlots(ranges);
   for (let start = 0; start < all.length; start += SLOTS_PER_BATCH) {
     const slots = all.slice(start, start + SLOTS_PER_BATCH);
-    const mark = async (node: Connection, state: string, id: string): Promise<unknown[]> => {
-      const commands = slots.map((slot): ValkeyCommand => ["CLUSTER", "SETSLOT", slot, state, id]);
-      for (const batch of marksBlock ? commands.map((it) => [it]) : [commands]) {
-        guard();
-        const replies = await node.send(batch, { timeoutMs: MIGRATE_MS });
-        if (replies.some((reply) => reply instanceof CommandError)) return replies;
-      }
-      return [];
-    };
-    throwRefusal(await mark(target, "IMPORTING", sourceId));
-    throwRefusal(await mark(source, "MIGRATING", targetId));
+    const groups = marksBlock ? slots.map((slot) => [slot]) : [slots];
+    await staggered(
+      groups,
+      async (group) => throwRefusal(await mark(target, group, "IMPORTING", sourceId)),
+      async (group) => throwRefusal(await mark(source, group, "MIGRATING", targetId)),
+    );
     // Asked only now: from here on, a new key of these slots is made on the target.
     const { databases } = parseInfo(String(await source.call(["INFO"])));
     for (const database of databases) await drain(migration, slots, database);
     const [role] = (await source.call(["ROLE"])) as unknown[];
     if (role !== "master") throw new CommandError("the source is no longer a primary");
     // Only now: on hearing of the new owner, the source deletes whatever it still holds.
-    throwRefusal(await mark(target, "NODE", targetId));
-    // The source may have heard already, and on losing its last slot have become a replica.
-    await mark(source, "NODE", targetId);
+    await staggered(
+      groups,
+      async (group) => throwRefusal(await mark(target, group, "NODE", targetId)),
+      // The source may have heard already, and on losing its last slot have become a replica.
+      async (group) => mark(source, group, "NODE", targetId),
+    );
   }
+}
+
+/** Each item gets `first` and then `second`, which runs beside the next item's `first`. */
+async function staggered<T>(
+  items: readonly T[],
+  first: (item: T) => Promise<unknown>,
+  second: (item: T) => Promise<unknown>,
+): Promise<void> {
+  let behind: Promise<unknown> | undefined;
+  for (const item of items) {
+    await Promise.all([first(item), behind]);
+    behind = second(item);
+  }
+  await behind;
 }
 
 async function drain(
