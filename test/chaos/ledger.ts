@@ -49,6 +49,10 @@ const PASSING = /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|READONLY|LOADING|UNBLOCKED) /;
 const REDIRECTS = 4;
 const PAUSE_MS = 10;
 
+async function isReplica(server: Connection): Promise<boolean> {
+  return ((await server.call(["ROLE"])) as unknown[])[0] !== "master";
+}
+
 /** It is no library's, since none follows a cluster's redirects in several databases. */
 class Client {
   readonly #open = new Map<string, Connection>();
@@ -62,8 +66,12 @@ class Client {
     let [address, before]: [ServerAddress, ValkeyCommand[]] = [this.service, []];
     try {
       for (let left = REDIRECTS; ; left--) {
-        const reply = (await (await this.#connect(address)).send([...before, command])).at(-1);
+        const server = await this.#connect(address);
+        const reply = (await server.send([...before, command])).at(-1);
         if (!(reply instanceof CommandError)) return reply;
+        // A primary that crashed is back as an empty replica before it has left the Service.
+        if (reply.message.includes("Function not found") && (await isReplica(server)))
+          throw new CommandError("READONLY an empty replica");
         const [, kind, to] = /^(MOVED|ASK) \d+ (.+)/.exec(reply.message) ?? [];
         if (!to || left === 0) throw reply;
         address = { ...this.service, ...parseAddress(to) };
