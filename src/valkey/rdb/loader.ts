@@ -8,8 +8,8 @@ import { listSlots, SLOT_COUNT, type SlotRange, type SlotSet } from "../slots/sl
 import { commandsFor } from "./commands.ts";
 import type { Batch, Entry } from "./reader.ts";
 
-/** Batches that a server may have yet to answer, so that it works while the next is made. */
-const IN_FLIGHT = 4;
+/** What a server may have yet to answer, so that it works while the next stored part is checked. */
+const IN_FLIGHT_BYTES = 4 * 1024 * 1024;
 
 export interface Primary {
   readonly pod: string;
@@ -102,7 +102,8 @@ export class Loader {
 /** The connection to one primary. */
 class Lane {
   #database = 0;
-  readonly #unanswered: number[] = [];
+  readonly #unanswered: { count: number; size: number }[] = [];
+  #unansweredBytes = 0;
 
   constructor(
     readonly primary: Primary,
@@ -113,14 +114,18 @@ class Lane {
     if (database !== this.#database) await this.#select(database);
     const commands = commandsFor(bytes, entries, slots);
     this.wire.write(commands.bytes);
-    this.#unanswered.push(commands.count);
-    await this.settle(IN_FLIGHT);
+    this.#unanswered.push({ count: commands.count, size: commands.bytes.length });
+    this.#unansweredBytes += commands.bytes.length;
+    await this.settle(IN_FLIGHT_BYTES);
   }
 
-  /** Takes replies until at most `batches` are unanswered. */
-  async settle(batches: number): Promise<void> {
-    while (this.#unanswered.length > batches)
-      await this.wire.expectOk(this.#unanswered.shift() ?? 0).catch(this.#fail);
+  /** Takes replies until at most this many bytes of commands are unanswered. */
+  async settle(bytes: number): Promise<void> {
+    while (this.#unansweredBytes > bytes) {
+      const { count = 0, size = 0 } = this.#unanswered.shift() ?? {};
+      await this.wire.expectOk(count).catch(this.#fail);
+      this.#unansweredBytes -= size;
+    }
   }
 
   async addLibrary(code: Buffer): Promise<void> {

@@ -51,10 +51,12 @@ export async function* readRdb(
   { verify }: { verify: boolean },
 ): AsyncGenerator<Batch> {
   const parser = new Parser(verify ? new Crc64() : undefined);
-  let waiting: Uint8Array[] = [];
+  let waiting: Buffer[] = [];
   let [size, needed] = [0, 0];
   function* parse(): Generator<Batch> {
-    const cursor = new Cursor(Buffer.concat(waiting));
+    const cursor = new Cursor(
+      waiting.length === 1 ? (waiting[0] as Buffer) : Buffer.concat(waiting),
+    );
     const missing = yield* parser.parse(cursor);
     waiting = [cursor.bytes.subarray(cursor.at)];
     size = cursor.bytes.length - cursor.at;
@@ -63,11 +65,14 @@ export async function* readRdb(
     // Doubling keeps the work linear for a value of many small parts.
     needed = Math.min(MAX_RECORD_BYTES, Math.max(size + missing, size * 2));
   }
-  for await (const chunk of chunks) {
-    for (let at = 0; at < chunk.length && !parser.isDone; at += WINDOW_BYTES) {
-      const window = chunk.subarray(at, at + WINDOW_BYTES);
-      waiting.push(window);
-      size += window.length;
+  for await (const { buffer, byteOffset, length } of chunks) {
+    const chunk = Buffer.from(buffer, byteOffset, length);
+    for (let at = 0; at < length && !parser.isDone; at += WINDOW_BYTES) {
+      const end = Math.min(at + WINDOW_BYTES, length);
+      size += end - at;
+      // Only a record that began in an earlier chunk has to be copied.
+      if (size <= end) waiting = [chunk.subarray(end - size, end)];
+      else waiting.push(chunk.subarray(at, end));
       if (size >= needed) yield* parse();
     }
   }
