@@ -125,3 +125,4 @@ test-tools:
 bench-tools:
 	@scripts/toolchain.sh bun cluster nghttp2 python go h2load nginx zstd
 	@bench/peers/build.sh
+	@scripts/build-release.sh

@@ -1,18 +1,15 @@
 // davit's router threads, fed from a file where the product has its informer.
-// Usage: bun serve.ts EXT_PROC_PORT WORKLOAD_FILE [GATEWAY_PORT [CERT_FILE KEY_FILE]]
+// Usage: bun serve.ts EXT_PROC_PORT WORKLOAD_FILE [GATEWAY_PORT]
 import { startRouters } from "../../src/router/threads/threads.ts";
 import type { Workload } from "./workload.ts";
 
-const [extProcPort, file, gatewayPort, certFile, keyFile = ""] = process.argv.slice(2);
+const [extProcPort, file, gatewayPort] = process.argv.slice(2);
 const on = (port = "0") => ({ host: "127.0.0.1", port: Number(port) });
-const tls = certFile
-  ? { cert: await Bun.file(certFile).text(), key: await Bun.file(keyFile).text() }
-  : undefined;
 const routers = await startRouters(
   {
     threads: 1,
     extProc: on(extProcPort),
-    gateway: { ...on(gatewayPort), tls },
+    gateway: on(gatewayPort),
     controlPlane: on(),
     domain: "sandbox.example.com",
     maxStalenessMs: 3_600_000,

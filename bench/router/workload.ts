@@ -13,24 +13,29 @@ const sha256 = (text: string) => Bun.CryptoHasher.hash("sha256", text, "hex");
 export const KEY = `davit_${sha256("bench").slice(0, 48)}`;
 export const SANDBOX_PORT = 8080;
 
-/** Pod addresses are on loopback, all of one length. Only the first has anything behind it. */
+/** All are of one length. */
+export function loopbackAddress(i: number): string {
+  const octets = [i / 10_000, (i / 100) % 100, i % 100].map((it) => 100 + Math.floor(it));
+  return `127.${octets.join(".")}`;
+}
+
 export function makeWorkload(routes: number): Workload & { first: SandboxPod } {
-  const pods = Array.from({ length: routes }, (_, i): SandboxPod => {
-    const octets = [i / 10_000, (i / 100) % 100, i % 100].map((it) => 100 + Math.floor(it));
-    return {
+  const pods = Array.from(
+    { length: routes },
+    (_, i): SandboxPod => ({
       id: newSandboxId(),
       namespace: "agents",
       name: `python-${sha256(`name ${i}`).slice(0, 10)}`,
       uid: crypto.randomUUID(),
-      ip: `127.${octets.join(".")}`,
+      ip: loopbackAddress(i),
       phase: "running",
       signed: true,
       access: "private",
       token: sha256(`token ${i}`),
       trafficToken: sha256(`traffic ${i}`),
       lastActive: 0,
-    };
-  });
+    }),
+  );
   const keys = { admin: [], controlPlane: [], tenants: { [sha256(KEY)]: "agents" } };
   return { pods, keys, first: pods[0] as SandboxPod };
 }

@@ -1,10 +1,11 @@
+import { Sandbox } from "e2b";
 import { type Pod, Pods } from "../../src/kube/builtin.ts";
 import { exec } from "../../src/kube/exec.ts";
 import { isPodReady } from "../../src/kube/pod-status.ts";
 import { watch } from "../../src/kube/watch.ts";
 import { kube } from "../../test/support/cluster.ts";
 import { eventually } from "../../test/support/eventually.ts";
-import { BASH_POOL } from "../../test/support/sandbox.ts";
+import { BASH_POOL, type SandboxDavit } from "../../test/support/sandbox.ts";
 
 export async function millis(work: () => Promise<unknown>): Promise<number> {
   const started = performance.now();
@@ -40,4 +41,16 @@ export async function coldStart(namespace: string): Promise<number> {
   if (created) await kube.delete(Pods, created);
   await eventually(async () => !(await kube.get(Pods, metadata)));
   return time;
+}
+
+export async function firstOutputOf({ listen, key }: SandboxDavit, template: string) {
+  const connection = {
+    apiUrl: `http://${listen.api}`,
+    sandboxUrl: `http://${listen.gateway}`,
+    apiKey: key,
+  };
+  const started = performance.now();
+  const sandbox = await Sandbox.create(template, connection);
+  if ((await sandbox.commands.run("echo hi")).stdout !== "hi\n") throw new Error("wrong output");
+  return { sandbox, time: performance.now() - started };
 }

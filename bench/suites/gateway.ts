@@ -1,6 +1,8 @@
 // The gateway beside the fastest proxies, on requests that are spread over many sandboxes.
 import { certificate } from "../../test/support/certificate.ts";
+import { DAVIT } from "../../test/support/command.ts";
 import { memoryBytes } from "../process-usage.ts";
+import { SANDBOXES, startFleet } from "../router/fleet.ts";
 import { Connections, type Entrance, exchange, requestText } from "../router/http-load.ts";
 import { BODY, haproxy, LARGE_BYTES, nginx, nginxProxy } from "../router/nginx.ts";
 import {
@@ -11,10 +13,9 @@ import {
   type Server,
   Servers,
 } from "../router/servers.ts";
-import { makeWorkload, routingHeaders } from "../router/workload.ts";
+import { routingHeaders } from "../router/workload.ts";
 import { type Bound, compare, interleave, type Measure, type Row } from "../suite.ts";
 
-const SANDBOXES = 128;
 /** A proxy has two descriptors for each, and a process may be limited to 20,000. */
 const IDLE_STREAMS = 9000;
 const MESSAGE = new Uint8Array(64 * 1024);
@@ -39,8 +40,9 @@ interface Work {
 
 export const measure: Measure = async ({ gate }) => {
   await using servers = new Servers();
-  const workload = makeWorkload(10_000);
-  const pods = workload.pods.slice(0, SANDBOXES);
+  await using fleet = await startFleet();
+  const { workload } = fleet;
+  const { pods } = workload;
   const originPort = freePort();
   const origins = pods.map(({ ip }) => `${ip}:${originPort}`);
   await servers.http([...ON_LOAD_CORE, ...nginx(servers, ...origins)], `http://${origins[0]}/`, {});
@@ -70,14 +72,11 @@ export const measure: Measure = async ({ gate }) => {
       tunnel: { port: ports.tunnel, pids },
     };
   };
-  const gateway = async (...tls: string[]) => {
-    const port = freePort();
-    const { pids } = await servers.extProc("davit", workload, String(port), ...tls);
-    return { port, pids };
-  };
+  const gateway = async (tls?: object) =>
+    (await fleet.startRouter(DAVIT, { tls: { gateway: tls } })).gateway;
   const plain = await gateway();
   const proxies = {
-    davit: { plain, tunnel: plain, tls: { ...(await gateway(certFile, keyFile)), ca: cert } },
+    davit: { plain, tunnel: plain, tls: { ...(await gateway({ certFile, keyFile })), ca: cert } },
     nginx: await peer(nginxProxy),
     HAProxy: await peer(haproxy),
   };

@@ -1,5 +1,7 @@
 // Whole HTTP requests to nginx: the gateway beside Traefik and Envoy, and what ExtProc adds.
 import { envoyConfig } from "../../src/router/envoy-config.ts";
+import { DAVIT } from "../../test/support/command.ts";
+import { SANDBOXES, startFleet } from "../router/fleet.ts";
 import { h2load, type Load, latencies } from "../router/h2load.ts";
 import { Connections, exchange, requestText } from "../router/http-load.ts";
 import { BODY, nginx } from "../router/nginx.ts";
@@ -11,21 +13,21 @@ import {
   type Server,
   Servers,
 } from "../router/servers.ts";
-import { makeWorkload, routingHeaders } from "../router/workload.ts";
+import { routingHeaders } from "../router/workload.ts";
 import { compare, interleave, type Measure, type Row } from "../suite.ts";
 
 const host = "127.0.0.1";
-const SANDBOXES = 128;
 
 type LoadFor = (server: Server, requests: number, options: string) => Load;
 
 export const measure: Measure = async ({ gate }) => {
   await using servers = new Servers();
-  const workload = makeWorkload(10_000);
+  await using fleet = await startFleet();
+  const { workload } = fleet;
   const originPort = freePort();
   const origin = `${workload.first.ip}:${originPort}`;
   const headers = routingHeaders(workload.first.id, originPort);
-  const pods = workload.pods.slice(0, SANDBOXES);
+  const { pods } = workload;
   const origins = pods.map(({ ip }) => `${ip}:${originPort}`);
   await servers.http([...ON_LOAD_CORE, ...nginx(servers, ...origins)], `http://${origin}/`, {});
 
@@ -47,11 +49,10 @@ export const measure: Measure = async ({ gate }) => {
     requests,
   });
 
-  const gatewayPort = freePort();
-  const davit = await servers.extProc("davit", workload, String(gatewayPort));
+  const { gateway, extProc: davit } = await fleet.startRouter(DAVIT);
   const envoy = await envoyWith(davit);
   const proxies = {
-    gateway: { port: gatewayPort, pids: davit.pids },
+    gateway,
     traefik: await proxy((port) => traefik(servers, port, origin)),
     envoy: { port: envoy.port, pids: [...envoy.pids, ...davit.pids] },
   };

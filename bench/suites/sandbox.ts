@@ -1,7 +1,7 @@
 // Claims and `Sandbox.create()`, beside what Kubernetes alone takes.
 
 import { readdirSync, readFileSync } from "node:fs";
-import { Sandbox } from "e2b";
+import type { Sandbox } from "e2b";
 import { type Pod, Pods } from "../../src/kube/builtin.ts";
 import { installCrds, kube, kubectl, newNamespace } from "../../test/support/cluster.ts";
 import { eventually } from "../../test/support/eventually.ts";
@@ -14,7 +14,7 @@ import {
   untilWarm,
   WEB_POOL,
 } from "../../test/support/sandbox.ts";
-import { coldStart, millis } from "../sandbox/timing.ts";
+import { coldStart, firstOutputOf, millis } from "../sandbox/timing.ts";
 import {
   budget,
   compare,
@@ -26,7 +26,6 @@ import {
 } from "../suite.ts";
 
 const BURST = 30;
-const SAMPLES = 200;
 const REST_MS = 100;
 
 /** The pool is at its cap, so no refill competes with either side for the two cores. */
@@ -71,7 +70,11 @@ async function claimRows(davit: SandboxDavit, namespace: string, rounds: number)
 }
 
 /** With the default agent. A Pod is reused, so that 200 samples need no 200 new Pods. */
-async function firstOutputRows(davit: SandboxDavit, namespace: string): Promise<Row[]> {
+async function firstOutputRows(
+  davit: SandboxDavit,
+  namespace: string,
+  samples: number,
+): Promise<Row[]> {
   const size = 4;
   await createPool(namespace, "reused", {
     warm: size,
@@ -80,7 +83,7 @@ async function firstOutputRows(davit: SandboxDavit, namespace: string): Promise<
     ...BASH_POOL,
   });
   const [outputs, patches] = [[], []] as [number[], number[]];
-  while (outputs.length < SAMPLES) {
+  while (outputs.length < samples) {
     const sandboxes: Sandbox[] = [];
     const pods = await untilWarm(namespace, "reused", size);
     for (const { metadata } of pods) {
@@ -98,29 +101,17 @@ async function firstOutputRows(davit: SandboxDavit, namespace: string): Promise<
   await patchPool(namespace, "reused", { warm: 0 });
   const row = (what: string, fraction: number, atMost: number) =>
     compare({
-      name: `Sandbox.create() to first output, ${what} of ${SAMPLES}`,
+      name: `Sandbox.create() to first output, ${what} of ${samples}`,
       unit: "ms",
       of: { label: "davit", values: [percentile(outputs, fraction)] },
       to: { label: "the median bare Pod patch", values: [median(patches)] },
       target: { atMost },
     });
-  return [row("median", 0.5, 2.5), row("p95", 0.95, 3.5)];
+  return [{ ...row("median", 0.5, 2.5), gate: { atMost: 4.2 } }, row("p95", 0.95, 3.5)];
 }
 
 function touch(metadata: Pod["metadata"]): Promise<unknown> {
   return kube.patch(Pods, metadata, { metadata: { labels: { touched: crypto.randomUUID() } } });
-}
-
-async function firstOutputOf({ listen, key }: SandboxDavit, template: string) {
-  const connection = {
-    apiUrl: `http://${listen.api}`,
-    sandboxUrl: `http://${listen.gateway}`,
-    apiKey: key,
-  };
-  const started = performance.now();
-  const sandbox = await Sandbox.create(template, connection);
-  if ((await sandbox.commands.run("echo hi")).stdout !== "hi\n") throw new Error("wrong output");
-  return { sandbox, time: performance.now() - started };
 }
 
 async function createRows(davit: SandboxDavit, namespace: string, gate: boolean): Promise<Row[]> {
@@ -205,7 +196,7 @@ export const measure: Measure = async ({ gate }) => {
   try {
     return [
       ...(await claimRows(davit, namespaces[0], gate ? 5 : 15)),
-      ...(gate ? [] : await firstOutputRows(davit, namespaces[0])),
+      ...(await firstOutputRows(davit, namespaces[0], gate ? 60 : 200)),
       ...(await createRows(davit, namespaces[1], gate)),
     ];
   } finally {

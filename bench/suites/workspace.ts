@@ -6,20 +6,15 @@ import { conditionsFor, reconciling } from "../../src/runtime/controller/conditi
 import { addFinalizer, removeFinalizer } from "../../src/runtime/controller/finalizers.ts";
 import { ownerMarks } from "../../src/runtime/ownership/marks.ts";
 import { HttpRoutes } from "../../src/workloads/gateway-api.ts";
-import {
-  type Workspace,
-  WorkspaceClasses,
-  WorkspaceDeployments,
-} from "../../src/workspace/kinds.ts";
-import { apply, installCrds, kube, newNamespace } from "../../test/support/cluster.ts";
+import { type Workspace, WorkspaceDeployments } from "../../src/workspace/kinds.ts";
+import { installCrds, kube, newNamespace } from "../../test/support/cluster.ts";
 import { startDavit } from "../../test/support/davit.ts";
 import { eventually } from "../../test/support/eventually.ts";
-import { gatewayOf, installGatewayApi, markProgrammed } from "../../test/support/gateway-api.ts";
+import { GATEWAY, installGateway } from "../other-parts.ts";
 import { budget, compare, interleave, type Measure } from "../suite.ts";
 
 const COUNT = 100;
 const CONCURRENCY = 16;
-const GATEWAY = { name: "bench", namespace: "default" };
 
 async function forEach<T>(items: readonly T[], run: (item: T) => Promise<unknown>): Promise<void> {
   await inParallel(items, CONCURRENCY, run);
@@ -95,22 +90,9 @@ async function drop(namespace: string): Promise<void> {
   });
 }
 
-async function prepare(): Promise<void> {
-  await Promise.all([installCrds(), installGatewayApi()]);
-  await apply(
-    GATEWAY.namespace,
-    gatewayOf(GATEWAY.name, [
-      { name: "web", protocol: "HTTP", port: 80, hostname: "*.bench.test" },
-    ]),
-  );
-  // No Gateway controller runs, so that only the writes are measured.
-  await markProgrammed(GATEWAY);
-  const accessEndpoints = [{ name: "web", protocol: "HTTP" as const, port: 80 }];
-  await kube.apply(WorkspaceClasses, { metadata: { name: "bench" }, spec: { accessEndpoints } });
-}
-
 export const measure: Measure = async ({ gate }) => {
-  await prepare();
+  await installCrds();
+  await installGateway();
   const writes: number[] = [];
   const passes = "controller_runtime_reconcile_total";
   const { davit, bare } = await interleave(gate ? 3 : 7, {
