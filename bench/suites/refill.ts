@@ -9,7 +9,7 @@ import { millis } from "../sandbox/timing.ts";
 import { compare, interleave, type Measure, type Row } from "../suite.ts";
 
 const PODS = 10;
-const ROUNDS = 5;
+const ROUNDS = 7;
 const [MAIN] = BASH_POOL.template.spec.containers;
 const BARE_POOL = {
   agent: "None",
