@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Builds the release that upgrades are tested from, out of this repository's history, with the
-# tools that it pinned. It leaves the files of that release's image in build/released/root.
+# Builds the release that upgrades and the benchmark gate start from, out of this repository's
+# history, with the tools that it pinned. It leaves the files of its image in build/released/root.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
@@ -10,7 +10,7 @@ folder=$root/build/released
 
 is_current "$folder/.commit" "$commit" && exit
 git -C "$root" cat-file -e "$commit^{commit}" 2>/dev/null ||
-  die "the upgrade suite builds commit $commit, which this checkout lacks." \
+  die "the upgrade suite and the benchmarks build commit $commit, which this checkout lacks." \
     "In a shallow clone, run: git fetch --unshallow"
 say "Building the release $commit"
 rm -rf "$folder"

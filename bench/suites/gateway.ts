@@ -2,9 +2,10 @@
 import { certificate } from "../../test/support/certificate.ts";
 import { DAVIT } from "../../test/support/command.ts";
 import { memoryBytes } from "../process-usage.ts";
-import { SANDBOXES, startFleet } from "../router/fleet.ts";
+import { startFleet } from "../router/fleet.ts";
 import { Connections, type Entrance, exchange, requestText } from "../router/http-load.ts";
-import { BODY, haproxy, LARGE_BYTES, nginx, nginxProxy } from "../router/nginx.ts";
+import { haproxy, LARGE_BYTES, nginxProxy } from "../router/nginx.ts";
+import { startOrigin } from "../router/origin.ts";
 import {
   cpuPerRequest,
   freePort,
@@ -43,9 +44,7 @@ export const measure: Measure = async ({ gate }) => {
   await using fleet = await startFleet();
   const { workload } = fleet;
   const { pods } = workload;
-  const originPort = freePort();
-  const origins = pods.map(({ ip }) => `${ip}:${originPort}`);
-  await servers.http([...ON_LOAD_CORE, ...nginx(servers, ...origins)], `http://${origins[0]}/`, {});
+  const origin = await startOrigin(servers, pods);
   const echo = await servers.program(
     [...ON_LOAD_CORE, process.execPath, "bench/peers/echo.ts"],
     pods.map(({ ip }) => ip),
@@ -58,7 +57,7 @@ export const measure: Measure = async ({ gate }) => {
     const routes = {
       ...ports,
       ...files,
-      origin: origins[0] ?? "",
+      origin: origin.address,
       echo: `${workload.first.ip}:${echo.port}`,
     };
     const { pids } = await servers.http(
@@ -81,14 +80,10 @@ export const measure: Measure = async ({ gate }) => {
     HAProxy: await peer(haproxy),
   };
 
-  const get = (path: string, bytes: number): Work["send"] => {
-    const requests = pods.map(({ id }) => requestText(path, routingHeaders(id, originPort)));
-    return (socket, i) => exchange(socket, requests[i % SANDBOXES] ?? "", bytes, 200);
-  };
   const upgrades = pods.map(({ id }) =>
     requestText("/", { ...routingHeaders(id, echo.port), ...UPGRADE }),
   );
-  const small = { connections: 32, total: 15_000, send: get("/", BODY.length) };
+  const small = { connections: 32, total: 15_000, send: origin.get() };
   const works: Work[] = [
     { ...small, name: "request", door: "plain", target: { atMost: 1.1 }, gate: { atMost: 2.2 } },
     { ...small, name: "request over TLS", door: "tls" },
@@ -97,7 +92,7 @@ export const measure: Measure = async ({ gate }) => {
       door: "plain",
       connections: 8,
       total: 600,
-      send: get("/large", LARGE_BYTES),
+      send: origin.get("/large", LARGE_BYTES),
       target: { atMost: 1.2 },
     },
     {

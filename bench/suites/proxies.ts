@@ -3,12 +3,12 @@ import { envoyConfig } from "../../src/router/envoy-config.ts";
 import { DAVIT } from "../../test/support/command.ts";
 import { SANDBOXES, startFleet } from "../router/fleet.ts";
 import { h2load, type Load, latencies } from "../router/h2load.ts";
-import { Connections, exchange, requestText } from "../router/http-load.ts";
-import { BODY, nginx } from "../router/nginx.ts";
+import { Connections } from "../router/http-load.ts";
+import { BODY } from "../router/nginx.ts";
+import { startOrigin } from "../router/origin.ts";
 import {
   cpuPerRequest,
   freePort,
-  ON_LOAD_CORE,
   ON_SERVER_CORE,
   type Server,
   Servers,
@@ -24,12 +24,8 @@ export const measure: Measure = async ({ gate }) => {
   await using servers = new Servers();
   await using fleet = await startFleet();
   const { workload } = fleet;
-  const originPort = freePort();
-  const origin = `${workload.first.ip}:${originPort}`;
-  const headers = routingHeaders(workload.first.id, originPort);
-  const { pods } = workload;
-  const origins = pods.map(({ ip }) => `${ip}:${originPort}`);
-  await servers.http([...ON_LOAD_CORE, ...nginx(servers, ...origins)], `http://${origin}/`, {});
+  const origin = await startOrigin(servers, workload.pods);
+  const headers = routingHeaders(workload.first.id, origin.port);
 
   const proxy = (command: (port: number) => string[]) => {
     const port = freePort();
@@ -53,7 +49,7 @@ export const measure: Measure = async ({ gate }) => {
   const envoy = await envoyWith(davit);
   const proxies = {
     gateway,
-    traefik: await proxy((port) => traefik(servers, port, origin)),
+    traefik: await proxy((port) => traefik(servers, port, origin.address)),
     envoy: { port: envoy.port, pids: [...envoy.pids, ...davit.pids] },
   };
   const rows = await throughput(proxies, load, 32, gate ? 5 : 9);
@@ -63,19 +59,15 @@ export const measure: Measure = async ({ gate }) => {
   const envoys = {
     davit: envoy,
     go: await envoyWith(go),
-    floor: await envoyWith(await servers.extProc("floor", workload, String(originPort))),
+    floor: await envoyWith(await servers.extProc("floor", workload, String(origin.port))),
     static: await envoyWith(davit, (config) =>
-      withStaticRoute(config, workload.first.ip, originPort),
+      withStaticRoute(config, workload.first.ip, origin.port),
     ),
   };
-  const requests = pods.map(({ id }) => requestText("/", routingHeaders(id, originPort)));
+  const get = origin.get();
   const behind = (door: Server, extProc: Server) => async () => {
     using all = await Connections.open(door, 32);
-    return await cpuPerRequest(extProc, () =>
-      all.run(4000, (socket, i) =>
-        exchange(socket, requests[i % SANDBOXES] ?? "", BODY.length, 200),
-      ),
-    );
+    return await cpuPerRequest(extProc, () => all.run(4000, get));
   };
   const spread = { davit: behind(envoys.davit, davit), go: behind(envoys.go, go) };
   await interleave(2, spread);

@@ -4,11 +4,10 @@
 import { join } from "node:path";
 import { DAVIT, ROOT } from "../../test/support/command.ts";
 import { type Fleet, SANDBOXES, startFleet } from "../router/fleet.ts";
-import { Connections, exchange, requestText } from "../router/http-load.ts";
-import { BODY, nginx } from "../router/nginx.ts";
-import { cpuPerRequest, freePort, ON_LOAD_CORE, Servers } from "../router/servers.ts";
+import { Connections } from "../router/http-load.ts";
+import { startOrigin } from "../router/origin.ts";
+import { cpuPerRequest, Servers } from "../router/servers.ts";
 import { spreadLoad } from "../router/spread-load.ts";
-import { routingHeaders } from "../router/workload.ts";
 import { compare, failsGate, interleave, type Measure, type Row } from "../suite.ts";
 
 const RELEASED = join(ROOT, "build/released/root/usr/local/bin/davit");
@@ -48,20 +47,13 @@ export const measure: Measure = async () => {
   await using servers = new Servers();
   await using fleet = await startFleet();
   const { pods } = fleet.workload;
-  const port = freePort();
-  const origins = pods.map(({ ip }) => `${ip}:${port}`);
-  await servers.http([...ON_LOAD_CORE, ...nginx(servers, ...origins)], `http://${origins[0]}/`, {});
-  const requests = pods.map(({ id }) => requestText("/", routingHeaders(id, port)));
+  const get = (await startOrigin(servers, pods)).get();
   return [
     await rowOf(fleet, {
       name: "Gateway CPU per request",
       async cpuOf({ gateway }) {
         using all = await Connections.open(gateway, 32);
-        return await cpuPerRequest(gateway, () =>
-          all.run(4000, (socket, i) =>
-            exchange(socket, requests[i % SANDBOXES] ?? "", BODY.length, 200),
-          ),
-        );
+        return await cpuPerRequest(gateway, () => all.run(4000, get));
       },
     }),
     await rowOf(fleet, {
