@@ -5,11 +5,13 @@
 void ExportCrc16(Napi::Env env, Napi::Object exports);
 void ExportGrpcSession(Napi::Env env, Napi::Object exports);
 void ExportLinux(Napi::Env env, Napi::Object exports);
+void ExportSplicer(Napi::Env env, Napi::Object exports);
 
 static Napi::Object Init(Napi::Env env, Napi::Object exports) {
   ExportCrc16(env, exports);
   ExportGrpcSession(env, exports);
   ExportLinux(env, exports);
+  ExportSplicer(env, exports);
   return exports;
 }
 

@@ -27,12 +27,20 @@ export interface GrpcSession {
   close(): void;
 }
 
+export interface Splicer {
+  /** Moves up to `limit` bytes between two sockets. It must be idle. False if it cannot start. */
+  start(from: number, to: number, limit: number): boolean;
+  cancel(): void;
+}
+
 interface Addon {
   readonly GrpcSession: new (options: GrpcSessionOptions) => GrpcSession;
   /** Typed in src/agent/linux.ts, its only user. */
   readonly linux: unknown;
   /** Key `i` ends at `ends[i]`, and the next starts one byte later. */
   keySlots(bytes: Uint8Array, ends: Uint32Array, slots: Uint16Array): void;
+  /** `onStop` hears how many bytes were moved: -1 if some were lost. Undefined without a thread. */
+  openSplicer(onStop: (moved: number) => void): Splicer | undefined;
 }
 
 // The bundler embeds an add-on only if it is named in a literal `require`.

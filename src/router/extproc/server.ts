@@ -1,5 +1,6 @@
 import { type Draining, listenOptions, waitUntil } from "../listening.ts";
 import type { ListenAddress } from "../protocol.ts";
+import { releaseRead } from "../release-read.ts";
 import type { Router } from "../router.ts";
 import { socketFaults } from "../socket-faults.ts";
 import { GrpcConnection } from "./grpc-connection.ts";
@@ -8,7 +9,6 @@ import { GrpcServices, PATHS } from "./services.ts";
 export const MAX_ENVOY_CONNECTIONS = 1024;
 /** For streams that were on their way when the shutdown was announced. */
 const SHUTDOWN_GRACE_MS = 200;
-const LARGE_READ_BYTES = 4096;
 
 export function serveExtProc(endpoint: ListenAddress, shared: boolean, router: Router): Draining {
   const open = new Map<GrpcConnection, GrpcServices>();
@@ -27,7 +27,7 @@ export function serveExtProc(endpoint: ListenAddress, shared: boolean, router: R
       },
       data(socket, bytes) {
         socket.data?.receive(bytes);
-        if (bytes.length >= LARGE_READ_BYTES) release(bytes);
+        releaseRead(bytes);
       },
       drain: (socket) => socket.data?.onWritable(),
       error(socket, error) {
@@ -52,12 +52,4 @@ export function serveExtProc(endpoint: ListenAddress, shared: boolean, router: R
       await waitUntil(() => open.size === 0, Math.min(deadline, Date.now() + SHUTDOWN_GRACE_MS));
     },
   };
-}
-
-/**
- * Bun allocates a buffer for each read. Freed now, its memory serves the next read while it is still
- * in the CPU's cache. Left to the collector, every read touches new pages.
- */
-function release({ buffer, length }: Buffer): void {
-  if (buffer instanceof ArrayBuffer && buffer.byteLength === length) buffer.transfer(0);
 }

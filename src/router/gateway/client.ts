@@ -17,6 +17,7 @@ import {
   type MessageHead,
   type ParseError,
 } from "./http-parser.ts";
+import { Relay } from "./relay.ts";
 import { HEAD_PIECES, SocketReader } from "./socket-reader.ts";
 import { SocketWriter } from "./socket-writer.ts";
 
@@ -39,6 +40,7 @@ export class Client implements MessageHandler, Requester {
   readonly #socket: Socket<unknown>;
   readonly #gateway: GatewayContext;
   readonly #parser = new HttpParser("REQUEST", this);
+  readonly #relay = new Relay(this.#reader, this.#parser, () => this.#loseUpstream());
   /** Only the first is under way. */
   readonly #exchanges: Exchange[] = [];
   /** The exchange whose request is being read. */
@@ -62,25 +64,27 @@ export class Client implements MessageHandler, Requester {
   }
 
   onData(bytes: Buffer): void {
+    if (this.#relay.isRunning) this.#loseUpstream();
     if (this.#input === "ignored") return;
     const parsed = this.#input === "raw" ? 0 : this.#parser.execute(bytes);
     if (typeof parsed !== "number") this.#reject(parseRefusal(parsed));
     else if (parsed < bytes.length) this.#reading?.onRequestRaw(bytes.subarray(parsed));
     if (this.#exchanges.length === 0 && this.#awaited === "request") this.#await("head");
     this.#reader.afterRead();
+    this.#relay.afterRead(bytes.length, this.#input === "raw");
     this.advance();
   }
 
-  onHead(head: MessageHead): boolean {
+  onHead(head: MessageHead): number | undefined {
     this.#reader.pieces += HEAD_PIECES;
     if (this.#exchanges.length >= MAX_PIPELINED) {
       this.#reject(rejection(503, `More than ${MAX_PIPELINED} requests were pipelined`));
     }
-    if (this.#input === "ignored") return false;
+    if (this.#input === "ignored") return undefined;
     this.#reading = new Exchange(this.#gateway, this, head);
     this.#exchanges.push(this.#reading);
     this.#isUpgrading = head.upgrade;
-    return false;
+    return this.#reading.requestLength;
   }
 
   onBody(chunk: Buffer): void {
@@ -112,6 +116,11 @@ export class Client implements MessageHandler, Requester {
     }
     current?.upstream?.writer.flush();
     this.writer.flush();
+    if (current?.upstream && current.isPlain) {
+      current.upstream.relay.offer(this.writer);
+      if (current === this.#reading && current.isSending)
+        this.#relay.offer(current.upstream.writer);
+    }
     current?.upstream?.reader.holdBack(this.writer.isBackedUp);
     const isBackedUp = current ? current.isBackedUp : this.writer.isBackedUp;
     const isQueueFull = this.#isQueueFull();
@@ -186,6 +195,11 @@ export class Client implements MessageHandler, Requester {
     else bad?.fail(answer);
   }
 
+  /** The request is incomplete, so this connection closes too. */
+  #loseUpstream(): void {
+    this.#exchanges[0]?.upstream?.destroy("closed");
+  }
+
   #await(what: "head" | "request" | "close"): void {
     this.#awaited = what;
     this.#since = Date.now();
@@ -195,6 +209,7 @@ export class Client implements MessageHandler, Requester {
     this.#input = "ignored";
     this.#reading = undefined;
     this.#lastWord = undefined;
+    this.#relay.cancel();
     this.#await("close");
     for (const exchange of this.#exchanges.splice(0)) exchange.release();
   }

@@ -75,6 +75,20 @@ export class Exchange implements UpstreamUser {
     this.keepAlive = request.keepAlive && request.isHttp11 && !request.upgrade;
   }
 
+  get requestLength(): number | undefined {
+    return this.#headers.length;
+  }
+
+  /** Whether neither side has TLS. */
+  get isPlain(): boolean {
+    return this.#gateway.scheme === "http" && !this.destination?.tls;
+  }
+
+  /** Whether the client's bytes now go straight to the sandbox, and will never be sent again. */
+  get isSending(): boolean {
+    return this.isRequestComplete ? this.state === "tunnel" : this.#hadBody;
+  }
+
   get isBackedUp(): boolean {
     return (this.#earlyBody ?? this.#earlyRaw) !== undefined || !!this.upstream?.writer.isBackedUp;
   }
@@ -110,7 +124,7 @@ export class Exchange implements UpstreamUser {
     if (this.upstream) this.upstream.writer.body(chunk, this.#headers.chunked);
     else if (this.state === "queued" || this.state === "deciding") {
       this.#earlyBody ??= [];
-      this.#earlyBody.push(chunk);
+      this.#earlyBody.push(Buffer.from(chunk));
     }
   }
 
@@ -127,7 +141,7 @@ export class Exchange implements UpstreamUser {
     }
     // Until the sandbox agrees to the upgrade, it would read these as a request of their own.
     this.#earlyRaw ??= [];
-    this.#earlyRaw.push(bytes);
+    this.#earlyRaw.push(Buffer.from(bytes));
   }
 
   /** Ends the exchange with our own answer, if the sandbox's has not begun. */
@@ -154,16 +168,16 @@ export class Exchange implements UpstreamUser {
     else upstream.destroy("closed");
   }
 
-  onHead(response: MessageHead): boolean {
+  onHead(response: MessageHead): number | undefined {
     this.#reuseUpstream = this.state === "awaiting" && response.keepAlive;
-    if (this.state !== "awaiting") return false;
+    if (this.state !== "awaiting") return undefined;
     const { status } = response;
     const prefix = this.destination?.target.prefix;
     const headers = new Headers(prefix ? confined(response.headers, prefix) : response.headers);
     const mayUpgrade = response.upgrade && this.#upgrade && this.isRequestComplete;
     if (headers.hasOddCoding || status < 100 || (status === 101 && !mayUpgrade)) {
       this.onLost("malformed");
-      return false;
+      return undefined;
     }
     const { writer } = this.#client;
     this.#isInterim = status < 200;
@@ -177,7 +191,7 @@ export class Exchange implements UpstreamUser {
     } else {
       return this.#respond(response, headers);
     }
-    return false;
+    return undefined;
   }
 
   onBody(chunk: Buffer): void {
@@ -248,15 +262,16 @@ export class Exchange implements UpstreamUser {
     if (chunked && this.isRequestComplete) upstream.writer.text(lastChunkText([]));
   }
 
-  #respond(response: MessageHead, headers: Headers): boolean {
+  #respond(response: MessageHead, headers: Headers): number | undefined {
     const { status } = response;
     const hasNoBody = this.#request.method === "HEAD" || status === 204 || status === 304;
     this.state = "responding";
-    this.#chunkResponse = !hasNoBody && !headers.hasLength && this.#request.isHttp11;
-    this.endsWithConnection = !headers.hasLength && !this.#request.isHttp11;
+    const hasLength = headers.length !== undefined;
+    this.#chunkResponse = !hasNoBody && !hasLength && this.#request.isHttp11;
+    this.endsWithConnection = !hasLength && !this.#request.isHttp11;
     const more = this.#chunkResponse ? CHUNKED + this.#closing() : this.#closing();
     this.#client.writer.text(responseText(response, headers, more));
-    return hasNoBody;
+    return hasNoBody ? 0 : headers.length;
   }
 
   /** After an early answer, the client may or may not send the rest of its request. */

@@ -66,7 +66,8 @@ const REASONS: Readonly<Record<number, string>> = {
 export class Headers {
   #list: readonly string[];
   readonly #roles: number[] = [];
-  hasLength = false;
+  /** The Content-Length, which llhttp has checked. */
+  length: number | undefined;
   chunked = false;
   /** A transfer coding other than one `chunked`, which hops are known to read differently. */
   hasOddCoding = false;
@@ -80,7 +81,7 @@ export class Headers {
       const role = ROLES.get((list[i] as string).toLowerCase()) ?? OTHER;
       const value = list[i + 1] as string;
       this.#roles.push(role);
-      if (role === CONTENT_LENGTH) this.hasLength = true;
+      if (role === CONTENT_LENGTH) this.length = Number(value);
       else if (role === FORWARDED_PROTO) this.hasForwardedProto = true;
       else if (role === UPGRADE) this.upgrade = value;
       else if (role === CONNECTION && !PLAIN_CONNECTION.test(value)) hopByHop += `,${value}`;

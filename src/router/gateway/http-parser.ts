@@ -18,8 +18,9 @@ export interface MessageHead {
 }
 
 export interface MessageHandler {
-  /** Returns whether the message has no body, whatever its headers say. */
-  onHead(head: MessageHead): boolean;
+  /** Returns the body's length if it is known: 0 for none, whatever the headers say. */
+  onHead(head: MessageHead): number | undefined;
+  /** `chunk` is valid only during the call. */
   onBody(chunk: Buffer): void;
   onComplete(trailers: readonly string[]): void;
 }
@@ -45,14 +46,22 @@ const { HTTPParser, methods } = require("node:_http_common") as {
 };
 
 const NONE: readonly string[] = [];
+/** What a callback tells llhttp at the end of a head. */
+const [PARSE_BODY, SKIP_BODY, STOP_AFTER_HEAD] = [0, 1, 2];
+/** Bun copies every piece of a body that llhttp reads. From this length on, we count it instead. */
+export const MIN_COUNTED_BYTES = 16 << 10;
 
 export class HttpParser {
+  /** How much of a counted body is still to come. */
+  remaining = 0;
   readonly #llhttp = new HTTPParser();
+  readonly #handler: MessageHandler;
   /** A head that is long or comes in pieces is delivered in parts, and so are trailers. */
   #headers = NONE;
   #url = "";
 
   constructor(type: "REQUEST" | "RESPONSE", handler: MessageHandler) {
+    this.#handler = handler;
     const llhttp = this.#llhttp;
     const lenience = type === "RESPONSE" ? HTTPParser.kLenientOptionalCRBeforeLF : 0;
     llhttp.initialize(HTTPParser[type], {}, MAX_HEAD_BYTES, lenience);
@@ -83,10 +92,15 @@ export class HttpParser {
       };
       this.#headers = NONE;
       this.#url = "";
-      return handler.onHead(head) ? 1 : 0;
+      const length = handler.onHead(head);
+      if (length === 0) return SKIP_BODY;
+      if (length === undefined || length < MIN_COUNTED_BYTES || upgrade) return PARSE_BODY;
+      this.remaining = length;
+      return STOP_AFTER_HEAD;
     };
     llhttp[HTTPParser.kOnBody] = (chunk: Buffer) => handler.onBody(chunk);
     llhttp[HTTPParser.kOnMessageComplete] = () => {
+      if (this.remaining > 0) return;
       const trailers = this.#headers;
       this.#headers = NONE;
       this.#url = "";
@@ -96,7 +110,23 @@ export class HttpParser {
 
   /** Returns how many bytes were HTTP: fewer than all only after an upgrade. */
   execute(bytes: Buffer): number | ParseError {
-    return this.#llhttp.execute(bytes);
+    let at = 0;
+    while (at < bytes.length) {
+      const rest = at === 0 ? bytes : bytes.subarray(at);
+      if (this.remaining > 0) {
+        const piece = rest.length > this.remaining ? rest.subarray(0, this.remaining) : rest;
+        this.#handler.onBody(piece);
+        at += piece.length;
+        this.remaining -= piece.length;
+        if (this.remaining === 0) this.#handler.onComplete(NONE);
+        continue;
+      }
+      const parsed = this.#llhttp.execute(rest);
+      if (typeof parsed !== "number") return parsed;
+      at += parsed;
+      if (this.remaining === 0) break;
+    }
+    return at;
   }
 
   /** Completes a response whose body ends with its connection. */

@@ -3,6 +3,7 @@
 import type { Rejection } from "../decision/rejection.ts";
 import { type Draining, listenOptions, waitUntil } from "../listening.ts";
 import type { ListenAddress } from "../protocol.ts";
+import { releaseRead } from "../release-read.ts";
 import { socketFaults } from "../socket-faults.ts";
 import { Client } from "./client.ts";
 import type { Destination, Dispatcher } from "./dispatcher.ts";
@@ -41,7 +42,10 @@ export function serveGateway<To extends Destination>(
         socket.data = new Client(socket, gateway);
         clients.add(socket.data);
       },
-      data: (socket, bytes) => socket.data?.onData(bytes),
+      data(socket, bytes) {
+        socket.data?.onData(bytes);
+        releaseRead(bytes);
+      },
       drain: (socket) => socket.data?.onWritable(),
       error(socket, error) {
         socketFaults.note("gateway", error);

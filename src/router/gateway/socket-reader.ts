@@ -4,6 +4,7 @@
 // read its socket rests for about ten times as long as the read took, so its neighbours get their turn.
 
 import type { Socket } from "bun";
+import { descriptorOf } from "./descriptor.ts";
 
 const FREE_PIECES = 1024;
 const PIECES_PER_MS_OF_REST = 256;
@@ -16,7 +17,12 @@ export class SocketReader {
   #socket: Pick<Socket<unknown>, "pause" | "resume"> | undefined;
   #isHeldBack = false;
   #isResting = false;
+  #isLent = false;
   #isPaused = false;
+
+  get fd(): number {
+    return descriptorOf(this.#socket);
+  }
 
   attach(socket: Pick<Socket<unknown>, "pause" | "resume">): void {
     this.#socket = socket;
@@ -24,6 +30,12 @@ export class SocketReader {
 
   holdBack(isHeldBack: boolean): void {
     this.#isHeldBack = isHeldBack;
+    this.#apply();
+  }
+
+  /** While it is lent, something else reads its descriptor. */
+  lend(isLent: boolean): void {
+    this.#isLent = isLent;
     this.#apply();
   }
 
@@ -41,7 +53,7 @@ export class SocketReader {
   }
 
   #apply(): void {
-    const paused = this.#isHeldBack || this.#isResting;
+    const paused = this.#isHeldBack || this.#isResting || this.#isLent;
     if (paused === this.#isPaused || !this.#socket) return;
     this.#isPaused = paused;
     if (paused) this.#socket.pause();

@@ -1,8 +1,11 @@
 // The writing side of a socket. Pieces are gathered so that a small message costs one system call.
 import type { Socket } from "bun";
+import { descriptorOf } from "./descriptor.ts";
 
 // One buffer serves the whole thread. It holds the pieces of one writer at a time.
 const gathered = Buffer.allocUnsafeSlow(128 << 10);
+/** A piece of this size is not worth copying, unless others wait to go with it. */
+const LARGE_PIECE_BYTES = 4096;
 let gatheredSize = 0;
 let gatherer: SocketWriter | undefined;
 
@@ -17,6 +20,10 @@ export class SocketWriter {
     return this.#backlog.length > 0;
   }
 
+  get fd(): number {
+    return this.#isClosed ? -1 : descriptorOf(this.#socket);
+  }
+
   /** What was written before is kept for this moment. */
   attach(socket: Socket<unknown>): void {
     this.#socket = socket;
@@ -29,8 +36,9 @@ export class SocketWriter {
     else this.#write(Buffer.from(latin1, "latin1"), latin1.length);
   }
 
+  /** Keeps no reference to `bytes`. */
   bytes(bytes: Buffer): void {
-    if (this.#makeRoom(bytes.length)) {
+    if (this.#makeRoom(bytes.length) && (gatheredSize > 0 || bytes.length < LARGE_PIECE_BYTES)) {
       gathered.set(bytes, gatheredSize);
       gatheredSize += bytes.length;
     } else {
@@ -92,8 +100,6 @@ export class SocketWriter {
   #write(bytes: Buffer, size: number): void {
     if (this.#isClosed) return;
     const taken = this.isBackedUp ? 0 : Math.max(0, this.#socket?.write(bytes, 0, size) ?? 0);
-    if (taken === size) return;
-    const rest = bytes.subarray(taken, size);
-    this.#backlog.push(bytes === gathered ? Buffer.from(rest) : rest);
+    if (taken < size) this.#backlog.push(Buffer.from(bytes.subarray(taken, size)));
   }
 }

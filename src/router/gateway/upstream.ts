@@ -1,7 +1,9 @@
 // One connection from the gateway to a port of a sandbox.
 import type { Socket, SocketHandler } from "bun";
+import { releaseRead } from "../release-read.ts";
 import { socketFaults } from "../socket-faults.ts";
 import { HttpParser, type MessageHandler, type MessageHead } from "./http-parser.ts";
+import { Relay } from "./relay.ts";
 import { HEAD_PIECES, SocketReader } from "./socket-reader.ts";
 import { SocketWriter } from "./socket-writer.ts";
 
@@ -26,7 +28,10 @@ export interface UpstreamUser extends MessageHandler {
 
 const handlers: SocketHandler<Upstream> = {
   open: (socket) => socket.data.onOpen(socket),
-  data: (socket, bytes) => socket.data.onData(bytes),
+  data(socket, bytes) {
+    socket.data.onData(bytes);
+    releaseRead(bytes);
+  },
   drain: (socket) => socket.data.onWritable(),
   close: (socket, error) => socket.data.onClosed(error === undefined),
   error(socket, error) {
@@ -44,6 +49,7 @@ export class Upstream implements MessageHandler {
   isOpen = false;
   isReused = false;
   readonly #parser = new HttpParser("RESPONSE", this);
+  readonly relay = new Relay(this.reader, this.#parser, () => this.destroy("closed"));
   readonly #onGone: (upstream: Upstream) => void;
   #socket: Socket<Upstream> | undefined;
   #isRaw = false;
@@ -68,6 +74,7 @@ export class Upstream implements MessageHandler {
     this.#isGone = true;
     const { user } = this;
     this.user = undefined;
+    this.relay.cancel();
     this.writer.discard();
     this.#onGone(this);
     this.#socket?.close();
@@ -88,6 +95,10 @@ export class Upstream implements MessageHandler {
   }
 
   onData(bytes: Buffer): void {
+    if (this.relay.isRunning) {
+      this.destroy("closed");
+      return;
+    }
     const { user } = this;
     const parsed = this.#isRaw || !user ? 0 : this.#parser.execute(bytes);
     if (!user || typeof parsed !== "number") {
@@ -95,6 +106,7 @@ export class Upstream implements MessageHandler {
       return;
     }
     this.reader.afterRead();
+    this.relay.afterRead(bytes.length, this.#isRaw);
     if (parsed < bytes.length) this.user?.onRaw(bytes.subarray(parsed));
     this.user?.onProgress();
   }
@@ -109,10 +121,10 @@ export class Upstream implements MessageHandler {
     this.destroy("closed");
   }
 
-  onHead(head: MessageHead): boolean {
+  onHead(head: MessageHead): number | undefined {
     this.reader.pieces += HEAD_PIECES;
     this.#isRaw = head.upgrade;
-    return this.user?.onHead(head) ?? false;
+    return this.user?.onHead(head);
   }
 
   onBody(chunk: Buffer): void {
