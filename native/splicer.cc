@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <napi.h>
 #include <poll.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -69,6 +70,7 @@ class Splicer {
 
   void Serve(Napi::ThreadSafeFunction onStop) {
     thread_ = std::thread([this, onStop] {
+      pthread_setname_np(pthread_self(), "splicer");
       while (AwaitWork()) {
         onStop.NonBlockingCall([moved = Run()](Napi::Env env, Napi::Function callback) {
           callback.Call({Napi::Number::New(env, moved)});

@@ -26,7 +26,7 @@ export const COOKIE = 27;
 export const ORIGIN = 28;
 export const FETCH_SITE = 29;
 
-const ROLES = new Map<string, number>([
+const ROLES: readonly (readonly [name: string, role: number])[] = [
   ...HEADER_NAMES.map((name, role) => [name, role] as const),
   ["host", AUTHORITY],
   ["connection", CONNECTION],
@@ -43,7 +43,10 @@ const ROLES = new Map<string, number>([
   ["http2-settings", DROPPED],
   [DESTINATION_HEADER, DROPPED],
   [ROUTED_ID_HEADER, DROPPED],
-]);
+];
+const ROLES_BY_LENGTH = Array.from({ length: 32 }, (_, length) =>
+  ROLES.filter(([name]) => name.length === length),
+);
 const ABSOLUTE_FORM = /^https?:\/\/([^/?#@]+)(?:\/|(?=\?)|$)(.*)$/is;
 const PLAIN_CONNECTION = /^(?:keep-alive|close|upgrade)$/i;
 
@@ -62,6 +65,17 @@ const REASONS: Readonly<Record<number, string>> = {
   503: "Service Unavailable",
 };
 
+/** Makes no string and no hash. `name` is a token, so setting bit 5 can only lower a letter's case. */
+function roleOf(name: string): number {
+  for (const known of ROLES_BY_LENGTH[name.length] ?? []) {
+    const lower = known[0];
+    let at = lower.length - 1;
+    while (at >= 0 && (name.charCodeAt(at) | 0x20) === lower.charCodeAt(at)) at--;
+    if (at < 0) return known[1];
+  }
+  return OTHER;
+}
+
 /** A message's headers, sorted into those that pass and those that belong to one hop. */
 export class Headers {
   #list: readonly string[];
@@ -78,7 +92,7 @@ export class Headers {
     this.#list = list;
     let hopByHop = "";
     for (let i = 0; i < list.length; i += 2) {
-      const role = ROLES.get((list[i] as string).toLowerCase()) ?? OTHER;
+      const role = roleOf(list[i] as string);
       const value = list[i + 1] as string;
       this.#roles.push(role);
       if (role === CONTENT_LENGTH) this.length = Number(value);

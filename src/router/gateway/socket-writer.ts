@@ -3,7 +3,10 @@ import type { Socket } from "bun";
 import { descriptorOf } from "./descriptor.ts";
 
 // One buffer serves the whole thread. It holds the pieces of one writer at a time.
-const gathered = Buffer.allocUnsafeSlow(128 << 10);
+const gathered = Buffer.allocUnsafeSlow(128 << 10) as Buffer & {
+  /** What `write` calls, once it has parsed the name of the encoding. */
+  latin1Write(text: string, at: number): number;
+};
 /** A piece of this size is not worth copying, unless others wait to go with it. */
 const LARGE_PIECE_BYTES = 4096;
 let gatheredSize = 0;
@@ -31,8 +34,7 @@ export class SocketWriter {
   }
 
   text(latin1: string): void {
-    if (this.#makeRoom(latin1.length))
-      gatheredSize += gathered.write(latin1, gatheredSize, "latin1");
+    if (this.#makeRoom(latin1.length)) gatheredSize += gathered.latin1Write(latin1, gatheredSize);
     else this.#write(Buffer.from(latin1, "latin1"), latin1.length);
   }
 
