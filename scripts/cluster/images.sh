@@ -84,11 +84,14 @@ fill_python() {
   "$tools/interpreter/bin/python" -m bash_kernel.install --prefix "$1/usr/local" &>/dev/null
   sed -i "s|$tools/interpreter|/usr/local|" "$1/usr/local/share/jupyter/kernels/bash/kernel.json"
   libc=$(ldd "$BASH" | grep -oP '/\S+/libc\.so\.6')
-  programs=(/usr/bin/{git,curl,sudo} /usr/lib/git-core/git-remote-http /usr/libexec/sudo/*.so)
+  programs=(/usr/bin/{git,curl,sudo,tput} /usr/lib/git-core/git-remote-http /usr/libexec/sudo/*.so)
   # Wheels take these two libraries for granted.
   programs+=("${libc%/*}"/{libstdc++.so.6,libz.so.1,security/pam_permit.so})
   for program in "${programs[@]}"; do install -D -m "$(stat -Lc %a "$program")" "$program" "$1$program"; done
+  # Python's own tput and clear would look for their data in this checkout.
+  rm "$1"/usr/local/bin/{tput,clear}
   cp --parents -r -t "$1" /usr/share/git-core/templates
+  install -D -t "$1/usr/share/terminfo/x" "$tools"/interpreter/share/terminfo/x/xterm{,-256color}
   copy_libraries "$1" "${programs[@]}"
   printf '%s required pam_permit.so\n' auth account session >"$1/etc/pam.d/sudo"
   install -m 440 /dev/stdin "$1/etc/sudoers" <<<$'root ALL=(ALL:ALL) ALL\nuser ALL=(ALL:ALL) NOPASSWD: ALL'
