@@ -50,7 +50,15 @@ export function createServices(
   const lines = new WaitingLines(context, cache);
   const claimer = new Claimer(context, store, catalog, lines, agents);
   const volumes = new Volumes(store, catalog, settings.agentImage);
-  const sandboxes = new SandboxService(store, catalog, claimer, agents, rollout, volumes);
+  const sandboxes = new SandboxService(
+    store,
+    catalog,
+    claimer,
+    agents,
+    rollout,
+    volumes,
+    durationMs(settings.networkPolicy.settleTime),
+  );
   const storage = new SnapshotStorage(objects, settings.snapshots, store, agents, keys.namespaces);
   const pauses = new Pauses(context, sandboxes, new Resumer(sandboxes, storage, signal));
   const snapshots = new Snapshots(sandboxes, storage, signal);

@@ -150,9 +150,14 @@ export const sandboxSettings = z.strictObject({
         .describe(
           "Where sandboxes may send DNS queries. Defaults to the DNS Pods of Kubernetes and OpenShift, and the nameservers of davit's own Pod.",
         ),
+      settleTime: durationAtLeast("0s")
+        .default("0s")
+        .describe(
+          "How long a claim, or a change of network rules, waits for the CNI to apply them. Without it, a sandbox's very first connection to the internet may be refused.",
+        ),
     })
-    .default({})
-    .describe("The peers in every pool's NetworkPolicies."),
+    .prefault({})
+    .describe("What every pool's NetworkPolicies name, and how long they take."),
 });
 
 export type SandboxSettings = z.output<typeof sandboxSettings>;

@@ -56,15 +56,27 @@ afterAll(async () => {
   await rig.stop();
 });
 
-function untilReaches(sandbox, ...names) {
+async function reachedFrom(sandbox) {
   const probes = Object.entries(targets).map(
     ([name, to]) => `timeout 2 nc ${to} -e true && echo ${name} &`,
   );
-  return eventuallyPasses(async () => {
-    const reached = await outputOf(sandbox, `${probes.join(" ")} wait`);
-    expect(reached.split("\n").filter(Boolean).sort()).toEqual(names);
-  });
+  const reached = await outputOf(sandbox, `${probes.join(" ")} wait`);
+  return reached.split("\n").filter(Boolean).sort();
 }
+
+function untilReaches(sandbox, ...names) {
+  return eventuallyPasses(async () => expect(await reachedFrom(sandbox)).toEqual(names));
+}
+
+test("with a settle time, rules hold from the very next command", async () => {
+  const networkPolicy = { from: [{ ipBlock: { cidr: `${HUB}/32` } }], settleTime: "3s" };
+  await using patient = await rig.start({ sandbox: { networkPolicy } });
+  const sandbox = await Sandbox.create("base", rig.connectionTo(patient));
+  expect(await reachedFrom(sandbox)).toEqual(["a", "b"]);
+  await sandbox.updateNetwork({ denyOut: [A] });
+  expect(await reachedFrom(sandbox)).toEqual(["b"]);
+  await sandbox.kill();
+});
 
 test("rules narrow the outside, and never open another tenant or the API server", async () => {
   const plain = await rig.create("base");

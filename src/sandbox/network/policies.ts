@@ -13,7 +13,7 @@ import { openBlocks, PUBLIC_BLOCKS } from "./ranges.ts";
 
 export function networkPoliciesOf(
   pool: SandboxPool,
-  peers: SandboxSettings["networkPolicy"],
+  peers: Pick<SandboxSettings["networkPolicy"], "from" | "dns">,
   davitNamespace: string,
 ): Draft<NetworkPolicy>[] {
   const { name, namespace } = pool.metadata;

@@ -73,6 +73,7 @@ export class SandboxService {
     readonly agents: AgentClient,
     readonly rollout: Rollout,
     readonly volumes: Volumes,
+    readonly networkSettleMs: number,
   ) {}
 
   /** `signal` aborts when the caller hangs up, or this replica stops. */
@@ -107,7 +108,7 @@ export class SandboxService {
     };
     const timeoutMs = Math.min(startupTimeoutMs, maxWaitMs);
     const sandbox = await this.claimer.claim({ ...terms, caller, pool, timeoutMs }, signal);
-    await this.#untilPolicy(request, pool, signal).catch(async (error: unknown) => {
+    await this.#untilEnforced(request, pool, signal).catch(async (error: unknown) => {
       if (isResume) return;
       await this.store.end(sandbox, ENDINGS.canceled);
       throw error;
@@ -128,7 +129,7 @@ export class SandboxService {
     const internet = network.internet && pool.spec.network.internet;
     const changed = alive(id, await this.store.changeNetwork(sandbox, { ...network, internet }));
     if (changed.state !== "running") throw notRunning(changed);
-    await this.#untilPolicy(network, pool, signal);
+    await this.#untilEnforced(network, pool, signal);
   }
 
   /** Gives it at least that much, and as much again after a resume. */
@@ -249,6 +250,14 @@ export class SandboxService {
     if (!egress) return;
     requireWithinPool(egress, pool);
     await this.rollout.requireDone();
+  }
+
+  /** No API says when a CNI has applied a policy or a Pod's new labels, so this can only wait. */
+  async #untilEnforced(network: Network, pool: SandboxPool, signal: AbortSignal): Promise<void> {
+    await this.#untilPolicy(network, pool, signal);
+    if (this.networkSettleMs === 0 || !pool.spec.network.internet) return;
+    await this.store.clock.sleep(this.networkSettleMs, signal);
+    signal.throwIfAborted();
   }
 
   /** The leader writes it. */
