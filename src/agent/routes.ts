@@ -1,7 +1,6 @@
 import { checkSignature, type Identity, isSameSecret } from "./access.ts";
 import { AGENT_CALLS, CALLS_HEADER } from "./contract.ts";
 import { control, isControlPath } from "./control.ts";
-import { filesystemService } from "./files/filesystem-service.ts";
 import type { Lifecycle } from "./lifecycle.ts";
 import { measure } from "./metrics.ts";
 import { processService } from "./processes/process-service.ts";
@@ -18,14 +17,14 @@ const PREFLIGHT = {
   "access-control-max-age": "7200",
 };
 
-const methods = new Map<string, Method>([
-  ...Object.entries(processService).map(
-    ([name, method]) => [`/process.Process/${name}`, method] as const,
-  ),
-  ...Object.entries(filesystemService).map(
-    ([name, method]) => [`/filesystem.Filesystem/${name}`, method] as const,
-  ),
-]);
+async function methodAt(path: string): Promise<Method | undefined> {
+  const [, service, name = ""] = /^\/([^/]+)\/(.+)$/.exec(path) ?? [];
+  let methods: Record<string, Method> = {};
+  if (service === "process.Process") methods = processService;
+  else if (service === "filesystem.Filesystem")
+    methods = (await import("./files/filesystem-service.ts")).filesystemService;
+  return Object.hasOwn(methods, name) ? methods[name] : undefined;
+}
 
 export function createHandler(lifecycle: Lifecycle, identity: Identity) {
   async function route(request: Request, url: URL): Promise<Response> {
@@ -71,7 +70,7 @@ async function serve(request: Request, url: URL, session: Session): Promise<Resp
   const path = url.searchParams.get("path") ?? "";
   const caller = () => session.caller(url.searchParams.get("username") ?? "");
   const route = `${request.method} ${url.pathname}`;
-  // File transfer is loaded on first use, since an idle agent should not pay for node:stream.
+  // What handles files is loaded on first use, so that an idle agent does not pay for it.
   switch (route) {
     case "GET /files":
     case "HEAD /files":
@@ -89,7 +88,7 @@ async function serve(request: Request, url: URL, session: Session): Promise<Resp
   }
   if (url.pathname.startsWith("/volume/"))
     return (await import("./files/volume.ts")).serveVolume(request, url);
-  const method = request.method === "POST" ? methods.get(url.pathname) : undefined;
+  const method = request.method === "POST" ? await methodAt(url.pathname) : undefined;
   if (method) return call(method, request, session);
   const code = RPC_PATH.test(url.pathname) ? "unimplemented" : "not_found";
   throw new Failure(code, `the agent does not serve ${route}`);

@@ -2,7 +2,6 @@ import { Command, CommanderError } from "commander";
 import { FileError, messageOf } from "../lib/errors.ts";
 import { version } from "../version.ts";
 import { commands } from "./commands.ts";
-import { printError } from "./output.ts";
 
 /** Builds the command tree, with options and subcommands for the commands that `wanted` picks. */
 export async function buildProgram(wanted: (name: string) => boolean): Promise<Command> {
@@ -27,6 +26,8 @@ export async function runCommand(args: readonly string[]): Promise<number> {
     await program.parseAsync(args, { from: "user" });
     code = Number(process.exitCode ?? 0);
   } catch (error) {
+    // Loaded late, since it brings the YAML library, which every idle agent would hold.
+    const { printError } = await import("./output.ts");
     if (error instanceof FileError) printError(error.message);
     else if (!(error instanceof CommanderError)) printError(`davit: ${messageOf(error)}`);
     code = error instanceof CommanderError ? error.exitCode : 1;
