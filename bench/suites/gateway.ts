@@ -17,8 +17,7 @@ import {
 import { routingHeaders } from "../router/workload.ts";
 import { type Bound, compare, interleave, type Measure, type Row } from "../suite.ts";
 
-/** A proxy has two descriptors for each, and a process may be limited to 20,000. */
-const IDLE_STREAMS = 9000;
+const IDLE_STREAMS = 10_000;
 const MESSAGE = new Uint8Array(64 * 1024);
 const UPGRADE = {
   connection: "Upgrade",
@@ -141,26 +140,24 @@ export const measure: Measure = async ({ gate }) => {
   }
   if (gate) return rows;
 
-  // Fresh processes, since one that has served the loads above has memory to spare.
-  const idleBytes = async (door: Entrance & Server): Promise<number[]> => {
-    const before = memoryBytes(door.pids[0] ?? 0);
-    using _ = await Connections.open(door, IDLE_STREAMS, upgrades);
-    return [(memoryBytes(door.pids[0] ?? 0) - before) / IDLE_STREAMS];
+  // Fresh processes, since one that has served the loads above has memory to spare. Two of them,
+  // since a stream takes two descriptors, and a process may be limited to 20,000.
+  const idleBytes = async (start: () => Promise<Entrance & Server>): Promise<number[]> => {
+    const [one, other] = [await start(), await start()];
+    const held = () => memoryBytes(one.pids[0] ?? 0) + memoryBytes(other.pids[0] ?? 0);
+    const before = held();
+    using _one = await Connections.open(one, IDLE_STREAMS / 2, upgrades);
+    using _other = await Connections.open(other, IDLE_STREAMS / 2, upgrades);
+    return [(held() - before) / IDLE_STREAMS];
   };
   const idle = {
-    name: "Memory for each of 9,000 idle WebSockets",
+    name: "Memory for each of 10,000 idle WebSockets",
     unit: "bytes",
-    of: { label: "davit", values: await idleBytes(await gateway()) },
+    of: { label: "davit", values: await idleBytes(gateway) },
   };
-  return [
-    ...rows,
-    compare({
-      ...idle,
-      to: { label: "nginx", values: await idleBytes((await peer(nginxProxy)).tunnel) },
-    }),
-    compare({
-      ...idle,
-      to: { label: "HAProxy", values: await idleBytes((await peer(haproxy)).tunnel) },
-    }),
-  ];
+  for (const [label, command] of Object.entries({ nginx: nginxProxy, HAProxy: haproxy })) {
+    const values = await idleBytes(async () => (await peer(command)).tunnel);
+    rows.push(compare({ ...idle, to: { label, values } }));
+  }
+  return rows;
 };

@@ -17,6 +17,8 @@ import { routingHeaders } from "../router/workload.ts";
 import { compare, interleave, type Measure, type Row } from "../suite.ts";
 
 const host = "127.0.0.1";
+/** Until about then, a fifth of davit's CPU goes to compiling its code. */
+const WARM_UP_ROUNDS = 15;
 
 type LoadFor = (server: Server, requests: number, options: string) => Load;
 
@@ -70,7 +72,7 @@ export const measure: Measure = async ({ gate }) => {
     return await cpuPerRequest(extProc, () => all.run(4000, get));
   };
   const spread = { davit: behind(envoys.davit, davit), go: behind(envoys.go, go) };
-  await interleave(2, spread);
+  await interleave(WARM_UP_ROUNDS, spread);
   const cpu = await interleave(7, spread);
   rows.push(
     compare({

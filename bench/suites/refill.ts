@@ -9,7 +9,8 @@ import { millis } from "../sandbox/timing.ts";
 import { compare, interleave, type Measure, type Row } from "../suite.ts";
 
 const PODS = 10;
-const ROUNDS = 7;
+/** A kubelet sees its containers start only at this interval, so a fill ends on one of its ticks. */
+const RELIST_MS = 1000;
 const [MAIN] = BASH_POOL.template.spec.containers;
 const BARE_POOL = {
   agent: "None",
@@ -21,10 +22,16 @@ const BARE_POOL = {
   },
 };
 
-async function refillRow(agentImageVolume: boolean): Promise<Row> {
+const mean = (values: number[]) => values.reduce((sum, it) => sum + it) / values.length;
+
+async function refillRow(agentImageVolume: boolean, rounds: number): Promise<Row> {
   await using _ = await startSandboxDavit({ config: { sandbox: { agentImageVolume } } });
   const namespace = await newNamespace("refill");
+  const begun: Record<string, number> = {};
   const fill = (name: string, spec: object) => async () => {
+    // The last round ended on a tick too, so the starts are spread evenly over the interval.
+    begun[name] = (begun[name] ?? 0) + 1;
+    await Bun.sleep((RELIST_MS * begun[name]) / rounds);
     const time = await millis(async () => {
       await createPool(namespace, name, { warm: PODS, ...spec });
       const pods = await untilWarm(namespace, name, PODS);
@@ -35,15 +42,15 @@ async function refillRow(agentImageVolume: boolean): Promise<Row> {
     await eventually(async () => (await kube.list(Pods, { namespace })).length === 0);
     return time;
   };
-  const times = await interleave(ROUNDS, {
+  const times = await interleave(rounds, {
     agent: fill("agent", BASH_POOL),
     bare: fill("bare", BARE_POOL),
   });
   return compare({
-    name: "A pool fills with ten Pods",
+    name: "A pool fills with ten Pods, mean",
     unit: "ms",
-    of: { label: `agent ${agentImageVolume ? "mounted" : "copied"}`, values: times.agent },
-    to: { label: "no agent", values: times.bare },
+    of: { label: `agent ${agentImageVolume ? "mounted" : "copied"}`, values: [mean(times.agent)] },
+    to: { label: "no agent", values: [mean(times.bare)] },
     ...(agentImageVolume && { target: { atMost: 1.2 } }),
   });
 }
@@ -51,5 +58,5 @@ async function refillRow(agentImageVolume: boolean): Promise<Row> {
 export const measure: Measure = async ({ gate }) => {
   if (gate) return [];
   await installCrds();
-  return [await refillRow(true), await refillRow(false)];
+  return [await refillRow(true, 12), await refillRow(false, 4)];
 };

@@ -2,7 +2,9 @@
 // machine, so these gates can stand a tenth above today's ratios, and a loss of 20% fails them.
 
 import { join } from "node:path";
+import { POD_UID_VARIABLE, PUBLIC_KEY_VARIABLE } from "../../src/agent/contract.ts";
 import { DAVIT, ROOT } from "../../test/support/command.ts";
+import { memoryBytes } from "../process-usage.ts";
 import { type Fleet, SANDBOXES, startFleet } from "../router/fleet.ts";
 import { Connections } from "../router/http-load.ts";
 import { startOrigin } from "../router/origin.ts";
@@ -43,12 +45,38 @@ async function rowOf(fleet: Fleet, { name, cpuOf }: Work, attempt = 1): Promise<
   return isLast ? row : rowOf(fleet, { name, cpuOf }, attempt + 1);
 }
 
+/** Its anonymous memory, in MB, a second after it listens. */
+async function idleAgent(binary: string): Promise<number> {
+  const env = {
+    [PUBLIC_KEY_VARIABLE]: Buffer.alloc(32, 1).toString("base64url"),
+    [POD_UID_VARIABLE]: "none",
+  };
+  const command = [binary, "agent", "--host", "127.0.0.1", "--port", "0"];
+  await using agent = Bun.spawn(command, { env, stderr: "pipe" });
+  if ((await agent.stderr.getReader().read()).done) throw new Error("the agent did not start");
+  await Bun.sleep(1000);
+  return memoryBytes(agent.pid, "RssAnon") / 2 ** 20;
+}
+
+async function idleAgentRow(): Promise<Row> {
+  const many = (binary: string) => Promise.all(Array.from({ length: 25 }, () => idleAgent(binary)));
+  return compare({
+    name: "An idle agent's private memory",
+    unit: "MB",
+    of: { label: "davit", values: await many(DAVIT) },
+    to: { label: "the first release", values: await many(RELEASED) },
+    target: { atMost: 1 },
+    gate: { atMost: 1.12 },
+  });
+}
+
 export const measure: Measure = async () => {
   await using servers = new Servers();
   await using fleet = await startFleet();
   const { pods } = fleet.workload;
   const get = (await startOrigin(servers, pods)).get();
   return [
+    await idleAgentRow(),
     await rowOf(fleet, {
       name: "Gateway CPU per request",
       async cpuOf({ gateway }) {

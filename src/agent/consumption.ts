@@ -2,7 +2,7 @@
 
 import { readOptional } from "./accounts.ts";
 import type { AgentUsage } from "./contract.ts";
-import { readUsage } from "./metrics.ts";
+import { readCpuSeconds, readUsage } from "./metrics.ts";
 
 const cgroup = (file: string): string => readOptional(`/sys/fs/cgroup/${file}`);
 
@@ -14,7 +14,7 @@ export function oomKills(): number {
 
 function readCounters(): AgentUsage {
   return {
-    cpuSeconds: readUsage(readOptional, 1).cpuSeconds,
+    cpuSeconds: readCpuSeconds(readOptional),
     peakMemory: Number(cgroup("memory.peak") || cgroup("memory/memory.max_usage_in_bytes")),
     oomKills: oomKills(),
   };

@@ -23,11 +23,6 @@ export function readUsage(read: (path: string) => string, cores: number): Usage 
   const bandwidth =
     cgroup("cpu.max") || `${cgroup("cpu/cpu.cfs_quota_us")} ${cgroup("cpu/cpu.cfs_period_us")}`;
   const [quota = 0, period = 0] = bandwidth.split(/\s+/).map(Number);
-  const [user = 0, nice = 0, system = 0] = read("/proc/stat").split(/\s+/, 4).slice(1).map(Number);
-  const cpuSeconds =
-    (field(cgroup("cpu.stat"), "usage_usec") ?? 0) / 1e6 ||
-    Number(cgroup("cpuacct/cpuacct.usage")) / 1e9 ||
-    (user + nice + system) / 100;
 
   const limit = Number(cgroup("memory.max") || cgroup("memory/memory.limit_in_bytes"));
   const charged = Number(cgroup("memory.current") || cgroup("memory/memory.usage_in_bytes"));
@@ -35,13 +30,22 @@ export function readUsage(read: (path: string) => string, cores: number): Usage 
     field(cgroup("memory.stat"), "file") ?? field(cgroup("memory/memory.stat"), "total_cache") ?? 0;
   return {
     cpus: quota > 0 && period > 0 ? Math.min(quota / period, cores) : cores,
-    cpuSeconds,
+    cpuSeconds: readCpuSeconds(read),
     memoryTotal: Math.min(limit || Number.POSITIVE_INFINITY, machine("MemTotal")),
     memoryUsed: charged
       ? Math.max(charged - cache, 0)
       : machine("MemTotal") - machine("MemAvailable"),
     memoryCache: charged ? cache : machine("Cached"),
   };
+}
+
+export function readCpuSeconds(read: (path: string) => string): number {
+  const seconds =
+    (field(read("/sys/fs/cgroup/cpu.stat"), "usage_usec") ?? 0) / 1e6 ||
+    Number(read("/sys/fs/cgroup/cpuacct/cpuacct.usage")) / 1e9;
+  if (seconds) return seconds;
+  const [user = 0, nice = 0, system = 0] = read("/proc/stat").split(/\s+/, 4).slice(1).map(Number);
+  return (user + nice + system) / 100;
 }
 
 export async function measure(): Promise<AgentMetrics> {
