@@ -4,7 +4,7 @@ MAKEFLAGS += --no-print-directory
 
 # The other scripts are libraries, which are checked as part of those that source them.
 SHELL_PROGRAMS = $(shell find scripts .ci bench -type f -perm -u+x)
-WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES=all scripts/with-cluster.sh
+WITH_CLUSTER := CLUSTERS=main NODES=main IMAGES="all released" scripts/with-cluster.sh
 
 .PHONY: build image check format generate package demo bench bench-gate soak chaos
 .PHONY: test test-unit test-cluster test-slow test-packages test-platforms test-alerts test-networks

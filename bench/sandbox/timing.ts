@@ -3,9 +3,17 @@ import { type Pod, Pods } from "../../src/kube/builtin.ts";
 import { exec } from "../../src/kube/exec.ts";
 import { isPodReady } from "../../src/kube/pod-status.ts";
 import { watch } from "../../src/kube/watch.ts";
-import { kube } from "../../test/support/cluster.ts";
+import { kube, kubectl } from "../../test/support/cluster.ts";
 import { eventually } from "../../test/support/eventually.ts";
-import { BASH_POOL, type SandboxDavit } from "../../test/support/sandbox.ts";
+import {
+  BASH_POOL,
+  createPool,
+  podsOf,
+  type SandboxDavit,
+  untilWarm,
+} from "../../test/support/sandbox.ts";
+
+const REST_MS = 100;
 
 export async function millis(work: () => Promise<unknown>): Promise<number> {
   const started = performance.now();
@@ -53,4 +61,38 @@ export async function firstOutputOf({ listen, key }: SandboxDavit, template: str
   const sandbox = await Sandbox.create(template, connection);
   if ((await sandbox.commands.run("echo hi")).stdout !== "hi\n") throw new Error("wrong output");
   return { sandbox, time: performance.now() - started };
+}
+
+export function touch(metadata: Pod["metadata"]): Promise<unknown> {
+  return kube.patch(Pods, metadata, { metadata: { labels: { touched: crypto.randomUUID() } } });
+}
+
+/** With the default agent, and bare patches in between. Pods are reused, so that few are needed. */
+export async function firstOutputs(davit: SandboxDavit, namespace: string, samples: number) {
+  const size = 4;
+  await createPool(namespace, "reused", {
+    warm: size,
+    maxReplicas: size,
+    recycle: "InPlace",
+    ...BASH_POOL,
+  });
+  const [outputs, patches] = [[], []] as [number[], number[]];
+  while (outputs.length < samples) {
+    const sandboxes: Sandbox[] = [];
+    const pods = await untilWarm(namespace, "reused", size);
+    for (const { metadata } of pods) {
+      await Bun.sleep(REST_MS);
+      patches.push(await millis(() => touch(metadata)));
+    }
+    for (const _ of pods) {
+      await Bun.sleep(REST_MS);
+      const { sandbox, time } = await firstOutputOf(davit, `${namespace}/reused`);
+      sandboxes.push(sandbox);
+      outputs.push(time);
+    }
+    await Promise.all(sandboxes.map((sandbox) => sandbox.kill()));
+  }
+  await kubectl(["delete", "sbp", "reused", "-n", namespace]);
+  await eventually(async () => (await podsOf(namespace, "reused")).length === 0);
+  return { outputs, patches };
 }

@@ -17,8 +17,8 @@ import { routingHeaders } from "../router/workload.ts";
 import { compare, interleave, type Measure, type Row } from "../suite.ts";
 
 const host = "127.0.0.1";
-/** Until about then, a fifth of davit's CPU goes to compiling its code. */
-const WARM_UP_ROUNDS = 15;
+/** The first 20,000 requests cost davit twice as much, while its code is compiled. */
+const WARM_UP_ROUNDS = 6;
 
 type LoadFor = (server: Server, requests: number, options: string) => Load;
 

@@ -3,14 +3,17 @@
 
 import { join } from "node:path";
 import { POD_UID_VARIABLE, PUBLIC_KEY_VARIABLE } from "../../src/agent/contract.ts";
+import { installCrds, newNamespace } from "../../test/support/cluster.ts";
 import { DAVIT, ROOT } from "../../test/support/command.ts";
+import { startSandboxDavit } from "../../test/support/sandbox.ts";
 import { memoryBytes } from "../process-usage.ts";
 import { type Fleet, SANDBOXES, startFleet } from "../router/fleet.ts";
 import { Connections } from "../router/http-load.ts";
 import { startOrigin } from "../router/origin.ts";
 import { cpuPerRequest, Servers } from "../router/servers.ts";
 import { spreadLoad } from "../router/spread-load.ts";
-import { compare, failsGate, interleave, type Measure, type Row } from "../suite.ts";
+import { firstOutputs } from "../sandbox/timing.ts";
+import { compare, failsGate, interleave, type Measure, median, type Row } from "../suite.ts";
 
 const RELEASED = join(ROOT, "build/released/root/usr/local/bin/davit");
 const WARM_UP_ROUNDS = 8;
@@ -25,7 +28,14 @@ interface Work {
   cpuOf(router: Router): Promise<number>;
 }
 
-async function rowOf(fleet: Fleet, { name, cpuOf }: Work, attempt = 1): Promise<Row> {
+async function untilPassed(attempt: () => Promise<Row>): Promise<Row> {
+  for (let left = ATTEMPTS; ; left--) {
+    const row = await attempt();
+    if (!failsGate(row) || left === 1) return row;
+  }
+}
+
+async function cpuRow(fleet: Fleet, { name, cpuOf }: Work): Promise<Row> {
   const [current, released] = await Promise.all([
     fleet.startRouter(DAVIT),
     fleet.startRouter(RELEASED),
@@ -34,15 +44,30 @@ async function rowOf(fleet: Fleet, { name, cpuOf }: Work, attempt = 1): Promise<
   await interleave(WARM_UP_ROUNDS, runs);
   const cpu = await interleave(ROUNDS, runs);
   await Promise.all([current.davit.stop("SIGKILL"), released.davit.stop("SIGKILL")]);
-  const row = compare({
+  return compare({
     name,
     unit: "µs",
     of: { label: "davit", values: cpu.current },
     to: { label: "the first release", values: cpu.released },
     gate: { atMost: 1.12 },
   });
-  const isLast = !failsGate(row) || attempt === ATTEMPTS;
-  return isLast ? row : rowOf(fleet, { name, cpuOf }, attempt + 1);
+}
+
+/** Each version leads in turn, with its own agent. */
+async function firstOutputRow(): Promise<Row> {
+  const inPatches = async (binary: string, agentImage: string): Promise<number> => {
+    const config = { sandbox: { agentImage } };
+    await using davit = await startSandboxDavit({ command: [binary], config });
+    const { outputs, patches } = await firstOutputs(davit, await newNamespace("first"), 60);
+    return median(outputs) / median(patches);
+  };
+  return compare({
+    name: "Sandbox.create() to first output, median of 60",
+    unit: "bare Pod patches",
+    of: { label: "davit", values: [await inPatches(DAVIT, "localhost/davit:dev")] },
+    to: { label: "the first release", values: [await inPatches(RELEASED, "localhost/released:1")] },
+    gate: { atMost: 1.2 },
+  });
 }
 
 /** Its anonymous memory, in MB, a second after it listens. */
@@ -70,26 +95,33 @@ async function idleAgentRow(): Promise<Row> {
   });
 }
 
-export const measure: Measure = async () => {
+async function routerRows(): Promise<Row[]> {
   await using servers = new Servers();
   await using fleet = await startFleet();
   const { pods } = fleet.workload;
   const get = (await startOrigin(servers, pods)).get();
-  return [
-    await idleAgentRow(),
-    await rowOf(fleet, {
+  const works: Work[] = [
+    {
       name: "Gateway CPU per request",
       async cpuOf({ gateway }) {
         using all = await Connections.open(gateway, 32);
         return await cpuPerRequest(gateway, () => all.run(4000, get));
       },
-    }),
-    await rowOf(fleet, {
+    },
+    {
       name: `ExtProc CPU per request, 4 x 32 streams, ${SANDBOXES} sandboxes`,
       cpuOf: ({ extProc }) =>
         cpuPerRequest(extProc, () =>
           spreadLoad(extProc.port, pods, { connections: 4, streams: 32, requests: 20_000 }),
         ),
-    }),
+    },
   ];
+  const rows: Row[] = [];
+  for (const work of works) rows.push(await untilPassed(() => cpuRow(fleet, work)));
+  return rows;
+}
+
+export const measure: Measure = async () => {
+  await installCrds();
+  return [await idleAgentRow(), await untilPassed(firstOutputRow), ...(await routerRows())];
 };

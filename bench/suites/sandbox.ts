@@ -1,7 +1,6 @@
 // Claims and `Sandbox.create()`, beside what Kubernetes alone takes.
 
 import { readdirSync, readFileSync } from "node:fs";
-import type { Sandbox } from "e2b";
 import { type Pod, Pods } from "../../src/kube/builtin.ts";
 import { installCrds, kube, kubectl, newNamespace } from "../../test/support/cluster.ts";
 import { eventually } from "../../test/support/eventually.ts";
@@ -14,7 +13,7 @@ import {
   untilWarm,
   WEB_POOL,
 } from "../../test/support/sandbox.ts";
-import { coldStart, firstOutputOf, millis } from "../sandbox/timing.ts";
+import { coldStart, firstOutputOf, firstOutputs, millis, touch } from "../sandbox/timing.ts";
 import {
   budget,
   compare,
@@ -26,7 +25,7 @@ import {
 } from "../suite.ts";
 
 const BURST = 30;
-const REST_MS = 100;
+const SAMPLES = 200;
 
 /** The pool is at its cap, so no refill competes with either side for the two cores. */
 async function claimRows(davit: SandboxDavit, namespace: string, rounds: number): Promise<Row[]> {
@@ -69,49 +68,17 @@ async function claimRows(davit: SandboxDavit, namespace: string, rounds: number)
   ];
 }
 
-/** With the default agent. A Pod is reused, so that 200 samples need no 200 new Pods. */
-async function firstOutputRows(
-  davit: SandboxDavit,
-  namespace: string,
-  samples: number,
-): Promise<Row[]> {
-  const size = 4;
-  await createPool(namespace, "reused", {
-    warm: size,
-    maxReplicas: size,
-    recycle: "InPlace",
-    ...BASH_POOL,
-  });
-  const [outputs, patches] = [[], []] as [number[], number[]];
-  while (outputs.length < samples) {
-    const sandboxes: Sandbox[] = [];
-    const pods = await untilWarm(namespace, "reused", size);
-    for (const { metadata } of pods) {
-      await Bun.sleep(REST_MS);
-      patches.push(await millis(() => touch(metadata)));
-    }
-    for (const _ of pods) {
-      await Bun.sleep(REST_MS);
-      const { sandbox, time } = await firstOutputOf(davit, `${namespace}/reused`);
-      sandboxes.push(sandbox);
-      outputs.push(time);
-    }
-    await Promise.all(sandboxes.map((sandbox) => sandbox.kill()));
-  }
-  await patchPool(namespace, "reused", { warm: 0 });
+async function firstOutputRows(davit: SandboxDavit, namespace: string): Promise<Row[]> {
+  const { outputs, patches } = await firstOutputs(davit, namespace, SAMPLES);
   const row = (what: string, fraction: number, atMost: number) =>
     compare({
-      name: `Sandbox.create() to first output, ${what} of ${samples}`,
+      name: `Sandbox.create() to first output, ${what} of ${SAMPLES}`,
       unit: "ms",
       of: { label: "davit", values: [percentile(outputs, fraction)] },
       to: { label: "the median bare Pod patch", values: [median(patches)] },
       target: { atMost },
     });
-  return [{ ...row("median", 0.5, 2.5), gate: { atMost: 4.2 } }, row("p95", 0.95, 3.5)];
-}
-
-function touch(metadata: Pod["metadata"]): Promise<unknown> {
-  return kube.patch(Pods, metadata, { metadata: { labels: { touched: crypto.randomUUID() } } });
+  return [row("median", 0.5, 2.5), row("p95", 0.95, 3.5)];
 }
 
 async function createRows(davit: SandboxDavit, namespace: string, gate: boolean): Promise<Row[]> {
@@ -196,7 +163,7 @@ export const measure: Measure = async ({ gate }) => {
   try {
     return [
       ...(await claimRows(davit, namespaces[0], gate ? 5 : 15)),
-      ...(await firstOutputRows(davit, namespaces[0], gate ? 60 : 200)),
+      ...(gate ? [] : await firstOutputRows(davit, namespaces[0])),
       ...(await createRows(davit, namespaces[1], gate)),
     ];
   } finally {

@@ -13,7 +13,9 @@ import { budget, compare, interleave, type Measure, type Row } from "../suite.ts
 const SIZES = { small: 100, large: 10_000 };
 const ROUNDS = 5;
 const CLAIMS = 100;
-const SUSTAINED = 600;
+/** The API server collects its garbage about once in 1,200 writes, which each round must include. */
+const SUSTAINED = 1500;
+const SUSTAINED_ROUNDS = 6;
 const AT_ONCE = 16;
 
 async function cpuPerClaim(
@@ -56,11 +58,11 @@ export const measure: Measure = async ({ gate }): Promise<Row[]> => {
     kube.patch(Pods, pods[i] as Pod["metadata"], {
       metadata: { labels: { touched: crypto.randomUUID() } },
     });
-  const rates = await interleave(ROUNDS, {
+  const rates = await interleave(SUSTAINED_ROUNDS, {
     davit: () => rate(() => claimMany(SUSTAINED)),
     bare: () => rate(() => inParallel(indexes(SUSTAINED), AT_ONCE, touch)),
   });
-  await claimMany(SIZES.large - ROUNDS * SUSTAINED);
+  await claimMany(SIZES.large - SUSTAINED_ROUNDS * SUSTAINED);
   await untilIdle(namespace, "large", 0);
   return [
     compare({

@@ -113,10 +113,11 @@ image() {
   echo "$archive"
 }
 
-[[ " $* " != *" all "* ]] || set -- pause busybox valkey redis bash davit
+[[ " $* " != *" all "* ]] || set -- "$@" pause busybox valkey redis bash davit
 # An image's full name selects it too.
 for name in $(printf '%s\n' "$@" | sed 's|^localhost/||; s|:.*||' | sort -u); do
   case $name in
+    all) ;;
     pause) image pause 1 '["sleep","inf"]' ;;
     busybox) for version in 1 2; do image busybox "$version" "$idle"; done ;;
     valkey) image valkey 9 '["valkey-server"]' "$TOOLS/.pins" "$module" ;;

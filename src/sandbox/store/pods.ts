@@ -13,6 +13,7 @@ import { parseQuantity } from "../../kube/quantity.ts";
 import type { NamespacedObject } from "../../kube/resource.ts";
 import { refOf } from "../../kube/resource.ts";
 import { hashOf } from "../../lib/digest.ts";
+import { intern } from "../../lib/intern.ts";
 import { mapOf } from "../../lib/validation.ts";
 import type { Phase } from "../../router/protocol.ts";
 import { ownerKeys, REVISION_ANNOTATION } from "../../runtime/ownership/marks.ts";
@@ -173,14 +174,16 @@ export function trimPod({ apiVersion, kind, metadata, spec, status = {} }: Pod):
   return {
     apiVersion,
     kind,
-    metadata,
+    metadata: { ...metadata, ownerReferences: intern(metadata.ownerReferences) },
     spec: {
       nodeName: spec.nodeName,
-      containers: spec.containers.map((container) => {
-        const { name, image, ports, resources } = container;
-        return { name, image, ports, resources, volumeMounts: scratchMounts(spec, container) };
-      }),
-      volumes: spec.volumes?.filter(({ emptyDir, image }) => emptyDir ?? image),
+      containers: intern(
+        spec.containers.map((container) => {
+          const { name, image, ports, resources } = container;
+          return { name, image, ports, resources, volumeMounts: scratchMounts(spec, container) };
+        }),
+      ),
+      volumes: intern(spec.volumes?.filter(({ emptyDir, image }) => emptyDir ?? image)),
     },
     status: {
       phase,

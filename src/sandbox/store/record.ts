@@ -9,6 +9,7 @@ import { z } from "zod";
 import type { ContainerStatus, Pod } from "../../kube/builtin.ts";
 import { hasEnded, isPodReady, podCondition } from "../../kube/pod-status.ts";
 import type { KubeObject, NamespacedObject } from "../../kube/resource.ts";
+import { intern } from "../../lib/intern.ts";
 import { sandboxNotFound } from "../model/errors.ts";
 import type { Ending, PlacedSandbox, Placement, Sandbox } from "../model/sandbox.ts";
 import { ENDINGS, HOST_MASK } from "../model/sandbox.ts";
@@ -141,6 +142,10 @@ export function readRecord({ metadata }: NamespacedObject) {
   const isKnownPhase = phase === "starting" || phase === "running" || phase === "stopping";
   if (!id || !record || !isKnownPhase || (ANNOTATION.ending in annotations && !ending))
     return undefined;
+  record.labels = intern(record.labels);
+  record.annotations = intern(record.annotations);
+  record.idleImages = intern(record.idleImages);
+  record.policy = intern(record.policy);
   const identity = { id, namespace, uid, access: record.access, origin: record.origin };
   return { record, ending, phase, identity, mac: annotations[ANNOTATION.mac] };
 }
@@ -179,7 +184,7 @@ export function readClaim(pod: Pod): ClaimedPod | undefined {
     tokens: undefined,
     internet: LABEL.internet in labels,
     egress: record.egress,
-    size: sizeOfContainer(mainContainer(pod)),
+    size: intern(sizeOfContainer(mainContainer(pod))),
     options: record.options ?? NO_OPTIONS,
     ranMs: record.ranMs ?? 0,
     runningSince: record.resumedAt ?? record.claimedAt,
@@ -234,10 +239,12 @@ export function placementOf(pod: Pod, record?: ClaimRecord): Placement {
     node: spec.nodeName,
     address: status?.podIP,
     container: main?.name ?? "",
-    images: imagesOf(pod),
-    ports: spec.containers
-      .flatMap(({ ports = [] }) => ports)
-      .map(({ name, containerPort }) => ({ name, port: containerPort })),
+    images: intern(imagesOf(pod)),
+    ports: intern(
+      spec.containers
+        .flatMap(({ ports = [] }) => ports)
+        .map(({ name, containerPort }) => ({ name, port: containerPort })),
+    ),
     imageId: imageIdOf(pod),
     scratch: main
       ? scratchMounts(spec, main).map(({ mountPath }) => posix.resolve("/", mountPath))
