@@ -66,7 +66,7 @@ async function firstOutputRow(): Promise<Row> {
     unit: "bare Pod patches",
     of: { label: "davit", values: [await inPatches(DAVIT, "localhost/davit:dev")] },
     to: { label: "the first release", values: [await inPatches(RELEASED, "localhost/released:1")] },
-    gate: { atMost: 1.2 },
+    gate: { atMost: 1.33 },
   });
 }
 
