@@ -91,7 +91,8 @@ fill_python() {
   # Python's own tput and clear would look for their data in this checkout.
   rm "$1"/usr/local/bin/{tput,clear}
   cp --parents -r -t "$1" /usr/share/git-core/templates
-  install -D -t "$1/usr/share/terminfo/x" "$tools"/interpreter/share/terminfo/x/xterm{,-256color}
+  find /lib/ /usr/share -maxdepth 3 -path '*/terminfo/x/*' \( -name xterm -o -name xterm-256color \) \
+    -exec install -D -t "$1/usr/share/terminfo/x" {} ';'
   copy_libraries "$1" "${programs[@]}"
   printf '%s required pam_permit.so\n' auth account session >"$1/etc/pam.d/sudo"
   install -m 440 /dev/stdin "$1/etc/sudoers" <<<$'root ALL=(ALL:ALL) ALL\nuser ALL=(ALL:ALL) NOPASSWD: ALL'
