@@ -46,6 +46,12 @@ bool IsReady(int fd, short events) {
   return poll(&wanted, 1, kLullMs) > 0;
 }
 
+// Bun reads even a paused socket once it has failed, so what we read from then on may follow a gap.
+bool HasFailed(int fd) {
+  pollfd state{fd, 0, 0};
+  return poll(&state, 1, 0) != 0;
+}
+
 ssize_t Splice(int from, int to, uint64_t size) {
   return splice(from, nullptr, to, nullptr, size, SPLICE_F_NONBLOCK | SPLICE_F_MOVE);
 }
@@ -117,7 +123,7 @@ class Splicer {
     while (moved >= 0 && uint64_t(moved) < limit_ && IsReady(from_, POLLIN) && !isCancelled) {
       const ssize_t size = Splice(from_, pipeIn_, std::min(limit_ - moved, kStepBytes));
       if (size <= 0) break;
-      moved = Drain(size) ? moved + size : -1;
+      moved = !HasFailed(from_) && Drain(size) ? moved + size : -1;
     }
     // What is left in the pipe must not reach the next connection.
     if (moved < 0) ClosePipe();
