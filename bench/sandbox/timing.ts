@@ -67,15 +67,20 @@ export function touch(metadata: Pod["metadata"]): Promise<unknown> {
   return kube.patch(Pods, metadata, { metadata: { labels: { touched: crypto.randomUUID() } } });
 }
 
-/** With the default agent, and bare patches in between. Pods are reused, so that few are needed. */
-export async function firstOutputs(davit: SandboxDavit, namespace: string, samples: number) {
-  const size = 4;
-  await createPool(namespace, "reused", {
+/** A pool at its cap, whose Pods are reused, so that no refill competes for the two cores. */
+export function createReusedPool(namespace: string, name: string, size: number, spec: object) {
+  return createPool(namespace, name, {
     warm: size,
     maxReplicas: size,
     recycle: "InPlace",
-    ...BASH_POOL,
+    ...spec,
   });
+}
+
+/** With the default agent, and bare patches in between. */
+export async function firstOutputs(davit: SandboxDavit, namespace: string, samples: number) {
+  const size = 4;
+  await createReusedPool(namespace, "reused", size, BASH_POOL);
   const [outputs, patches] = [[], []] as [number[], number[]];
   while (outputs.length < samples) {
     const sandboxes: Sandbox[] = [];

@@ -1,5 +1,5 @@
 // This build beside the first release. Two builds of one program differ little from machine to
-// machine, so these gates can stand close to today's ratios, and a loss of 20% fails them.
+// machine, so these gates can stand close to today's ratios. docs/benchmarks.md says how close.
 
 import { join } from "node:path";
 import { POD_UID_VARIABLE, PUBLIC_KEY_VARIABLE } from "../../src/agent/contract.ts";

@@ -13,7 +13,14 @@ import {
   untilWarm,
   WEB_POOL,
 } from "../../test/support/sandbox.ts";
-import { coldStart, firstOutputOf, firstOutputs, millis, touch } from "../sandbox/timing.ts";
+import {
+  coldStart,
+  createReusedPool,
+  firstOutputOf,
+  firstOutputs,
+  millis,
+  touch,
+} from "../sandbox/timing.ts";
 import {
   budget,
   compare,
@@ -27,15 +34,9 @@ import {
 const BURST = 30;
 const SAMPLES = 200;
 
-/** The pool is at its cap, so no refill competes with either side for the two cores. */
 async function claimRows(davit: SandboxDavit, namespace: string, rounds: number): Promise<Row[]> {
   const size = 4;
-  await createPool(namespace, "claims", {
-    warm: size,
-    maxReplicas: size,
-    recycle: "InPlace",
-    ...WEB_POOL,
-  });
+  await createReusedPool(namespace, "claims", size, WEB_POOL);
   const inTurn = async (one: (pod: Pod) => Promise<unknown>): Promise<number> => {
     const times: number[] = [];
     for (const pod of await untilWarm(namespace, "claims", size)) {

@@ -1,19 +1,18 @@
 // Claims in a pool of 10,000 stand-in Pods beside one of 100. It leaves them behind, and so runs last.
 
-import { type Pod, Pods } from "../../src/kube/builtin.ts";
 import { inParallel } from "../../src/lib/parallel.ts";
-import { installCrds, kube, newNamespace } from "../../test/support/cluster.ts";
+import { installCrds, newNamespace } from "../../test/support/cluster.ts";
 import { type SandboxDavit, startSandboxDavit } from "../../test/support/sandbox.ts";
 import { GATEWAY, installGateway, useOtherParts } from "../other-parts.ts";
 import { cpuMicros, memoryBytes } from "../process-usage.ts";
 import { fill, untilIdle } from "../sandbox/stand-in-pods.ts";
-import { millis } from "../sandbox/timing.ts";
+import { millis, touch } from "../sandbox/timing.ts";
 import { budget, compare, interleave, type Measure, type Row } from "../suite.ts";
 
 const SIZES = { small: 100, large: 10_000 };
 const ROUNDS = 5;
 const CLAIMS = 100;
-/** The API server collects its garbage about once in 1,200 writes, which each round must include. */
+/** Writes slow down about once in 1,200, for both sides, so each round must include that. */
 const SUSTAINED = 1500;
 const SUSTAINED_ROUNDS = 6;
 const AT_ONCE = 16;
@@ -54,13 +53,9 @@ export const measure: Measure = async ({ gate }): Promise<Row[]> => {
       (i % 2 ? leader : follower).claim(namespace, "large"),
     );
   const rate = async (work: () => Promise<unknown>) => (1000 * SUSTAINED) / (await millis(work));
-  const touch = (i: number) =>
-    kube.patch(Pods, pods[i] as Pod["metadata"], {
-      metadata: { labels: { touched: crypto.randomUUID() } },
-    });
   const rates = await interleave(SUSTAINED_ROUNDS, {
     davit: () => rate(() => claimMany(SUSTAINED)),
-    bare: () => rate(() => inParallel(indexes(SUSTAINED), AT_ONCE, touch)),
+    bare: () => rate(() => inParallel(pods.slice(0, SUSTAINED), AT_ONCE, touch)),
   });
   await claimMany(SIZES.large - SUSTAINED_ROUNDS * SUSTAINED);
   await untilIdle(namespace, "large", 0);
