@@ -10,22 +10,40 @@ cd "$root"
 passed=${UNIT_PASSED:-0} failed=${UNIT_FAILED:-0}
 unset UNIT_PASSED UNIT_FAILED
 declare -A running=()
+failures=()
+((failed == 0)) || failures=(unit)
 mode=cluster parent=test/cluster
 
-# tally OUTPUT_FILE EXIT_STATUS: a run that ends badly counts as a failure even if no test failed.
+output_of() { sed 's/\x1b\[[0-9;]*m//g' "build/logs/$1.txt"; }
+
+# tally NAME EXIT_STATUS: a run that ends badly counts as a failure even if no test failed.
 tally() {
   local pass fail
-  read -r pass fail < <(sed 's/\x1b\[[0-9;]*m//g' "$1" |
+  read -r pass fail < <(output_of "$1" |
     awk '/^ *[0-9]+ pass$/ { pass = $1 } /^ *[0-9]+ fail$/ { fail = $1 } END { print pass + 0, fail + 0 }')
   if (($2 != 0 && fail == 0)); then fail=1; fi
   passed=$((passed + pass)) failed=$((failed + fail))
+  ((fail == 0)) || failures+=("$1")
+}
+
+# The causes again, in few lines, since a CI service may keep only the last twenty.
+repeat_failures() {
+  local name lines=$((16 / ${#failures[@]}))
+  for name in "${failures[@]}"; do
+    output_of "$name" | awk '
+      /^ *[0-9]+ tests? failed:/ { exit }
+      /^(\(fail\)|[A-Za-z]*[Ee]rror:|Expected|Received|panic|# Unhandled| +\^ this test| +at .*\.test\.ts)/ {
+        if (++shown <= most) print substr($0, 1, 300)
+      }' most="$lines" || true
+  done
+  say "Failed: ${failures[*]} (output in build/logs/)"
 }
 
 run_unit_tests() {
   local status=0
   say "Unit tests"
   bun test ./test/unit/ 2>&1 | tee build/logs/unit.txt || status=$?
-  tally build/logs/unit.txt "$status"
+  tally unit "$status"
 }
 
 # Heaviest first, so that no long suite starts last.
@@ -58,8 +76,7 @@ finish_a_suite() {
   unset "running[$pid]"
   say "Suite $name $verdict after $((SECONDS - started)) s"
   cat "build/logs/$name.txt"
-  tally "build/logs/$name.txt" "$status"
-  ((status == 0)) || failures+=("$name")
+  tally "$name" "$status"
 }
 
 stop_suites() {
@@ -70,7 +87,7 @@ stop_suites() {
 }
 
 run_cluster_suites() {
-  local suites name failures=()
+  local suites name
   [[ ${JOBS:=2} =~ ^[1-9][0-9]*$ ]] || die "JOBS must be a positive number, not '$JOBS'"
   # Each suite's shape is its own, whatever the caller has exported.
   unset CLUSTERS NODES IMAGES
@@ -87,9 +104,6 @@ run_cluster_suites() {
     start_suite "$name"
   done
   while ((${#running[@]} > 0)); do finish_a_suite; done
-  # Again at the end, since a CI service may keep only the last lines.
-  for name in "${failures[@]}"; do grep -E '^(error|\(fail\))' "build/logs/$name.txt" | cut -c1-300 | head -12 || true; done
-  ((${#failures[@]} == 0)) || say "Failed suites: ${failures[*]} (output in build/logs/)"
 }
 
 mkdir -p build/logs
@@ -106,5 +120,6 @@ case ${1-} in
     ;;
   *) die "usage: scripts/test.sh unit | cluster | all | slow" ;;
 esac
+((${#failures[@]} == 0)) || repeat_failures
 echo "$passed passed, $failed failed"
 ((failed == 0 && passed > 0))
