@@ -40,7 +40,7 @@ export async function makeRoot() {
       const unshare = ["unshare", "--pid", "--mount", "--kill-child"];
       const agent = await startAgent(
         [...unshare, "sh", "-ec", ENTER, "sh", root, user, ...argv],
-        env,
+        { HOME: undefined, ...env },
       );
       const pid = Number(await $`pgrep -P ${agent.child.pid}`.text());
       const stop = () => {

@@ -1,7 +1,8 @@
 // The compiled agent on loopback, with the key that davit would hold.
 import { generateKeyPairSync, sign } from "node:crypto";
-import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
 import { Sandbox } from "e2b";
 import {
   ENVD_VERSION,
@@ -28,8 +29,11 @@ export async function until(condition) {
 
 export async function startAgent(argv = [DAVIT, "agent", ...LISTEN], env = {}) {
   const { publicKey, privateKey } = generateKeyPairSync("ed25519");
+  // The SDK runs login shells, and this machine's profile may take locks or print.
+  const home = mkdtempSync(join(tmpdir(), "davit-home-"));
   const child = Bun.spawn(argv, {
     env: {
+      HOME: home,
       PATH: "/usr/sbin:/usr/bin:/sbin:/bin",
       [PUBLIC_KEY_VARIABLE]: publicKey.export({ format: "jwk" }).x,
       [POD_UID_VARIABLE]: POD_UID,
@@ -38,6 +42,7 @@ export async function startAgent(argv = [DAVIT, "agent", ...LISTEN], env = {}) {
     stdout: "ignore",
     stderr: "pipe",
   });
+  void child.exited.then(() => rmSync(home, { recursive: true, force: true }));
   let log = "";
   void (async () => {
     for await (const chunk of child.stderr) log += Buffer.from(chunk);
