@@ -233,7 +233,7 @@ def serve(run):
         os.environ.update(cell["variables"])
         try:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-            emit("number_of_executions", execution_count=count)
+            emit("interruptible")
             run(cell["code"], count)
             signal.signal(signal.SIGINT, ignore)
         except KeyboardInterrupt:

@@ -1,7 +1,8 @@
 // One kernel process, and the cell that it runs. kernel.py is the other end.
 //
 // Its output and its events come on separate pipes. The kernel flushes the output before each event,
-// and we empty those pipes before we pass the event on, so a cell's output keeps its place.
+// and we empty those pipes before we pass the event on, so no event overtakes output. Output can
+// overtake an event, which is why a cell's count, which must come first, is told from here.
 
 import { constants } from "node:os";
 import { LIMITS } from "../limits.ts";
@@ -39,6 +40,7 @@ export class Kernel {
   readonly #decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
   #listener: Listener;
   #child: number | undefined;
+  #cellCount = 0;
 
   constructor(language: string, cwd: string, caller: RequestUser) {
     const { PATH = "" } = environmentOf(caller);
@@ -70,10 +72,9 @@ export class Kernel {
     const { promise, resolve } = Promise.withResolvers<void>();
     const interrupt = () => sendSignal(-this.#process.pid, "SIGINT");
     this.#listener = async (event) => {
-      if (event.type === "number_of_executions") {
-        // Only from here on does the kernel heed an interrupt.
+      if (event.type === "interruptible") {
         if (abandoned.aborted) interrupt();
-        abandoned.addEventListener("abort", interrupt);
+        return abandoned.addEventListener("abort", interrupt);
       }
       if (event.type !== "end_of_execution") return listener(event);
       abandoned.removeEventListener("abort", interrupt);
@@ -81,6 +82,7 @@ export class Kernel {
       resolve();
     };
     if (!this.isAlive) resolve();
+    void listener({ type: "number_of_executions", execution_count: ++this.#cellCount });
     // If this fails the kernel has died, and `#follow` says so.
     this.#process.input?.write(Buffer.from(`${JSON.stringify(cell)}\n`)).catch(() => undefined);
     return promise;

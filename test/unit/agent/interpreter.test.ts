@@ -1,10 +1,12 @@
 // The code interpreter on a Python that has nothing but its standard library.
 
-import { expect, test } from "bun:test";
+import { expect, setDefaultTimeout, test } from "bun:test";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir, userInfo } from "node:os";
 import { join, resolve } from "node:path";
 import { startAgent, TOKEN, until } from "./running-agent.ts";
+
+setDefaultTimeout(60_000);
 
 test("cells keep state, and a user's own json.py does not break the kernel", async () => {
   const folder = mkdtempSync(join(tmpdir(), "interpreter-"));
@@ -35,4 +37,9 @@ test("cells keep state, and a user's own json.py does not break the kernel", asy
   expect(await run("x[5]")).toMatchObject([
     { name: "IndexError", traceback: expect.stringContaining("x[5]") },
   ]);
+
+  // Output that is in the pipe before a cell begins does not overtake the cell's count.
+  await run("import subprocess; chatter = subprocess.Popen(['/usr/bin/yes'])");
+  for (let cell = 0; cell < 5; cell++) await run("pass");
+  await run("chatter.kill()");
 });
