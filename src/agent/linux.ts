@@ -24,7 +24,7 @@ export interface Listener {
 
 export type FileTime = readonly [seconds: number, nanoseconds: number];
 
-/** native/linux.cc. A failed call throws an error with a negative `errno`, as node:fs does. */
+/** native/linux-*.cc. A failed call throws an error with a negative `errno`, as node:fs does. */
 interface Linux {
   /** The child leads a new session, so its pid names its process group too. */
   spawn(options: SpawnOptions): number;
