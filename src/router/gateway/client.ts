@@ -104,6 +104,7 @@ export class Client implements MessageHandler, Requester {
   }
 
   onClosed(): void {
+    this.#exchanges[0]?.release(true);
     this.#stopReading();
     this.writer.discard();
   }

@@ -154,9 +154,13 @@ export class Exchange implements UpstreamUser {
     this.#client.writer.text(refusalText(answer, this.#request.method !== "HEAD", this.#closing()));
   }
 
-  /** Lets go of the sandbox's connection, which is reused only after a whole, clean exchange. */
-  release(): void {
+  /**
+   * Lets go of the sandbox's connection, which is reused only after a whole, clean exchange. A
+   * tunnel whose client has gone still delivers what that client sent.
+   */
+  release(hasClientGone = false): void {
     const { upstream } = this;
+    const mustDeliver = hasClientGone && this.state === "tunnel";
     if (this.state !== "done") this.state = "broken";
     this.upstream = undefined;
     if (!upstream) return;
@@ -165,6 +169,7 @@ export class Exchange implements UpstreamUser {
     upstream.user = undefined;
     const isClean = this.state === "done" && this.isRequestComplete && !upstream.writer.isBackedUp;
     if (isClean && this.#reuseUpstream) this.#gateway.pool.giveBack(upstream, now);
+    else if (mustDeliver) upstream.closeOnceSent();
     else upstream.destroy("closed");
   }
 

@@ -7,6 +7,8 @@ import { Upstream } from "./upstream.ts";
 export const CONNECT_TIMEOUT_MS = 5000;
 /** With the sweep's own second, under the 5 s after which many servers close a connection. */
 const IDLE_TIMEOUT_MS = 3000;
+/** How long a sandbox has to take what a tunnel's client sent before it went. */
+export const LAST_BYTES_TIMEOUT_MS = 60_000;
 
 interface PodConnections {
   readonly all: Set<Upstream>;
@@ -51,8 +53,9 @@ export class Pool {
   sweep(now: number): void {
     for (const upstream of this.#all()) {
       const age = now - upstream.since;
+      const unusedMs = upstream.isClosing ? LAST_BYTES_TIMEOUT_MS : IDLE_TIMEOUT_MS;
       if (!upstream.isOpen && age > CONNECT_TIMEOUT_MS) upstream.destroy("refused");
-      else if (!upstream.user && age > IDLE_TIMEOUT_MS) upstream.destroy("closed");
+      else if (!upstream.user && age > unusedMs) upstream.destroy("closed");
     }
   }
 

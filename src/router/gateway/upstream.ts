@@ -48,6 +48,7 @@ export class Upstream implements MessageHandler {
   since = Date.now();
   isOpen = false;
   isReused = false;
+  isClosing = false;
   readonly #parser = new HttpParser("RESPONSE", this);
   readonly relay = new Relay(this.reader, this.#parser, () => this.destroy("closed"));
   readonly #onGone: (upstream: Upstream) => void;
@@ -79,6 +80,13 @@ export class Upstream implements MessageHandler {
     this.#onGone(this);
     this.#socket?.close();
     user?.onLost(loss);
+  }
+
+  closeOnceSent(): void {
+    this.user = undefined;
+    this.since = Date.now();
+    this.isClosing = true;
+    if (!this.writer.isBackedUp) this.destroy("closed");
   }
 
   onOpen(socket: Socket<Upstream>): void {
@@ -113,6 +121,7 @@ export class Upstream implements MessageHandler {
 
   onWritable(): void {
     this.writer.onWritable();
+    if (this.isClosing && !this.writer.isBackedUp) this.destroy("closed");
     this.user?.onProgress();
   }
 
