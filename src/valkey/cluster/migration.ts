@@ -115,8 +115,7 @@ export async function migrateByKey(
     // Asked only now: from here on, a new key of these slots is made on the target.
     const { databases } = parseInfo(String(await source.call(["INFO"])));
     for (const database of databases) await drain(migration, slots, database);
-    const [role] = (await source.call(["ROLE"])) as unknown[];
-    if (role !== "master") throw new CommandError("the source is no longer a primary");
+    if (!(await source.isPrimary())) throw new CommandError("the source is no longer a primary");
     // Only now: on hearing of the new owner, the source deletes whatever it still holds.
     await staggered(
       groups,

@@ -94,8 +94,7 @@ export class ClusterSteps {
       performance.now() < until;
       await Bun.sleep(25)
     ) {
-      const [role] = (await servers.connection(pod).call(["ROLE"])) as string[];
-      if (role === "master") return;
+      if (await servers.connection(pod).isPrimary()) return;
     }
   }
 

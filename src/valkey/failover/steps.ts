@@ -126,8 +126,7 @@ export function disconnectClients({ servers, instance }: Snapshot, pod: string):
   const disconnect = async (): Promise<void> => {
     for (const ms of DISCONNECT_AFTER_MS) {
       await leader.clock.sleep(ms, leader.signal);
-      const [role] = (await servers.connection(pod).call(["ROLE"])) as string[];
-      if (role !== "slave") return;
+      if (await servers.connection(pod).isPrimary()) return;
       leader.assertLeading();
       await servers.connection(pod).send(kill);
     }

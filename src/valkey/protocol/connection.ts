@@ -100,6 +100,10 @@ export class Connection {
     return (await this.all([command], options))[0];
   }
 
+  async isPrimary(): Promise<boolean> {
+    return ((await this.call(["ROLE"])) as unknown[])[0] === "master";
+  }
+
   close(): void {
     this.#fault ??= "the connection is closed";
     this.#client.disconnect();
