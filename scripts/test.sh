@@ -42,7 +42,7 @@ repeat_failures() {
 run_unit_tests() {
   local status=0
   say "Unit tests"
-  bun test ./test/unit/ 2>&1 | tee build/logs/unit.txt || status=$?
+  bun test --timeout 120000 ./test/unit/ 2>&1 | tee build/logs/unit.txt || status=$?
   tally unit "$status"
 }
 

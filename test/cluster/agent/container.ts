@@ -38,10 +38,10 @@ export async function makeRoot() {
       const argv = injectedAgentCommand(command);
       argv.splice(argv.indexOf("agent") + 1, 0, ...LISTEN);
       const unshare = ["unshare", "--pid", "--mount", "--kill-child"];
-      const agent = await startAgent(
-        [...unshare, "sh", "-ec", ENTER, "sh", root, user, ...argv],
-        { HOME: undefined, ...env },
-      );
+      const agent = await startAgent([...unshare, "sh", "-ec", ENTER, "sh", root, user, ...argv], {
+        HOME: undefined,
+        ...env,
+      });
       const pid = Number(await $`pgrep -P ${agent.child.pid}`.text());
       const stop = () => {
         if (agent.child.exitCode === null) process.kill(pid, "SIGTERM");

@@ -22,7 +22,7 @@ describe.each(["gateway", "envoy"])("through %s", (proxy) => {
   beforeAll(async () => {
     app = rig.echoServer();
     const pods = ["one", "socket", "bystander"].map((id) => pod(id));
-    const extProc = { host: "127.0.0.1", port: 0, tls: rig.certificate() };
+    const extProc = { host: "127.0.0.1", port: rig.freePort(), tls: rig.certificate() };
     routers = await rig.readyRouters([...pods, pod("open", { access: "public" })], { extProc });
     port = proxy === "gateway" ? routers.ports.gateway : rig.freePort();
     if (proxy === "gateway") return;

@@ -2,6 +2,7 @@
 import { connect } from "node:net";
 import type { RouterSettings, SandboxPod } from "../../../src/router/protocol.ts";
 import { startRouters } from "../../../src/router/threads/threads.ts";
+import { freePorts } from "../../support/command.ts";
 
 export { certificate } from "../../support/certificate.ts";
 
@@ -39,12 +40,16 @@ export function to(id: string, port: number, key = ADMIN_KEY) {
 }
 
 export function settings(overrides: Partial<RouterSettings> = {}): RouterSettings {
-  const anyPort = { host: "127.0.0.1", port: 0 };
+  // Not port 0: an outgoing connection can take the kernel's choice before the threads listen.
+  const [extProc, gateway, controlPlane] = freePorts(3).map((port) => ({
+    host: "127.0.0.1",
+    port,
+  }));
   return {
     threads: 1,
-    extProc: anyPort,
-    gateway: anyPort,
-    controlPlane: anyPort,
+    extProc,
+    gateway,
+    controlPlane,
     domain: "sandbox.test:8000",
     maxStalenessMs: 600_000,
     drainMs: 1000,
@@ -75,12 +80,7 @@ export async function until(condition: () => unknown, what = String(condition)) 
   }
 }
 
-export function freePort(): number {
-  const probe = Bun.listen({ hostname: "127.0.0.1", port: 0, socket: { data() {} } });
-  const { port } = probe;
-  probe.stop(true);
-  return port;
-}
+export const freePort = (): number => freePorts(1)[0];
 
 /** A TCP client that gathers all it receives. */
 export function rawClient(port: number) {

@@ -88,7 +88,7 @@ test("remote routers are all told, and one that is away fails the call", async (
 
 test("TLS is verified, and whole seconds never make a sandbox look idle early", async () => {
   const lastActive = 1_700_000_000_500;
-  const controlPlane = { host: "127.0.0.1", port: 0, tls: rig.certificate() };
+  const controlPlane = { host: "127.0.0.1", port: rig.freePort(), tls: rig.certificate() };
   const secure = await rig.readyRouters([pod("one", { lastActive })], { controlPlane });
   for (const host of ["localhost", "127.0.0.1"]) {
     const options = {

@@ -14,7 +14,7 @@ const BLOCK = Buffer.from(crypto.getRandomValues(new Uint8Array(MB)));
 async function routerProcess(tls: object | undefined) {
   const script = `
     import { pod, readyRouters } from "../rig.ts";
-    const gateway = { host: "127.0.0.1", port: 0, tls: ${JSON.stringify(tls)} };
+    const gateway = { host: "127.0.0.1", port: ${rig.freePort()}, tls: ${JSON.stringify(tls)} };
     console.log(String((await readyRouters([pod("one")], { gateway })).ports.gateway));`;
   const child = Bun.spawn([process.execPath, "--eval", script], { cwd: import.meta.dir });
   const port = Number(Buffer.from((await child.stdout.getReader().read()).value).toString());
