@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parseAllDocuments } from "yaml";
 import { parts } from "../../../src/parts.ts";
 import { loadConfig } from "../../../src/runtime/config/load.ts";
-import { davit, ROOT } from "../../support/command.ts";
+import { davit, output, ROOT } from "../../support/command.ts";
 import { DAVIT } from "../agent/running-agent.ts";
 
 const check = (stdin) => davit(["check", "-"], { stdin });
@@ -89,13 +89,15 @@ test.each([
 ])(
   "%s is judged within 512 MB",
   async (_name, text) => {
-    const child = Bun.spawn([DAVIT, "check", "-"], {
-      stdin: Buffer.from(text),
-      stdout: "ignore",
-      stderr: "ignore",
-    });
-    expect(await child.exited).toBeLessThan(2);
-    expect(child.resourceUsage().maxRSS / 2 ** 20).toBeWithin(10, 512);
+    // A child's peak begins at its parent's, and this process has run other tests.
+    const smallParent = `
+      const options = { stdio: ["inherit", "ignore", "ignore"] };
+      const { exitCode, resourceUsage } = Bun.spawnSync([${JSON.stringify(DAVIT)}, "check", "-"], options);
+      console.log(JSON.stringify([exitCode, resourceUsage.maxRSS / 2 ** 20]));`;
+    const report = await output([process.execPath, "--eval", smallParent], { stdin: text });
+    const [code, megabytes] = JSON.parse(report);
+    expect(code).toBeOneOf([0, 1]);
+    expect(megabytes).toBeWithin(64, 512);
   },
   60_000,
 );
