@@ -23,7 +23,7 @@ if (unknown) {
 }
 
 const rows: Row[] = [];
-const broken: string[] = [];
+const broken = new Map<string, unknown>();
 const isLast = (name: string): number => Number(name === "ten-thousand");
 for (const name of (asked.length > 0 ? asked : known).toSorted((a, b) => isLast(a) - isLast(b))) {
   const started = performance.now();
@@ -33,7 +33,7 @@ for (const name of (asked.length > 0 ? asked : known).toSorted((a, b) => isLast(
     rows.push(...(await suite.measure({ gate: flags.gate })));
   } catch (error) {
     console.error(error);
-    broken.push(name);
+    broken.set(name, error);
   }
   console.error(`    ${Math.round((performance.now() - started) / 1000)} s`);
 }
@@ -41,8 +41,11 @@ for (const name of (asked.length > 0 ? asked : known).toSorted((a, b) => isLast(
 const machine = { cpu: cpus()[0]?.model, cores: availableParallelism(), kernel: release() };
 const report = { date: new Date(), bun: Bun.version, machine, gate: flags.gate, rows };
 await Bun.write("build/bench.json", `${JSON.stringify(report, null, 2)}\n`);
-if (!flags.gate && asked.length === 0 && broken.length === 0) await publish(rows, machine);
+if (!flags.gate && asked.length === 0 && broken.size === 0) await publish(rows, machine);
 
 console.log(table(rows));
-for (const name of broken) console.error(`The suite "${name}" did not finish.`);
-process.exit(broken.length > 0 || (flags.gate && rows.some(failsGate)) ? 1 : 0);
+// Last, since a CI service may keep only the end.
+const failed = flags.gate ? rows.filter(failsGate) : [];
+if (failed.length > 0) console.error(`These fail the gate:\n${table(failed)}`);
+for (const [name, error] of broken) console.error(`The suite "${name}" did not finish: ${error}`);
+process.exit(broken.size > 0 || failed.length > 0 ? 1 : 0);
