@@ -39,10 +39,14 @@ repeat_failures() {
   say "Failed: ${failures[*]} (output in build/logs/)"
 }
 
+# By name. Bun would take the file system's order, which differs from machine to machine.
+tests_in() { find "./$1" -name '*.test.ts' | LC_ALL=C sort; }
+
 run_unit_tests() {
-  local status=0
+  local files status=0
+  mapfile -t files < <(tests_in test/unit)
   say "Unit tests"
-  bun test --timeout 120000 ./test/unit/ 2>&1 | tee build/logs/unit.txt || status=$?
+  bun test --timeout 120000 "${files[@]}" 2>&1 | tee build/logs/unit.txt || status=$?
   tally unit "$status"
 }
 
@@ -58,9 +62,11 @@ list_suites() {
 }
 
 start_suite() {
+  local files
+  mapfile -t files < <(tests_in "$parent/$1")
   say "Starting suite $1"
   STATE=$root/build/cluster/test-$1-$$ scripts/with-cluster.sh --suite "$parent/$1" \
-    bun test --timeout 300000 "./$parent/$1/" </dev/null &>"build/logs/$1.txt" &
+    bun test --timeout 300000 "${files[@]}" </dev/null &>"build/logs/$1.txt" &
   running[$!]="$1 $SECONDS"
 }
 
