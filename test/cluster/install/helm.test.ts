@@ -81,4 +81,6 @@ test("the chart runs sandboxes through Envoy and routers of their own, and its r
     async () => (await davit(["release-finalizers", "--davit-namespace", home])).code === 0,
   );
   await kubectl(["delete", "-n", namespace, "sbp/base", "--timeout=60s"]);
+  // Another install would not start beside a sandbox that this one's key has signed.
+  await kubectl(["delete", "-n", namespace, "pods", "--all", "--timeout=60s"]);
 });
