@@ -27,7 +27,8 @@ run_controllers() {
     --root-ca-file "$cert" --service-account-private-key-file "$key" \
     --flex-volume-plugin-dir "$STATE/flex" --pvclaimbinder-sync-period 1s \
     --node-monitor-period 2s --node-monitor-grace-period 20s
-  daemon "$1-scheduler" kube-scheduler "${common[@]}"
+  # The scheduler can miss that a Pod's claim was bound, and would try again only after 5 minutes.
+  daemon "$1-scheduler" kube-scheduler "${common[@]}" --pod-max-in-unschedulable-pods-duration 1s
   cat >"$STATE/$1.Corefile" <<END
 cluster.local {
   bind $(cluster_address "$1")
