@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds native/*.cc into build/davit.node, or with `fuzzer` the sanitized build/grpc-session-fuzzer.
+# Builds native/*.cc into build/davit.node, or with `fuzzer NAME` the sanitized build/NAME-fuzzer.
 # Links nghttp2 statically from $NGHTTP2_PREFIX or .tools/conda, or else the system's shared one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -22,9 +22,9 @@ header=$("$cxx" "${flags[@]}" -E -x c++ - <<<'#include <nghttp2/nghttp2.h>' 2>/d
 [[ $header != *set_stream_reset_rate_limit* ]] || flags+=(-DHAVE_RESET_RATE_LIMIT)
 
 if [[ ${1:-} == fuzzer ]]; then
-  output=build/grpc-session-fuzzer
+  output=build/$2-fuzzer
   flags+=(-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all)
-  sources=(native/fuzz/grpc-session-fuzzer.cc native/grpc-session.cc)
+  sources=("native/fuzz/$2-fuzzer.cc" "native/$2.cc")
 else
   output=${ADDON:-build/davit.node}
   flags+=(-O2 -s -shared -fPIC -fvisibility=hidden -DNAPI_VERSION=8 -DNAPI_CPP_EXCEPTIONS
@@ -33,7 +33,7 @@ else
   sources=(native/*.cc)
 fi
 
-stamp=$({ echo "${flags[*]} $nghttp2 $header"; cat "${sources[@]}" native/*.h; } | sha256sum)
+stamp=$({ echo "${flags[*]} $nghttp2 $header"; cat "${sources[@]}" native/{,fuzz/}*.h; } | sha256sum)
 [[ -f $output && $(cat "$output.stamp" 2>/dev/null) == "$stamp" ]] && exit 0
 
 mkdir -p "${output%/*}"

@@ -3,17 +3,13 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <random>
 
 #include "../grpc-session.h"
+#include "dice.h"
 
 namespace {
 
-std::mt19937 generator;
 size_t messages = 0, connectionsEnded = 0;
-
-uint32_t Below(size_t limit) { return generator() % limit; }
-bool OneIn(size_t odds) { return Below(odds) == 0; }
 
 std::string BigEndian(uint32_t value, int bytes) {
   std::string text;
