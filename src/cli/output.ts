@@ -38,7 +38,7 @@ export function printAs(
 /** Columns as kubectl lays them out. The first row is the heading. */
 export function table(rows: readonly (readonly (string | number)[])[]): string {
   const cells = rows.map((row) =>
-    row.map((cell) => escapeControls(String(cell).replace(/\s*\n\s*|\t/g, " "))),
+    row.map((cell) => escapeControls(String(cell).replace(/(?<!\s)\s*\n\s*|\t/g, " "))),
   );
   const widths: number[] = [];
   for (const row of cells) {

@@ -1,4 +1,6 @@
 export const DURATION = /^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$/;
+/** The look-behind keeps it from starting again at every digit of a long number. */
+const AMOUNT_AND_UNIT = /(?<![0-9.])([0-9.]+)(ms|s|m|h)/g;
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 /** As good as for ever, and still a valid date when it is added to the present. */
 const CENTURY_MS = 100 * 365 * 86_400_000;
@@ -6,7 +8,7 @@ const CENTURY_MS = 100 * 365 * 86_400_000;
 /** Reads text such as `90s` or `1h30m`. */
 export function durationMs(text: string): number {
   let total = 0;
-  for (const [, amount, unit = ""] of text.matchAll(/([0-9.]+)(ms|s|m|h)/g)) {
+  for (const [, amount, unit = ""] of text.matchAll(AMOUNT_AND_UNIT)) {
     total += Number(amount) * (UNIT_MS[unit] ?? 0);
   }
   return Math.min(total, CENTURY_MS);

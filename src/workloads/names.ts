@@ -16,7 +16,7 @@ export function nameOf(id: string): string {
   const label = id
     .toLowerCase()
     .replace(/[^a-z0-9-]+/g, "-")
-    .replace(/^-+|-+$/g, "");
+    .replace(/^-+|(?<!-)-+$/g, "");
   return fitName(label || "resource");
 }
 

@@ -6,7 +6,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: cb925b0a781f3207
+    davit.dev/schema-digest: 5d82b87ddede27b4
 spec:
   group: davit.dev
   scope: Namespaced
@@ -252,7 +252,7 @@ spec:
                       anyOf:
                         - type: integer
                         - type: string
-                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                       maxLength: 32
                       description: The most CPUs.
                     memory:
@@ -260,7 +260,7 @@ spec:
                       anyOf:
                         - type: integer
                         - type: string
-                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                       maxLength: 32
                       description: The most memory.
                 preload:
@@ -277,7 +277,7 @@ spec:
                       anyOf:
                         - type: integer
                         - type: string
-                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                       maxLength: 32
                       default: 1Gi
                       description: Of each volume.
@@ -1254,7 +1254,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 4505ffb5891c3b73
+    davit.dev/schema-digest: 66d416c0c37a14c4
 spec:
   group: davit.dev
   scope: Namespaced
@@ -1403,7 +1403,7 @@ spec:
                         anyOf:
                           - type: integer
                           - type: string
-                        pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                         maxLength: 32
                     limits:
                       description: The most that it may use.
@@ -1414,7 +1414,7 @@ spec:
                         anyOf:
                           - type: integer
                           - type: string
-                        pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                         maxLength: 32
                 antiAffinity:
                   default: Preferred
@@ -1502,7 +1502,7 @@ spec:
                             anyOf:
                               - type: integer
                               - type: string
-                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                             maxLength: 32
                         limits:
                           description: The most that it may use.
@@ -1513,7 +1513,7 @@ spec:
                             anyOf:
                               - type: integer
                               - type: string
-                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                             maxLength: 32
                     securityContext:
                       description: For the exporter's container.
@@ -1670,7 +1670,7 @@ spec:
                       anyOf:
                         - type: integer
                         - type: string
-                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                       maxLength: 32
                       description: The size of each Pod's volume. It can grow.
                     storageClassName:
@@ -1901,7 +1901,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 1025c32cdc712ced
+    davit.dev/schema-digest: 79ef2c7ef80ce965
 spec:
   group: davit.dev
   scope: Namespaced
@@ -2007,7 +2007,7 @@ spec:
                             anyOf:
                               - type: integer
                               - type: string
-                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                             maxLength: 32
                         limits:
                           description: The most that it may use.
@@ -2018,7 +2018,7 @@ spec:
                             anyOf:
                               - type: integer
                               - type: string
-                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                             maxLength: 32
                     antiAffinity:
                       default: Preferred
@@ -2163,7 +2163,7 @@ spec:
                         anyOf:
                           - type: integer
                           - type: string
-                        pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                         maxLength: 32
                     limits:
                       description: The most that it may use.
@@ -2174,7 +2174,7 @@ spec:
                         anyOf:
                           - type: integer
                           - type: string
-                        pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                         maxLength: 32
                 antiAffinity:
                   default: Preferred
@@ -2262,7 +2262,7 @@ spec:
                             anyOf:
                               - type: integer
                               - type: string
-                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                             maxLength: 32
                         limits:
                           description: The most that it may use.
@@ -2273,7 +2273,7 @@ spec:
                             anyOf:
                               - type: integer
                               - type: string
-                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                             maxLength: 32
                     securityContext:
                       description: For the exporter's container.
@@ -2430,7 +2430,7 @@ spec:
                       anyOf:
                         - type: integer
                         - type: string
-                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                       maxLength: 32
                       description: The size of each Pod's volume. It can grow.
                     storageClassName:
@@ -2689,7 +2689,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 480bfd38fae6bc4c
+    davit.dev/schema-digest: ba98b020bd1260bb
 spec:
   group: davit.dev
   scope: Namespaced
@@ -2797,7 +2797,7 @@ spec:
                         anyOf:
                           - type: integer
                           - type: string
-                        pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                         maxLength: 32
                     limits:
                       description: The most that it may use.
@@ -2808,7 +2808,7 @@ spec:
                         anyOf:
                           - type: integer
                           - type: string
-                        pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                        pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                         maxLength: 32
                 antiAffinity:
                   default: Preferred
@@ -2896,7 +2896,7 @@ spec:
                             anyOf:
                               - type: integer
                               - type: string
-                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                             maxLength: 32
                         limits:
                           description: The most that it may use.
@@ -2907,7 +2907,7 @@ spec:
                             anyOf:
                               - type: integer
                               - type: string
-                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                             maxLength: 32
                     securityContext:
                       description: For the exporter's container.
@@ -4609,7 +4609,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 6de1caf622ca60ca
+    davit.dev/schema-digest: 717bc6b3d1777477
 spec:
   group: davit.dev
   scope: Cluster
@@ -5486,7 +5486,7 @@ spec:
                     anyOf:
                       - type: integer
                       - type: string
-                    pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$
                     maxLength: 32
                 maxPerNamespace:
                   description: "How many workspaces of this class one namespace may have. Default: any number."

@@ -8,6 +8,7 @@
 import { type Rejection, rejection } from "../decision/rejection.ts";
 import { AUTHORITY } from "../decision/request-head.ts";
 import { markActive } from "../router.ts";
+import { confined } from "../shared-origin.ts";
 import type { Destination, Dispatcher } from "./dispatcher.ts";
 import {
   CHUNKED,
@@ -19,7 +20,6 @@ import {
 } from "./heads.ts";
 import type { MessageHead } from "./http-parser.ts";
 import type { Pool } from "./pool.ts";
-import { confined } from "./shared-origin.ts";
 import type { SocketWriter } from "./socket-writer.ts";
 import type { Loss, Upstream, UpstreamUser } from "./upstream.ts";
 

@@ -49,7 +49,7 @@ export const quantity = z.union([
     .string()
     .max(32)
     .regex(
-      /^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$/,
+      /^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE])?$/,
       "must be a quantity such as 500m or 1Gi",
     ),
 ]);

@@ -19,7 +19,7 @@ export function confined(headers: readonly string[], prefix: string): string[] {
 function confinedCookie(cookie: string, prefix: string): string {
   const [pair, ...attributes] = cookie.split(";");
   const path = attributes
-    .map((it) => /^\s*path\s*=\s*(\/.*?)\s*$/i.exec(it)?.[1])
+    .map((it) => /^\s*path\s*=\s*(\/.*)/i.exec(it)?.[1]?.trimEnd())
     .findLast(Boolean);
   const isWithin = `${path}/`.startsWith(`${prefix}/`);
   const others = attributes.filter((it) => !/^\s*(path|domain)\s*(=|$)/i.test(it));
