@@ -4,6 +4,7 @@ import { isIP } from "node:net";
 import { PORT_NOT_OPEN, rejection } from "./decision/rejection.ts";
 import { ROUTED_ID_HEADER, TLS_HEADER } from "./decision/request-head.ts";
 import { WAKE_TIMEOUT_SECONDS } from "./router.ts";
+import { CONFINING_LUA } from "./shared-origin.ts";
 
 interface Address {
   readonly host: string;
@@ -25,6 +26,7 @@ const SYSTEM_AUTHORITIES = "/etc/ssl/certs/ca-certificates.crt";
 const EXT_PROC_CLUSTER = "davit";
 const SANDBOX_CLUSTER = "sandboxes";
 const TLS_SANDBOX_CLUSTER = "sandboxes-tls";
+const LUA = "filters.http.lua";
 const NO_TIMEOUT = "0s";
 /** Envoy's default of 1,024 is soon filled by long commands. */
 const MAX_AT_ONCE = 1_000_000;
@@ -77,13 +79,6 @@ function listener(listen: EnvoyOptions["listen"]) {
 }
 
 function connectionManager({ trustedHops = 0 }: EnvoyOptions["listen"]) {
-  const routes = [
-    {
-      match: { prefix: "/", headers: [{ name: TLS_HEADER, present_match: true }] },
-      route: { cluster: TLS_SANDBOX_CLUSTER, timeout: NO_TIMEOUT },
-    },
-    { match: { prefix: "/" }, route: { cluster: SANDBOX_CLUSTER, timeout: NO_TIMEOUT } },
-  ];
   return extension("filters.network.http_connection_manager", "HttpConnectionManager", {
     stat_prefix: "sandboxes",
     // Makes Envoy treat clients as external, and drop their x-envoy-* instructions.
@@ -97,7 +92,7 @@ function connectionManager({ trustedHops = 0 }: EnvoyOptions["listen"]) {
     max_request_headers_kb: 96,
     upgrade_configs: [{ upgrade_type: "websocket" }],
     route_config: {
-      virtual_hosts: [{ name: "sandboxes", domains: ["*"], routes }],
+      virtual_hosts: [{ name: "sandboxes", domains: ["*"], routes: routes() }],
     },
     http_filters: [
       extension("filters.http.ext_proc", "ExternalProcessor", {
@@ -109,12 +104,29 @@ function connectionManager({ trustedHops = 0 }: EnvoyOptions["listen"]) {
         // Were our destination header dropped in silence, the client's own would stand.
         mutation_rules: { allow_envoy: true, allow_all_routing: true, disallow_is_error: true },
       }),
+      {
+        ...extension(LUA, "Lua", { default_source_code: { inline_string: CONFINING_LUA } }),
+        disabled: true,
+      },
       extension("filters.http.router", "Router", { suppress_envoy_headers: true }),
     ],
     local_reply_config: { mappers: [portNotOpenReply()] },
     access_log_options: { access_log_flush_interval: "1s" },
     access_log: [openRequestsLog()],
   });
+}
+
+/** Only a request that may be in the path form pays for the Lua filter. */
+function routes() {
+  const withLua = { typed_per_filter_config: { [`envoy.${LUA}`]: typed(LUA, "LuaPerRoute", {}) } };
+  const under = (prefix: string) => [
+    {
+      match: { prefix, headers: [{ name: TLS_HEADER, present_match: true }] },
+      route: { cluster: TLS_SANDBOX_CLUSTER, timeout: NO_TIMEOUT },
+    },
+    { match: { prefix }, route: { cluster: SANDBOX_CLUSTER, timeout: NO_TIMEOUT } },
+  ];
+  return [...under("/sandboxes/").map((route) => ({ ...route, ...withLua })), ...under("/")];
 }
 
 function portNotOpenReply() {

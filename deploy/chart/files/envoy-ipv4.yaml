@@ -34,6 +34,25 @@ static_resources:
                         - "*"
                       routes:
                         - match:
+                            prefix: /sandboxes/
+                            headers:
+                              - name: x-davit-tls
+                                present_match: true
+                          route:
+                            cluster: sandboxes-tls
+                            timeout: 0s
+                          typed_per_filter_config:
+                            envoy.filters.http.lua:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.LuaPerRoute
+                        - match:
+                            prefix: /sandboxes/
+                          route:
+                            cluster: sandboxes
+                            timeout: 0s
+                          typed_per_filter_config:
+                            envoy.filters.http.lua:
+                              "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.LuaPerRoute
+                        - match:
                             prefix: /
                             headers:
                               - name: x-davit-tls
@@ -63,6 +82,45 @@ static_resources:
                         allow_envoy: true
                         allow_all_routing: true
                         disallow_is_error: true
+                  - name: envoy.filters.http.lua
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.lua.v3.Lua
+                      default_source_code:
+                        inline_string: |
+                          function envoy_on_request(request)
+                            local prefix = request:headers():get("x-davit-prefix")
+                            if not prefix then return end
+                            request:headers():remove("x-davit-prefix")
+                            request:streamInfo():dynamicMetadata():set("davit", "prefix", prefix)
+                          end
+
+                          local function confined(cookie, prefix)
+                            local kept, path = {}, "/"
+                            for part in (cookie .. ";"):gmatch("([^;]*);") do
+                              local name = #kept > 0 and (part:lower() .. "="):match("^%s*(%a+)%s*=")
+                              if name == "path" then
+                                path = part:match("^[^=]*=%s*(/.*)") or path
+                              elseif name ~= "domain" then
+                                table.insert(kept, part)
+                              end
+                            end
+                            path = path:match("^.*%S")
+                            if (path .. "/"):sub(1, #prefix + 1) ~= prefix .. "/" then path = prefix .. path end
+                            return table.concat(kept, ";") .. "; Path=" .. path
+                          end
+
+                          function envoy_on_response(response)
+                            local own = response:streamInfo():dynamicMetadata():get("davit")
+                            if not own then return end
+                            local headers, cookies = response:headers(), {}
+                            for name, value in pairs(headers) do
+                              if name == "set-cookie" then table.insert(cookies, value) end
+                            end
+                            for _, name in ipairs({"set-cookie", "service-worker-allowed", "clear-site-data"}) do headers:remove(name) end
+                            headers:add("content-security-policy", "sandbox allow-scripts allow-forms allow-popups allow-modals allow-downloads")
+                            for _, cookie in ipairs(cookies) do headers:add("set-cookie", confined(cookie, own.prefix)) end
+                          end
+                    disabled: true
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

@@ -30,6 +30,8 @@ export const DESTINATION_HEADER = "x-envoy-original-dst-host";
 export const ROUTED_ID_HEADER = "x-davit-sandbox";
 /** Set for a port that speaks TLS. Envoy picks its route by it. */
 export const TLS_HEADER = "x-davit-tls";
+/** Set in the path form. Envoy confines the response to it. */
+export const PREFIX_HEADER = "x-davit-prefix";
 
 export class RequestHead {
   readonly values: (string | undefined)[] = HEADER_NAMES.map(() => undefined);

@@ -8,6 +8,7 @@ import {
   DESTINATION_HEADER,
   HEADER_NAMES,
   PATH,
+  PREFIX_HEADER,
   type RequestHead,
   ROUTED_ID_HEADER,
   TLS_HEADER,
@@ -57,6 +58,7 @@ function writeForward(bytes: Buffer, start: number, forward: Forward, setPath: b
   if (setPath) size += setHeaderSize(HEADER_NAMES[PATH], target.path.length);
   if (addToken) size += setHeaderSize(HEADER_NAMES[ACCESS_TOKEN], sandbox.token.length);
   if (host) size += setHeaderSize(HEADER_NAMES[AUTHORITY], host.length);
+  if (target.prefix) size += setHeaderSize(PREFIX_HEADER, target.prefix.length);
   if (tls) size += setHeaderSize(TLS_HEADER, 1);
   for (let rest = remove; rest !== 0; rest &= rest - 1) size += fieldSize(lowestName(rest).length);
 
@@ -72,6 +74,7 @@ function writeForward(bytes: Buffer, start: number, forward: Forward, setPath: b
   if (setPath) at = writeSetHeader(bytes, at, HEADER_NAMES[PATH], target.path);
   if (addToken) at = writeSetHeader(bytes, at, HEADER_NAMES[ACCESS_TOKEN], sandbox.token);
   if (host) at = writeSetHeader(bytes, at, HEADER_NAMES[AUTHORITY], host);
+  if (target.prefix) at = writeSetHeader(bytes, at, PREFIX_HEADER, target.prefix);
   if (tls) at = writeSetHeader(bytes, at, TLS_HEADER, "1");
   for (let rest = remove; rest !== 0; rest &= rest - 1) {
     at = writeTextField(bytes, at, 2, lowestName(rest));

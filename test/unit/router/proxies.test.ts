@@ -3,7 +3,7 @@ import { afterAll, beforeAll, describe, expect, setDefaultTimeout, test } from "
 import { envoyConfig } from "../../../src/router/envoy-config.ts";
 import { newSandboxId } from "../../../src/router/table/sandbox-id.ts";
 import { startEnvoy } from "../../support/envoy.ts";
-import { head } from "./gateway/wire.ts";
+import { head, UPGRADE } from "./gateway/wire.ts";
 import * as rig from "./rig.ts";
 
 const { pod, to, until } = rig;
@@ -65,6 +65,51 @@ describe.each(["gateway", "envoy"])("through %s", (proxy) => {
     const request = await seen(`/sandboxes/one/${app.port}/x?y`, { "x-access-token": "token-one" });
     expect(request.path).toBe("/x?y");
     expect(request.headers["x-access-token"]).toBeUndefined();
+  });
+
+  test.each(["plain", "TLS"])("in the path form, a %s response is confined", async (kind) => {
+    let cookies = [];
+    await using origin = Bun.serve({
+      hostname: "127.0.0.1",
+      port: 0,
+      tls: kind === "TLS" ? rig.certificate() : undefined,
+      fetch(request, self) {
+        const headers = new Headers({ "service-worker-allowed": "/", "clear-site-data": '"*"' });
+        for (const [given] of cookies) headers.append("set-cookie", given);
+        if (!self.upgrade(request, { headers })) return Response.json(request.headers, { headers });
+      },
+      websocket: { message() {} },
+    });
+    const id = `confined-${origin.port}`;
+    const ingress = { httpsPorts: kind === "TLS" ? [origin.port] : [] };
+    routers.setPod(pod(id, { access: "public", ingress }));
+    await routers.flush();
+    const own = `/sandboxes/${id}/${origin.port}`;
+    cookies = [
+      ["a=1; Domain=sandbox.test; path=/; HttpOnly", `a=1; HttpOnly; Path=${own}/`],
+      ["b=2", `b=2; Path=${own}/`],
+      ["path=/c; PATH = /app ;DOMAIN;Path=relative;Path", `path=/c; Path=${own}/app`],
+      [`d=4; Path=/; Path=${own}`, `d=4; Path=${own}`],
+      [`e=5; Path=${own}0; Pathway=1`, `e=5; Pathway=1; Path=${own}${own}0`],
+    ];
+
+    const response = await get(`${own}/x`);
+    expect(response.headers.getSetCookie()).toEqual(cookies.map(([, sent]) => sent));
+    expect(response.headers.get("content-security-policy")).toMatch(/^sandbox (?!.*same-origin)/);
+    expect([...response.headers.keys()].join()).not.toMatch(/service-worker|site-data/);
+    expect(await response.text()).not.toContain("/sandboxes/");
+
+    const client = rig.rawClient(port);
+    const key = `Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: ${btoa("sixteen letters.")}\r\n`;
+    client.send(`GET ${own}/ HTTP/1.1\r\nHost: h\r\n${UPGRADE}${key}\r\n`);
+    await until(() => client.text.includes("\r\n\r\n"));
+    client.socket.destroy();
+    expect(client.text).toMatch(new RegExp(`^HTTP/1.1 101.*b=2; Path=${own}/`, "s"));
+
+    // In another form, the same path is the sandbox's own business.
+    const { headers } = await get(`${own}/x`, to(id, origin.port));
+    expect(headers.getSetCookie()).toEqual(cookies.map(([given]) => given));
+    expect(headers.has("content-security-policy")).toBe(false);
   });
 
   test("on the agent's port, a key is exchanged for the sandbox's token", async () => {
