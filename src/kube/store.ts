@@ -1,4 +1,5 @@
 // The objects that an informer has seen, with indexes and change notices.
+import { Multimap } from "../lib/multimap.ts";
 import { type KubeObject, keyOf, type Ref } from "./resource.ts";
 
 /** `next` is undefined for a deletion, and `previous` for an addition. */
@@ -35,18 +36,13 @@ export class Store<T extends KubeObject> {
 
   /** Returns a look-up of the objects for which `valuesOf` gives a value. */
   index(valuesOf: (object: T) => readonly string[], signal: AbortSignal): (value: string) => T[] {
-    const byValue = new Map<string, Set<T>>();
+    const byValue = new Multimap<T>();
     const update: ChangeHandler<T> = (next, previous) => {
-      for (const value of previous ? valuesOf(previous) : []) {
-        const objects = byValue.get(value);
-        if (objects?.delete(previous as T) && objects.size === 0) byValue.delete(value);
-      }
-      for (const value of next ? valuesOf(next) : []) {
-        byValue.set(value, (byValue.get(value) ?? new Set<T>()).add(next as T));
-      }
+      if (previous) for (const value of valuesOf(previous)) byValue.delete(value, previous);
+      if (next) for (const value of valuesOf(next)) byValue.add(value, next);
     };
     this.#attach(this.#indexes, update, signal);
-    return (value) => [...(byValue.get(value) ?? [])];
+    return (value) => byValue.get(value);
   }
 
   protected put(object: T): void {

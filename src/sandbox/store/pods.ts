@@ -169,7 +169,15 @@ export function trimPod({ apiVersion, kind, metadata, spec, status = {} }: Pod):
     state,
     lastState,
   }: ContainerStatus) =>
-    ({ name, containerID, imageID, ready, restartCount, state, lastState }) as ContainerStatus;
+    ({
+      name,
+      containerID,
+      imageID,
+      ready,
+      restartCount,
+      state: intern(state),
+      lastState: intern(lastState),
+    }) as ContainerStatus;
   const { phase, podIP, reason, message, conditions } = status;
   return {
     apiVersion,
@@ -190,8 +198,8 @@ export function trimPod({ apiVersion, kind, metadata, spec, status = {} }: Pod):
       podIP,
       reason,
       message,
-      conditions: conditions?.filter(({ type }) =>
-        /^(Ready|PodScheduled|DisruptionTarget)$/.test(type),
+      conditions: intern(
+        conditions?.filter(({ type }) => /^(Ready|PodScheduled|DisruptionTarget)$/.test(type)),
       ),
       containerStatuses: status.containerStatuses?.map(slim),
       initContainerStatuses: status.initContainerStatuses
