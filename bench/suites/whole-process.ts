@@ -1,5 +1,6 @@
 // One davit with all five parts on: its memory, and what reconciling costs its router.
 
+import { $ } from "bun";
 import { ConfigMaps, Namespaces } from "../../src/kube/builtin.ts";
 import { KUBEMIRROR } from "../../src/kube/copies.ts";
 import { inParallel } from "../../src/lib/parallel.ts";
@@ -14,6 +15,7 @@ import {
   newNamespace,
   untilHealth,
 } from "../../test/support/cluster.ts";
+import { DAVIT } from "../../test/support/command.ts";
 import { eventually } from "../../test/support/eventually.ts";
 import {
   createPool,
@@ -134,6 +136,8 @@ async function latencyRow(
 
 export const measure: Measure = async ({ gate }) => {
   await installCrds();
+  // How the binary was written into the page cache moves RSS by up to 6 MB. Read from disk, it is steady.
+  if (gate) await $`sync ${DAVIT} && dd if=${DAVIT} iflag=nocache count=0 status=none`;
   await using files = new Servers();
   const config = {
     controllers: undefined,
