@@ -1901,7 +1901,7 @@ metadata:
     app.kubernetes.io/part-of: davit
   annotations:
     helm.sh/resource-policy: keep
-    davit.dev/schema-digest: 79ef2c7ef80ce965
+    davit.dev/schema-digest: 46b05073ac830395
 spec:
   group: davit.dev
   scope: Namespaced
@@ -2103,7 +2103,7 @@ spec:
                   properties:
                     downAfter:
                       default: 5s
-                      description: How long a primary may be silent.
+                      description: How long a primary may be silent. With Sentinels, keep it at 5s or more.
                       type: string
                       maxLength: 32
                       pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$

@@ -49,7 +49,9 @@ const spec = withRules(
     externalSentinels: externalSentinels.optional().describe("Sentinels that davit does not run."),
     monitor: z
       .strictObject({
-        downAfter: duration.default("5s").describe("How long a primary may be silent."),
+        downAfter: duration
+          .default("5s")
+          .describe("How long a primary may be silent. With Sentinels, keep it at 5s or more."),
         failoverTimeout: duration.default("30s").describe("Sentinel's failover-timeout."),
         parallelSyncs: z.int().min(1).max(5).default(1).describe("Sentinel's parallel-syncs."),
         quorum: z.int().min(1).max(9).optional().describe("By default, most of the Sentinels."),

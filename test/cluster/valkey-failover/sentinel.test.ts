@@ -11,7 +11,8 @@ beforeAll(async () => {
 });
 afterAll(() => rig.stop());
 
-const monitor = { downAfter: "3s", failoverTimeout: "10s" };
+// With a `downAfter` below the default, Sentinels may never replace a primary that is back quickly.
+const monitor = { failoverTimeout: "10s" };
 
 async function askSentinels(sentinels, ...command) {
   const ask = async ({ pod }) => {
