@@ -249,6 +249,21 @@ test("a URL in the absolute form names the sandbox, whatever the Host header say
   expect(origin.text).toStartWith(`GET /a?b HTTP/1.1\r\nHost: ${host}\r\n`);
 });
 
+test("in the path form, a response is confined to its own sandbox", async () => {
+  const wide =
+    "Set-Cookie: a=1; Domain=sandbox.test; path=/; HttpOnly\r\nSet-Cookie: b=2\r\nService-Worker-Allowed: /\r\n";
+  using origin = await rawOrigin((socket) => socket.write(OK.replace("Content", `${wide}Content`)));
+  const prefix = `/sandboxes/one/${origin.port}`;
+  const lines = `Host: h\r\nagentbox-api-key: ${rig.ADMIN_KEY}\r\n${CLOSE}`;
+  const text = await untilClosed(`GET ${prefix}/x HTTP/1.1\r\n${lines}\r\n`);
+  expect(text.split("\r\n").slice(1, 5)).toEqual([
+    expect.stringMatching(/^Content-Security-Policy: sandbox (?!.*same-origin)/),
+    `Set-Cookie: a=1; HttpOnly; Path=${prefix}/`,
+    `Set-Cookie: b=2; Path=${prefix}/`,
+    "Content-Length: 2",
+  ]);
+});
+
 test("a body in one-byte chunks arrives whole, though its socket rests", async () => {
   const body = `${"1\r\nx\r\n".repeat(100_000)}0\r\n\r\n`;
   using origin = await rawOrigin((socket) =>
