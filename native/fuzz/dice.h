@@ -1,4 +1,4 @@
-// Seeded choices, so that a fuzzer's run can be repeated.
+// Seeded choices. A run repeats only as far as no thread's timing decides how many are drawn.
 #pragma once
 
 #include <cstdint>
