@@ -71,6 +71,19 @@ export function failsGate({ ratio, gate }: Row): boolean {
   return gate !== undefined && !isWithin(ratio.median, gate);
 }
 
+/**
+ * For rows that stand close to their gate. A process can be slow for all its life, by what was
+ * compiled when, so each attempt must start fresh ones. A real loss shows in all three.
+ */
+export async function untilPassed<Rows extends Row | Row[]>(
+  attempt: () => Promise<Rows>,
+): Promise<Rows> {
+  for (let left = 3; ; left--) {
+    const rows = await attempt();
+    if (![rows].flat().some(failsGate) || left === 1) return rows;
+  }
+}
+
 /** `fraction` is from 0 to 1. Interpolates between neighbours. */
 export function percentile(values: readonly number[], fraction: number): number {
   const sorted = Float64Array.from(values).sort();

@@ -13,26 +13,17 @@ import { startOrigin } from "../router/origin.ts";
 import { cpuPerRequest, Servers } from "../router/servers.ts";
 import { spreadLoad } from "../router/spread-load.ts";
 import { firstOutputs } from "../sandbox/timing.ts";
-import { compare, failsGate, interleave, type Measure, median, type Row } from "../suite.ts";
+import { compare, interleave, type Measure, median, type Row, untilPassed } from "../suite.ts";
 
 const RELEASED = join(ROOT, "build/released/root/usr/local/bin/davit");
 const WARM_UP_ROUNDS = 8;
 const ROUNDS = 40;
-/** A process can be slow for all its life, by what was compiled when. A real loss shows in each. */
-const ATTEMPTS = 3;
 
 type Router = Awaited<ReturnType<Fleet["startRouter"]>>;
 
 interface Work {
   readonly name: string;
   cpuOf(router: Router): Promise<number>;
-}
-
-async function untilPassed(attempt: () => Promise<Row>): Promise<Row> {
-  for (let left = ATTEMPTS; ; left--) {
-    const row = await attempt();
-    if (!failsGate(row) || left === 1) return row;
-  }
 }
 
 async function cpuRow(fleet: Fleet, { name, cpuOf }: Work): Promise<Row> {

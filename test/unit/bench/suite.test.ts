@@ -1,6 +1,6 @@
 import { expect, test } from "bun:test";
 import { chart } from "../../../bench/chart.ts";
-import { compare, failsGate, interleave } from "../../../bench/suite.ts";
+import { compare, failsGate, interleave, untilPassed } from "../../../bench/suite.ts";
 import { table } from "../../../bench/table.ts";
 
 const row = (values: number[], bounds: object) =>
@@ -32,4 +32,15 @@ test("contenders take turns at going first", async () => {
     a: [0, 3],
     b: [1, 2],
   });
+});
+
+test("a loss that shows in three attempts fails the gate, and one that passes is the last", async () => {
+  const gate = { atLeast: 4 };
+  const [slow, fast] = [row([3, 6, 12], { gate }), row([5, 10, 20], { gate })];
+  const steady = [slow, slow, slow, fast].map((it) => [fast, it]);
+  expect(await untilPassed(async () => steady.shift())).toEqual([fast, slow]);
+  expect(steady).toHaveLength(1);
+  const passing = [slow, fast, slow];
+  expect(await untilPassed(async () => passing.shift())).toBe(fast);
+  expect(passing).toHaveLength(1);
 });
