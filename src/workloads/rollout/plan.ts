@@ -260,7 +260,7 @@ function reachOf({ name, outputs }: Rendered, seen: Observed): Progress {
 export interface DownPlan {
   /** The Deployments that nothing running depends on any more. */
   readonly stop: readonly Deployment[];
-  /** Jobs that have not succeeded. They run anew when the stack resumes. */
+  /** Likewise, the jobs that have not succeeded. They run anew when the stack resumes. */
   readonly cancel: readonly Job[];
   /** The names of the workloads that have yet to stop. */
   readonly running: ReadonlySet<string>;
@@ -276,19 +276,28 @@ export function planDown(seen: Observed, now: number): DownPlan {
       .podsOf(metadata.name)
       .some((pod) => !(Date.parse(pod.metadata.deletionTimestamp ?? "") + LOST_POD_MS < now));
   const running = seen.all(Deployments).filter((it) => isScaled(it) || hasPods(it));
-  const cancel = seen.all(Jobs).filter((job) => endOf(job) !== "Complete");
-  const needed = new Set(
-    [...running, ...cancel].flatMap(
-      (it) => it.metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(",") ?? [],
-    ),
-  );
-  const free = running.filter(({ metadata }) => !needed.has(metadata.name));
+  const unfinished = seen.all(Jobs).filter((job) => endOf(job) !== "Complete");
+  const live = [...running, ...unfinished];
+  const needed = neededBy(live, seen);
+  const isFree = (it: Deployment | Job) => !needed.has(workloadOf(it));
+  // A half-applied edit can leave a cycle, in which none is free.
+  const isNext = live.some(isFree) ? isFree : () => true;
   return {
-    // A half-applied edit can leave a cycle, in which none is free.
-    stop: (free.length + cancel.length > 0 ? free : running).filter(isScaled),
-    cancel,
-    running: new Set([...running.map(({ metadata }) => metadata.name), ...cancel.map(workloadOf)]),
+    stop: running.filter(isNext).filter(isScaled),
+    cancel: unfinished.filter(isNext),
+    running: new Set(live.map(workloadOf)),
   };
+}
+
+/** Also through what has no Pod, as a server reaches its database through a finished migration. */
+function neededBy(live: readonly (Deployment | Job)[], seen: Observed): Set<string> {
+  const dependenciesOf = ({ metadata }: Deployment | Job) =>
+    metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(",") ?? [];
+  const byName = Map.groupBy([...seen.all(Deployments), ...seen.all(Jobs)], workloadOf);
+  const needed = new Set(live.flatMap(dependenciesOf));
+  for (const name of needed)
+    for (const next of byName.get(name)?.flatMap(dependenciesOf) ?? []) needed.add(next);
+  return needed;
 }
 
 export function statusesWhileDown(

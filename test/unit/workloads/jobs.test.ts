@@ -61,6 +61,26 @@ test("down cancels a job before its dependency stops, and keeps one that has suc
   ]);
 });
 
+test.each(["Complete", "Failed", undefined])(
+  "down keeps a database until what reaches it through a job has stopped: %s",
+  (end) => {
+    const { objects, pods, job } = scene(end);
+    const all = running(shop);
+    const web = all.objects.at(-1);
+    const down = (podsOfWeb) => {
+      const { stop, cancel } = planDown(
+        new Observed([...objects, web], [...pods, ...podsOfWeb]),
+        0,
+      );
+      return [...stop, ...cancel].map((it) => it.metadata.name);
+    };
+    expect(down([all.pods.at(-1)])).toEqual(["web"]);
+    web.spec.replicas = web.status.replicas = 0;
+    expect(down([all.pods.at(-1)])).toEqual([]);
+    expect(down([])).toEqual([end === "Complete" ? "db" : job.metadata.name]);
+  },
+);
+
 test("startsAfter waits for a process, and not for its health", () => {
   const workloads = { db: {}, web: { startsAfter: { db: true } } };
   const seen = running({ db: {} });

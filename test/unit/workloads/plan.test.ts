@@ -85,6 +85,17 @@ test("a dependency stops only once its dependents' Pods are gone, or lost", () =
   expect(stopped(60_000)).toEqual(["cache", "db"]);
 });
 
+test("the order of stopping holds across a workload with no Pods, and a cycle does not block it", () => {
+  const chain = { db: {}, api: { dependsOn: { db: true } }, web: { dependsOn: { api: true } } };
+  const { objects } = running(chain);
+  const [db, api] = objects.filter(({ kind }) => kind === "Deployment");
+  const stopped = () => planDown(new Observed(objects, []), 0).stop.map((it) => it.metadata.name);
+  api.spec.replicas = api.status.replicas = 0;
+  expect(stopped()).toEqual(["web"]);
+  db.metadata.annotations["davit.dev/depends-on"] = "web";
+  expect(stopped()).toEqual(["db", "web"]);
+});
+
 test("the revision follows a secret value, and cannot be worked out from the value alone", () => {
   const workloads = { a: { environment: { P: secret("s", "p") } } };
   const secrets = (uid, p) => new Map([["s", { metadata: { uid }, data: secretData({ p }) }]]);
