@@ -5,7 +5,7 @@ imagePullSecrets: [] # Such as [{ name: registry }]
 architecture: "amd64" # Of the image; davit's Pods run only on such nodes. Empty for any
 replicas: 2
 routerReplicas: 0 # Above 0, sandbox traffic goes to a Deployment of its own, with read-only rights
-objectStoreClaim: "" # A PersistentVolumeClaim to mount at /var/lib/davit, for config.objectStore.directory
+objectStoreClaim: "" # A PersistentVolumeClaim to mount at /var/lib/davit. It is the object store, unless config names one
 installCrds: true # Turn it off if `davit crds` is applied by other means
 aggregateRoles: true # Let the roles view, edit and admin cover davit's kinds
 podLabels: {} # For every Pod of the install, as are the next six

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { toYaml } from "../../src/cli/output.ts";
 import { servingRights } from "../../src/install/accounts.ts";
 import { installedEnvoyConfig } from "../../src/install/envoy.ts";
-import { type Inputs, routerAddress } from "../../src/install/inputs.ts";
+import { type Inputs, installedConfig, routerAddress } from "../../src/install/inputs.ts";
 import { installObjects } from "../../src/install/objects.ts";
 import { rightsOf } from "../../src/install/rights.ts";
 import { type Values, valuesSchema } from "../../src/install/values.ts";
@@ -55,6 +55,7 @@ function chartInputs(): Inputs {
   const isDual = equals(values.envoy.listenHost, "::");
   const envoyFile = ifSet(isDual, "files/envoy.yaml", "files/envoy-ipv4.yaml");
   const envoyConfig = `.Files.Get ${term(envoyFile)} | replace "NAMESPACE" .Release.Namespace`;
+  const config = term(installedConfig(TEMPLATE_OPERATORS, values, expression(".Values.config")));
   const routers = concat(
     expression<string[]>(setting("routers", [])),
     ifSet(values.routerReplicas, [routerAddress(namespace)], []),
@@ -65,8 +66,8 @@ function chartInputs(): Inputs {
     namespace,
     agentImage: expression(setting("agentImage", values.image)),
     domain: expression(`${setting("domain", "")} | splitList ":" | first`),
-    configText: expression("toYaml .Values.config"),
-    configDigest: expression("toJson .Values.config | sha256sum"),
+    configText: expression(`toYaml ${config}`),
+    configDigest: expression(`toJson ${config} | sha256sum`),
     routerAddresses: expression(`toJson ${term(routers)}`),
     envoyConfigText: expression(envoyConfig),
     envoyConfigDigest: expression(`${envoyConfig} | sha256sum`),

@@ -8,6 +8,7 @@ import {
   labelsOf,
   metadataOf,
   PORTS,
+  STORE_FOLDER,
   selectorOf,
 } from "./inputs.ts";
 
@@ -110,7 +111,7 @@ function davitContainer(inputs: Inputs, lastArgument: string): object {
     volumeMounts: concat<object>(
       [
         { name: "config", mountPath: CONFIG_FOLDER, readOnly: true },
-        { name: "objects", mountPath: "/var/lib/davit" },
+        { name: "objects", mountPath: STORE_FOLDER },
       ],
       values.extraVolumeMounts,
     ),

@@ -16,6 +16,7 @@ export const CONFIG_MAP = "davit";
 export const CONFIG_FILE = "davit.yaml";
 export const CONFIG_FOLDER = "/etc/davit";
 export const CONFIG_PATH = `${CONFIG_FOLDER}/${CONFIG_FILE}`;
+export const STORE_FOLDER = "/var/lib/davit";
 export const COMPONENT_LABEL = "davit.dev/component";
 
 /** For the chart each is a template expression, so look into one only through the operators. */
@@ -38,6 +39,18 @@ export interface Inputs extends Operators {
 export interface InstallObject {
   readonly [field: string]: unknown;
   readonly kind: string;
+}
+
+/** An `objectStoreClaim` is the object store, unless the config names one. */
+export function installedConfig(
+  { merge, ifSet }: Operators,
+  values: Values,
+  given: object,
+): object {
+  return merge(
+    ifSet(values.objectStoreClaim, { objectStore: { directory: STORE_FOLDER } }, {}),
+    given,
+  );
 }
 
 export function selectorOf(name: string): Record<string, string> {

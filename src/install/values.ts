@@ -38,7 +38,7 @@ export const valuesSchema = z.strictObject({
     0,
   ),
   objectStoreClaim: text(
-    "A PersistentVolumeClaim to mount at /var/lib/davit, for config.objectStore.directory",
+    "A PersistentVolumeClaim to mount at /var/lib/davit. It is the object store, unless config names one",
   ),
   installCrds: flag("Turn it off if `davit crds` is applied by other means", true),
   aggregateRoles: flag("Let the roles view, edit and admin cover davit's kinds", true),

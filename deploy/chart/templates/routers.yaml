@@ -67,7 +67,7 @@ spec:
   template:
     metadata:
       labels: {{ (include "davit.merge" (list (dig "podLabels" (dict) $.Values.AsMap) (dict "app.kubernetes.io/name" "davit-router" "app.kubernetes.io/part-of" "davit" "davit.dev/component" "davit-router")) | fromJson) | toJson }}
-      annotations: {{ (include "davit.merge" (list (dig "podAnnotations" (dict) $.Values.AsMap) (dict "davit.dev/config-digest" (toJson .Values.config | sha256sum))) | fromJson) | toJson }}
+      annotations: {{ (include "davit.merge" (list (dig "podAnnotations" (dict) $.Values.AsMap) (dict "davit.dev/config-digest" (toJson (include "davit.merge" (list (ternary (dict) (dict "objectStore" (dict "directory" "/var/lib/davit")) (empty (dig "objectStoreClaim" "" $.Values.AsMap))) (.Values.config)) | fromJson) | sha256sum))) | fromJson) | toJson }}
     spec:
       serviceAccountName: davit-router
       nodeSelector: {{ (include "davit.merge" (list (ternary (dict) (dict "kubernetes.io/arch" (dig "architecture" "amd64" $.Values.AsMap)) (empty (dig "architecture" "amd64" $.Values.AsMap))) (dig "nodeSelector" (dict) $.Values.AsMap)) | fromJson) | toJson }}

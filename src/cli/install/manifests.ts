@@ -2,7 +2,7 @@ import { type Command, InvalidArgumentError } from "commander";
 import { z } from "zod";
 import { servingRights } from "../../install/accounts.ts";
 import { installedEnvoyConfig } from "../../install/envoy.ts";
-import { routerAddress } from "../../install/inputs.ts";
+import { installedConfig, routerAddress } from "../../install/inputs.ts";
 import { installObjects } from "../../install/objects.ts";
 import { OPERATORS } from "../../install/operators.ts";
 import { rightsFor, rightsOf } from "../../install/rights.ts";
@@ -57,7 +57,7 @@ export function define(command: Command): void {
     .option("--pull-secret <name...>", "Secrets in that namespace to pull images with")
     .option(
       "--object-store-claim <name>",
-      "a PersistentVolumeClaim to mount at /var/lib/davit, for objectStore.directory",
+      "a PersistentVolumeClaim to mount at /var/lib/davit. It is the object store, unless the config names one",
     )
     .option("--replicas <count>", `of davit (default: ${replicas})`, count)
     .option(
@@ -130,6 +130,7 @@ async function printManifests(options: Options): Promise<void> {
     throw new UserError(`"${namespace}" is not the name of a namespace`);
   checkValues(values, config);
 
+  const installed = installedConfig(OPERATORS, values, given);
   const envoyConfigText = toYaml(installedEnvoyConfig(namespace, values.envoy.listenHost));
   const inputs = {
     ...OPERATORS,
@@ -137,8 +138,8 @@ async function printManifests(options: Options): Promise<void> {
     namespace,
     agentImage: given.sandbox?.agentImage ?? values.image,
     domain: sandbox.domain?.replace(/:.*/, "") ?? "",
-    configText: toYaml(given),
-    configDigest: hashOf(given),
+    configText: toYaml(installed),
+    configDigest: hashOf(installed),
     routerAddresses: JSON.stringify([
       ...sandbox.routers,
       ...(hasRouters ? [routerAddress(namespace)] : []),

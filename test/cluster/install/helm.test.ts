@@ -17,7 +17,7 @@ test("the chart runs sandboxes through Envoy and routers of their own, and its r
     routerReplicas: 1,
     envoy: { enabled: true, image: "localhost/envoy:1", replicas: 1 },
     objectStoreClaim: "objects",
-    config: { controllers: ["sandbox"], objectStore: { directory: "/var/lib/davit" } },
+    config: { controllers: ["sandbox"] },
   };
   await kube.create(PersistentVolumeClaims, {
     metadata: { namespace: home, name: "objects" },

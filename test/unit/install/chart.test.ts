@@ -163,6 +163,16 @@ test("both read the same values, and each value reaches its field", async () => 
   expect(JSON.stringify(objects)).not.toMatch(/65532|CustomResourceDefinition/);
 });
 
+test.each([
+  [{}, { directory: "/var/lib/davit" }],
+  [{ objectStore: { s3: { bucket: "kept" } } }, { s3: { bucket: "kept" } }],
+])("a claim is the object store, unless the config names one: %j", async (config, store) => {
+  for (const command of [FROM_VALUES, helm]) {
+    const objects = objectsOf((await render(command, { objectStoreClaim: "a", config })).stdout);
+    expect(objects["ConfigMap/davit"].data["davit.yaml"].objectStore).toEqual(store);
+  }
+});
+
 test("by default no user or group is named", async () => {
   const { spec } = (await manifests({}))["Deployment/davit"].spec.template;
   expect(JSON.stringify(spec)).not.toMatch(/runAsUser|Group/);
