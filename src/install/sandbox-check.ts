@@ -5,6 +5,7 @@ import { z } from "zod";
 import { injectedAgentCommand } from "../agent/contract.ts";
 import { Services } from "../kube/builtin.ts";
 import { keyOf } from "../kube/resource.ts";
+import { hasStatus } from "../kube/transport.ts";
 import { type Address, formatAddress } from "../lib/address.ts";
 import { systemClock } from "../lib/clock.ts";
 import { messageOf, UserError } from "../lib/errors.ts";
@@ -51,7 +52,11 @@ export async function checkSandbox(
   poolKey: string | undefined,
 ): Promise<Finding[]> {
   const subject = "Sandbox";
-  const pool = choosePool(await checkup.kube.list(SandboxPools), poolKey);
+  // That the CRDs are missing is another check's finding.
+  const pools = await checkup.kube
+    .list(SandboxPools)
+    .catch((error: unknown) => (hasStatus(error, 404) ? [] : Promise.reject(error)));
+  const pool = choosePool(pools, poolKey);
   if (!pool) {
     const message = "Not checked: no pool has an idle Pod. Create one, or name one with --pool.";
     return [{ subject, verdict: "warning", message }];

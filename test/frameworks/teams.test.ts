@@ -57,6 +57,16 @@ test("history and usage say who used what and why it failed, also after a restar
   expect((await kube.list(Events, rig)).map(({ reason }) => reason)).toContain("OutOfMemory");
 });
 
+test("logs --commands tells of each start and exit, oldest first and as text", async () => {
+  const { sandboxId: id } = await rig.create("base");
+  await expect(davit(["exec", id, "--", "sh", "-c", "exit 3", "\x1b[2J"])).rejects.toThrow();
+  const log = await davit(["logs", id, "--commands"]);
+  expect(log).toMatch(/The sandbox started\n.* started as .*exit 3.*\n.* ended with .*3\n$/);
+  expect(log).not.toContain("\x1b");
+  expect(await davit(["logs", id, "--commands", "--tail", "1"])).toMatch(/^.* ended with .*3\n$/);
+  await davit(["kill", id]);
+});
+
 test("cp carries a folder in and out, and nothing that a sandbox names leads outside", async () => {
   const { sandboxId: id } = await rig.create("base");
   const folder = folderOf({ "tree/run's.sh": "echo ran", "tree/deep/é x": "text" });

@@ -1,6 +1,7 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { UserError } from "../../lib/errors.ts";
 import { LineSplitter } from "../../lib/streams.ts";
+import { escapeControls } from "../../lib/text.ts";
 import type { SandboxView } from "../../sandbox/api/rest/sandboxes.ts";
 import type { LogEntry } from "../../sandbox/service/containers.ts";
 import { printAs, write } from "../output.ts";
@@ -37,6 +38,12 @@ export function define(command: Command): void {
     .option("-f, --follow", "keep printing")
     .option("-c, --container <name>", "default: the first")
     .option("--tail <lines>", "how many of the last lines", "1000")
+    .addOption(
+      new Option("--commands", "print the starts and exits of its commands instead").conflicts([
+        "follow",
+        "container",
+      ]),
+    )
     .action(logs);
   defineCopy(command);
   defineForward(command);
@@ -87,9 +94,10 @@ async function exec(
 
 async function logs(
   id: string,
-  options: ApiOptions & { follow?: boolean; container?: string; tail: string },
+  options: ApiOptions & { follow?: boolean; container?: string; tail: string; commands?: boolean },
 ): Promise<void> {
   const api = await SandboxApi.open(options);
+  if (options.commands) return printCommands(api, id, options.tail);
   const query = queryOf({ container: options.container, lines: options.tail });
   const show = (entries: LogEntry[]) => write(entries.map(({ log }) => `${log}\n`).join(""));
   if (!options.follow)
@@ -101,4 +109,16 @@ async function logs(
     .body ?? []) {
     await show(lines.push(chunk).map((line) => JSON.parse(line) as LogEntry));
   }
+}
+
+async function printCommands(api: SandboxApi, id: string, limit: string): Promise<void> {
+  const path = `/v2${sandboxPath(id, `/logs?${queryOf({ limit, direction: "backward" })}`)}`;
+  const { logs } = await api.e2b<{ logs: { timestamp: string; message: string }[] }>(path);
+  const lines = logs.map(({ timestamp, message }) => escapeControls(`${timestamp} ${message}`));
+  await write(
+    lines
+      .reverse()
+      .map((line) => `${line}\n`)
+      .join(""),
+  );
 }

@@ -38,7 +38,6 @@ export function defineCopy(command: Command): void {
 class Copy {
   readonly #progress = new ProgressLine();
   readonly #executables: string[] = [];
-  #files = 0;
   #bytes = 0;
 
   constructor(
@@ -78,7 +77,7 @@ class Copy {
         Bun.file(local),
       );
       if (written && stats.mode & 0o100) this.#executables.push(written.path);
-      return this.#count(1, stats.size);
+      return this.#count(stats.size);
     }
     const entries = readdirSync(local, { withFileTypes: true });
     if (entries.length === 0 && !(await this.#stat(remote).catch(() => undefined)))
@@ -122,7 +121,7 @@ class Copy {
     const counted = body?.pipeThrough(
       new TransformStream<Uint8Array>({
         transform: (chunk, stream) => {
-          this.#count(0, chunk.length);
+          this.#count(chunk.length);
           stream.enqueue(chunk);
         },
       }),
@@ -133,7 +132,6 @@ class Copy {
     } finally {
       rmSync(partial, { force: true });
     }
-    this.#count(1, 0);
   }
 
   async #makeExecutable(): Promise<void> {
@@ -154,10 +152,9 @@ class Copy {
     return sandboxPath(this.id, `/${what}?${queryOf({ path })}`);
   }
 
-  #count(files: number, bytes: number): void {
-    this.#files += files;
+  #count(bytes: number): void {
     this.#bytes += bytes;
-    this.#progress.show(`Copied ${this.#files} files, ${formatBytes(this.#bytes)}`);
+    this.#progress.show(`Copying: ${formatBytes(this.#bytes)} so far`);
   }
 }
 

@@ -159,6 +159,8 @@ async function history(
   const head = ["ID", "POOL", "KEY", "ENDED", "RAN", "CPU", "PEAK MEMORY", "WHY", "METADATA"];
   const why = sandboxId ? reply.items.map(({ message }) => `\n${escapeControls(message)}`) : [];
   await printAs(options.output, reply, () => listing(api, options, head, rows) + why.join(""));
+  if (sandboxId && rows.length === 0 && !options.output)
+    printError("One that has just ended can take about 10 s to show.");
   if (reply.more && !options.output)
     printError("Older ones match too: raise --limit, or set --until.");
   warnOfDamage(reply);
