@@ -60,6 +60,8 @@ export function planUp(
     currentPods([...seen.podsOf(item.name), ...seen.endedPodsOf(item.name)], item.revision).some(
       hasStarted,
     );
+  // A job that has run is not run again, so its dependents take over its waiting.
+  const passedOn = new Map<string, string[]>();
   const steps = rendered.map((item) => {
     const { dependsOn, startsAfter } = item.workload;
     const unready = item.dependencies.filter(
@@ -68,8 +70,15 @@ export function planUp(
         !(startsAfter?.[id] === true && dependsOn?.[id] !== true && isStarted(byId.get(id))),
     );
     const valkey = valkeysOf(item.workload).find((name) => unavailable.has(name));
-    const step = (item.workload.job ? jobStepOf : stepOf)(item, waitFor(unready, valkey), seen);
+    const inherited = item.dependencies.flatMap((id) => passedOn.get(id) ?? []);
+    const blockers = [...new Set([...unready, ...inherited])];
+    const step = (item.workload.job ? jobStepOf : stepOf)(item, waitFor(blockers, valkey), seen);
     states.set(item.workload.id, step.status.state);
+    if (item.workload.job && step.status.state === "Ready")
+      passedOn.set(
+        item.workload.id,
+        blockers.filter((id) => states.get(id) !== "Stopped"),
+      );
     return step;
   });
   // Old Pods may still mount what the new version no longer has.

@@ -105,6 +105,18 @@ test.concurrent("a compose file of three services comes up in order, and serves 
     async () => (await get("/absent")).status === 404 && /^web \| .*response:404/m.test(followed()),
   );
 
+  // The migration is not run again, and the order holds across it.
+  await s.succeeds("down");
+  await s.succeeds("up");
+  const pods = (await s.list(Pods)).filter(({ metadata }) => !metadata.deletionTimestamp);
+  const [db, web] = ["db-", "web-"].map((name) =>
+    pods.find((it) => it.metadata.name.startsWith(name)),
+  );
+  const { lastTransitionTime } = db.status.conditions.find(({ type }) => type === "Ready");
+  expect(Date.parse(web.metadata.creationTimestamp)).toBeGreaterThanOrEqual(
+    Date.parse(lastTransitionTime),
+  );
+
   await s.succeeds("destroy", "--yes");
   expect((await s.list(PersistentVolumeClaims)).map((it) => it.metadata.name)).toEqual([
     "guestbook-data",

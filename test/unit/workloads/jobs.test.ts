@@ -30,7 +30,18 @@ test("a job starts after its dependencies, and its dependents once it has succee
 
 test("a job that has run is not run again when its dependency changes", () => {
   const { statuses, started } = plan({ ...shop, db: { args: ["new"] } }, scene("Complete"));
-  expect([statuses[1].reason, started]).toEqual(["Completed", ["db", "web"]]);
+  expect([statuses[1].reason, started]).toEqual(["Completed", ["db"]]);
+});
+
+test("after a stop, the dependents of a job that has run still wait for what it depends on", () => {
+  const seen = scene("Complete");
+  const db = seen.objects.find(({ kind }) => kind === "Deployment");
+  db.spec.replicas = 0;
+  db.status = { observedGeneration: 1 };
+  seen.pods.shift();
+  const { statuses, started } = plan(shop, seen);
+  expect([statuses[2].message, started]).toEqual(["Waiting for db.", ["db"]]);
+  expect(plan({ ...shop, db: { replicas: 0 } }, seen).started).toContain("web");
 });
 
 test("a failed job holds its dependents, and shows its code but not its output", () => {
