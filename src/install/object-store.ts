@@ -13,12 +13,13 @@ const subject = "Object store";
 export async function checkObjectStore(checkup: Checkup): Promise<Finding[]> {
   const { kube, config } = checkup;
   if (!config.controllers.includes("sandbox")) return [];
+  // First, since a user who may not see the install has the default config, which names no store.
+  const pod = await findDavitPod(checkup);
   if (!openObjectStore(config, kube)) {
     const message =
       "There is none, so paused sandboxes keep their Pods and snapshots are refused. Set objectStore in the config file.";
     return [{ subject, verdict: "warning", message }];
   }
-  const pod = await findDavitPod(checkup);
   const from = pod ? `The Pod ${pod.metadata.name}` : "This machine";
   const problem = pod
     ? await problemInPod(checkup, pod.metadata)
