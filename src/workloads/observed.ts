@@ -66,6 +66,10 @@ export class Observed {
     return this.#pods.get(name) ?? [];
   }
 
+  podsOfAllBut(names: ReadonlySet<string>): Pod[] {
+    return [...this.#pods].flatMap(([name, pods]) => (names.has(name) ? [] : pods));
+  }
+
   endedPodsOf(name: string): readonly Pod[] {
     return this.#endedPods.get(name) ?? [];
   }

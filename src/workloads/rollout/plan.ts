@@ -8,6 +8,7 @@ import {
   type Deployment,
   Deployments,
   PersistentVolumeClaims,
+  type Pod,
   type Service,
   Services,
 } from "../../kube/builtin.ts";
@@ -62,6 +63,7 @@ export function planUp(
     );
   // A job that has run is not run again, so its dependents take over its waiting.
   const passedOn = new Map<string, string[]>();
+  const leaving = seen.podsOfAllBut(new Set(rendered.map(({ name }) => name)));
   const steps = rendered.map((item) => {
     const { dependsOn, startsAfter } = item.workload;
     const unready = item.dependencies.filter(
@@ -72,7 +74,8 @@ export function planUp(
     const valkey = valkeysOf(item.workload).find((name) => unavailable.has(name));
     const inherited = item.dependencies.flatMap((id) => passedOn.get(id) ?? []);
     const blockers = [...new Set([...unready, ...inherited])];
-    const step = (item.workload.job ? jobStepOf : stepOf)(item, waitFor(blockers, valkey), seen);
+    const wait = waitFor(blockers, valkey) ?? waitForVolumes(item, leaving);
+    const step = (item.workload.job ? jobStepOf : stepOf)(item, wait, seen);
     states.set(item.workload.id, step.status.state);
     if (item.workload.job && step.status.state === "Ready")
       passedOn.set(
@@ -219,6 +222,21 @@ function waitFor(unready: readonly string[], valkey: string | undefined): Progre
   const more = unready.length > 8 ? ` and ${unready.length - 8} more` : "";
   const message = `Waiting for ${unready.slice(0, 8).join(", ")}${more}.`;
   return { state: "Waiting", reason: "DependencyNotReady", message };
+}
+
+/** A renamed database must not open its files while the old one still writes them. */
+function waitForVolumes({ supporting }: Rendered, leaving: readonly Pod[]): Progress | undefined {
+  for (const { resource, draft } of supporting) {
+    if (resource !== PersistentVolumeClaims) continue;
+    const { name } = draft.metadata;
+    const pod = leaving.find(({ spec }) =>
+      spec?.volumes?.some((it) => it.persistentVolumeClaim?.claimName === name),
+    );
+    if (!pod) continue;
+    const message = `Waiting for ${workloadOf(pod)}, which is being removed, to leave the volume ${name}.`;
+    return { state: "Waiting", reason: "VolumeInUse", message };
+  }
+  return undefined;
 }
 
 function holdOf({ waits, supporting }: Rendered, seen: Observed): Progress | undefined {

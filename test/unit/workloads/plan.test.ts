@@ -167,3 +167,17 @@ test("encoding and escaping can be undone", async () => {
     { seed: 1 },
   );
 });
+
+test("a renamed workload starts on the stack's volume only once its old Pod has gone", () => {
+  const more = { volumes: { data: { sizeGiB: 1, retention: "retain" } } };
+  const db = { mounts: { "/data": { volume: "data" } } };
+  const old = deploymentOf(rendered({ db }, new Observed(), more)[0]).spec.template;
+  const reasons = (workloads, pods) => {
+    const seen = new Observed([], pods);
+    return planUp(rendered(workloads, seen, more), seen).steps.map(({ status }) => status.reason);
+  };
+  const renamed = { database: db, web: {} };
+  expect(reasons(renamed, [old]).map((it) => it === "VolumeInUse")).toEqual([true, false]);
+  expect(reasons(renamed, [])).not.toContain("VolumeInUse");
+  expect(reasons({ ...renamed, db }, [old])).not.toContain("VolumeInUse");
+});
