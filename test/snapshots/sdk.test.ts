@@ -3,7 +3,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "bun:test";
 import { Sandbox } from "e2b";
 import { newNamespace } from "../support/cluster.ts";
-import { davit as cli, run } from "../support/command.ts";
+import { davit as cli, DAVIT, output, run } from "../support/command.ts";
 import { eventually, eventuallyPasses } from "../support/eventually.ts";
 import { BASH_POOL } from "../support/sandbox.ts";
 import { outputOf, startRig } from "../support/sandbox-rig.ts";
@@ -106,6 +106,25 @@ describe.each(["a folder", "MinIO"])("with %s", (kind) => {
       /^aState:\s+S/,
     );
     await Promise.all([sandbox, ...forks].map((it) => it.kill()));
+  });
+
+  test("exec and cp wake a sandbox that resumes by itself, and a look at a folder does not", async () => {
+    const davit = (...args) => output([DAVIT, "sandbox", ...args], { env: rig.env });
+    const sandboxId = (await davit("create", "stored", "--auto-pause")).trim();
+    const path = `/v1/sandboxes/${sandboxId}`;
+    const uses = [
+      () => davit("cp", import.meta.path, `${sandboxId}:/tmp/note`),
+      () => davit("exec", sandboxId, "--", "test", "-s", "/tmp/note"),
+      () => rig.davit.call("POST", `${path}/exec`, { command: "true" }),
+    ];
+    for (const use of uses) {
+      await davit("pause", sandboxId);
+      await rig.untilStored({ sandboxId });
+      expect((await rig.davit.call("GET", `${path}/folder?path=/`)).status).toBe(409);
+      await use();
+      expect(await davit("list")).toMatch(new RegExp(`${sandboxId} .* Running`));
+    }
+    await davit("kill", sandboxId);
   });
 
   test("the commands pause, save, fork and resume, and the doctor tries the store", async () => {

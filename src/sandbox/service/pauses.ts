@@ -87,6 +87,14 @@ export class Pauses {
     return { wasPaused: !!sandbox.pause, sandbox: await this.#resume(sandbox, terms, onProgress) };
   }
 
+  /** For a command or a file. With `autoResume` it wakes, as for a request through a router. */
+  async getAwake(caller: Caller, id: string): Promise<PlacedSandbox> {
+    const sandbox = await this.sandboxes.get(caller, id);
+    return sandbox.state === "paused" && sandbox.policy.autoResume
+      ? this.#resume(sandbox, {})
+      : this.sandboxes.getRunning(caller, id);
+  }
+
   /** For a request that a router holds. It has authorized that request. */
   wake(id: string): void {
     const { clock, log, signal } = this.context;

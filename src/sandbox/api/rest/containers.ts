@@ -45,7 +45,10 @@ const logReply = z.object({
   source: z.literal("live"),
 });
 
-export function addContainerRoutes(app: App, { sandboxes, containers, clock }: ApiServices): void {
+export function addContainerRoutes(
+  app: App,
+  { sandboxes, pauses, containers, clock }: ApiServices,
+): void {
   app.openapi(
     {
       method: "post",
@@ -56,7 +59,7 @@ export function addContainerRoutes(app: App, { sandboxes, containers, clock }: A
     },
     async (c) => {
       const { command, timeoutSeconds } = c.req.valid("json");
-      const sandbox = await sandboxes.getRunning(c.var.caller, c.req.valid("param").name);
+      const sandbox = await pauses.getAwake(c.var.caller, c.req.valid("param").name);
       const session = containers.openSession(c.var.caller, sandbox, c.var.signal);
       const words = typeof command === "string" ? ["/bin/sh", "-c", command] : command;
       return c.json(await containers.run(session, sandbox, words, timeoutSeconds), 200);

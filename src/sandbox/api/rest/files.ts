@@ -15,16 +15,20 @@ const MAX_REFUSAL_BYTES = 16_384;
 const request = { params, query: z.object({ path: z.string().min(1).max(4095) }) };
 const responses = replies({ 200: { description: "Success" } });
 
-export function addFileRoutes(app: App, { sandboxes, activity }: ApiServices): void {
+export function addFileRoutes(app: App, { sandboxes, pauses, activity }: ApiServices): void {
   async function relay(c: Context<AppEnv>, path: string, init: Request, type: string) {
     const { server, request, closing } = c.env;
-    const sandbox = await sandboxes.getRunning(c.var.caller, c.req.param("name") ?? "");
+    const asked = [c.var.caller, c.req.param("name") ?? ""] as const;
+    server.timeout(request, 0);
+    // The console polls a folder's list, which would undo a pause.
+    const sandbox = await (path.endsWith("/ListDir")
+      ? sandboxes.getRunning(...asked)
+      : pauses.getAwake(...asked));
     if (!sandbox.placement.agentKey)
       throw new SandboxError(
         "NO_AGENT",
         "Files are served by the agent, and this sandbox has none.",
       );
-    server.timeout(request, 0);
     const signal = AbortSignal.any([request.signal, closing]);
     const reply = await activity.during(sandbox.id, signal, () =>
       sandboxes.agents.relay(sandbox, path, init, signal),

@@ -57,7 +57,7 @@ export function terminalTokenLogin({ containers }: ApiServices) {
 
 export function addTerminalRoutes(
   app: App,
-  { sandboxes, containers }: ApiServices,
+  { pauses, containers }: ApiServices,
   log: Logger,
 ): void {
   app.openapi(
@@ -69,7 +69,7 @@ export function addTerminalRoutes(
       responses: replies({ 200: json(z.object({ token: z.string() })) }),
     },
     async (c) => {
-      const sandbox = await sandboxes.getRunning(c.var.caller, c.req.valid("param").name);
+      const sandbox = await pauses.getAwake(c.var.caller, c.req.valid("param").name);
       return c.json({ token: await containers.issueTerminalToken(c.var.caller, sandbox) }, 200);
     },
   );
@@ -107,7 +107,7 @@ export function addTerminalRoutes(
     id: string,
     kind: Terminal["kind"],
   ): Promise<Response> {
-    const sandbox = await sandboxes.getRunning(c.var.caller, id);
+    const sandbox = await pauses.getAwake(c.var.caller, id);
     const session = containers.openSession(c.var.caller, sandbox, c.env.closing);
     const explain = (error: unknown) => {
       const cause =
