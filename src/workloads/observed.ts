@@ -4,7 +4,7 @@ import type { Pod, Secret } from "../kube/builtin.ts";
 import { hasEnded } from "../kube/pod-status.ts";
 import type { Draft, KubeObject, OwnerReference, Resource } from "../kube/resource.ts";
 import type { Owner } from "../runtime/ownership/marks.ts";
-import { WORKLOAD_LABEL } from "./names.ts";
+import { DEPENDS_ON_ANNOTATION, WORKLOAD_LABEL } from "./names.ts";
 
 /** Whose the workloads are, and where they run. */
 export interface WorkloadLocation {
@@ -34,6 +34,15 @@ export function workloadOf({
   metadata: { labels?: Record<string, string> };
 }): string {
   return metadata.labels?.[WORKLOAD_LABEL] ?? "";
+}
+
+/** The names of the workloads that a Deployment or Job says it depends on. */
+export function dependsOnOf({
+  metadata,
+}: {
+  metadata: { annotations?: Record<string, string> };
+}): string[] {
+  return metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(",").filter(Boolean) ?? [];
 }
 
 export class Observed {

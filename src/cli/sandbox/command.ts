@@ -114,11 +114,6 @@ async function logs(
 async function printCommands(api: SandboxApi, id: string, limit: string): Promise<void> {
   const path = `/v2${sandboxPath(id, `/logs?${queryOf({ limit, direction: "backward" })}`)}`;
   const { logs } = await api.e2b<{ logs: { timestamp: string; message: string }[] }>(path);
-  const lines = logs.map(({ timestamp, message }) => escapeControls(`${timestamp} ${message}`));
-  await write(
-    lines
-      .reverse()
-      .map((line) => `${line}\n`)
-      .join(""),
-  );
+  const lines = logs.map(({ timestamp, message }) => `${timestamp} ${escapeControls(message)}\n`);
+  await write(lines.reverse().join(""));
 }

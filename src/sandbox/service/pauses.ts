@@ -90,16 +90,14 @@ export class Pauses {
   /** For a command or a file. With `autoResume` it wakes, as for a request through a router. */
   async getAwake(caller: Caller, id: string): Promise<PlacedSandbox> {
     const sandbox = await this.sandboxes.get(caller, id);
-    return sandbox.state === "paused" && sandbox.policy.autoResume
-      ? this.#resume(sandbox, {})
-      : this.sandboxes.getRunning(caller, id);
+    return wakesOnUse(sandbox) ? this.#resume(sandbox, {}) : this.sandboxes.getRunning(caller, id);
   }
 
   /** For a request that a router holds. It has authorized that request. */
   wake(id: string): void {
     const { clock, log, signal } = this.context;
     const sandbox = this.sandboxes.store.cache.get(id);
-    if (sandbox?.state !== "paused" || !sandbox.policy.autoResume || this.#waking.has(id)) return;
+    if (!sandbox || !wakesOnUse(sandbox) || this.#waking.has(id)) return;
     this.#waking.add(id);
     void this.#resume(sandbox, {})
       .catch((err: unknown) => {
@@ -203,6 +201,10 @@ export class Pauses {
   async #reread({ id, namespace }: Sandbox): Promise<Sandbox> {
     return alive(id, await this.sandboxes.store.cache.reread(id, namespace));
   }
+}
+
+function wakesOnUse({ state, policy }: Sandbox): boolean {
+  return state === "paused" && !!policy.autoResume;
 }
 
 function contended(): SandboxError {

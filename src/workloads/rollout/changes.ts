@@ -10,8 +10,7 @@ import { contains } from "../../runtime/ownership/compare.ts";
 import { contentOf, driftOf } from "../../runtime/ownership/drift.ts";
 import type { Owner } from "../../runtime/ownership/marks.ts";
 import { endOf, type Job, Jobs } from "../jobs.ts";
-import { DEPENDS_ON_ANNOTATION } from "../names.ts";
-import { type Manifest, type Observed, workloadOf } from "../observed.ts";
+import { dependsOnOf, type Manifest, type Observed, workloadOf } from "../observed.ts";
 import type { Rendered } from "../render/render.ts";
 import { disposableWith } from "../render/volumes.ts";
 import { isMap } from "../spec/check.ts";
@@ -131,7 +130,7 @@ export function changesOfDestroy(
 
 function changeTo(object: KubeObject, what: Effect): PlannedChange {
   const { kind, metadata } = object;
-  const dependsOn = metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(",").filter(Boolean) ?? [];
+  const dependsOn = dependsOnOf({ metadata });
   return { workload: workloadOf(object), kind, name: metadata.name, ...what, dependsOn };
 }
 

@@ -16,8 +16,8 @@ import { isPodReady } from "../../kube/pod-status.ts";
 import type { KubeObject } from "../../kube/resource.ts";
 import { HttpRoutes, routeStatusOf } from "../gateway-api.ts";
 import { endOf, type Job, Jobs } from "../jobs.ts";
-import { DEPENDS_ON_ANNOTATION, jobName, nameOf } from "../names.ts";
-import { type Manifest, type Observed, workloadOf } from "../observed.ts";
+import { jobName, nameOf } from "../names.ts";
+import { dependsOnOf, type Manifest, type Observed, workloadOf } from "../observed.ts";
 import type { Rendered } from "../render/render.ts";
 import { graphOf } from "../spec/graph.ts";
 import { valkeysOf } from "../spec/references.ts";
@@ -318,12 +318,10 @@ export function planDown(seen: Observed, now: number): DownPlan {
 
 /** Also through what has no Pod, as a server reaches its database through a finished migration. */
 function neededBy(live: readonly (Deployment | Job)[], seen: Observed): Set<string> {
-  const dependenciesOf = ({ metadata }: Deployment | Job) =>
-    metadata.annotations?.[DEPENDS_ON_ANNOTATION]?.split(",") ?? [];
   const byName = Map.groupBy([...seen.all(Deployments), ...seen.all(Jobs)], workloadOf);
-  const needed = new Set(live.flatMap(dependenciesOf));
+  const needed = new Set(live.flatMap(dependsOnOf));
   for (const name of needed)
-    for (const next of byName.get(name)?.flatMap(dependenciesOf) ?? []) needed.add(next);
+    for (const next of byName.get(name)?.flatMap(dependsOnOf) ?? []) needed.add(next);
   return needed;
 }
 
